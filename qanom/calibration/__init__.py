@@ -1,0 +1,1 @@
+"""Device snapshots, placement and readout calibration."""

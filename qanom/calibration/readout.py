@@ -1,0 +1,55 @@
+"""Readout calibration: its circuits, each qubit's confusion matrix, and their inverses."""
+
+import numpy as np
+
+from qanom.errors import QanomError
+from qanom.identity import digest
+from qanom.records import MEASUREMENT_KEY, Job, Shots, Template, symbol_names
+
+CALIBRATION_SHOTS = 20_000
+
+# Correcting a qubit multiplies its shot noise by 1 / (1 - p01 - p10).
+_LEAST_CONTRAST = 0.1
+
+
+def readout_job(template: Template, lanes: int, shots: int, seeds: np.ndarray) -> Job:
+    """Prepares all zeros (setting 0) and all ones on each lane's measured qubits."""
+    import cirq
+    import sympy
+
+    width = template.n_measured
+    qubits = cirq.LineQubit.range(width)
+    flips = map(sympy.Symbol, symbol_names("u", width))
+    circuit = cirq.Circuit(
+        [cirq.X(qubit) ** flip for qubit, flip in zip(qubits, flips, strict=True)],
+        cirq.measure(*qubits, key=MEASUREMENT_KEY),
+    )
+    readout = Template(
+        digest(["readout", template.key]), circuit, width, width, {"u": width}, placed_as=template
+    )
+    prepared = np.repeat([[0.0], [1.0]], width, axis=1)
+    return Job(readout, np.empty((1, 0)), np.zeros(lanes, int), None, prepared, seeds, shots)
+
+
+def confusion_matrices(shots: Shots, n_measured: int) -> np.ndarray:
+    """P[lane, qubit, read, prepared], from the outcomes of a `readout_job`."""
+    taken = np.arange(shots.data.shape[-1]) < shots.counts[..., None]
+    ones = np.stack(
+        [((shots.data >> bit) & taken).sum(-1) for bit in reversed(range(n_measured))], axis=1
+    )
+    read_one = ones / shots.counts[:, None, :]
+    return np.stack([1 - read_one, read_one], axis=2)
+
+
+def invert_confusion(confusion: np.ndarray) -> np.ndarray:
+    """Each qubit's correction C[qubit, true, read]."""
+    contrast = np.linalg.det(confusion)
+    worst = int(np.argmin(np.abs(contrast)))
+    if abs(contrast[worst]) < _LEAST_CONTRAST:
+        errors = confusion[worst, 1, 0], confusion[worst, 0, 1]
+        raise QanomError(
+            f"Readout of qubit {worst} cannot be corrected: with error rates {errors[0]:.2f} and "
+            f"{errors[1]:.2f} it tells almost nothing. Exclude that qubit, or leave readout out "
+            "of the mitigation."
+        )
+    return np.linalg.inv(confusion)

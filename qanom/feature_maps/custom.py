@@ -1,0 +1,120 @@
+"""A user's own parameterised Cirq circuit as a feature map."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qanom.errors import QanomError
+from qanom.feature_maps.base import FeatureMap
+from qanom.identity import digest
+from qanom.records import symbol_names
+
+if TYPE_CHECKING:
+    import cirq
+
+
+class CircuitFeatureMap(FeatureMap):
+    """Encodes a row by giving `scale * x` to the symbols of a circuit.
+
+    Args:
+        template: A unitary circuit on any qubits. Its gates may hold expressions of the symbols.
+        symbols: The symbol of each column. By default all of them, by name: x2 before x10.
+        scale: The factor from features to symbol values. Inside a detector it may be "auto".
+    """
+
+    def __init__(
+        self,
+        template: cirq.AbstractCircuit,
+        symbols: Sequence[Any] | None = None,
+        scale: float | str = 1.0,
+    ) -> None:
+        self.template = template
+        self.symbols = symbols
+        self.scale = scale
+
+    def _names(self) -> list[str]:
+        import cirq
+
+        if self.symbols is not None:
+            return [str(symbol) for symbol in self.symbols]
+        return sorted(
+            cirq.parameter_names(self.template),
+            key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(12), name),
+        )
+
+    def check(self) -> None:
+        import cirq
+
+        super().check()
+        present, names = cirq.parameter_names(self.template), self._names()
+        if not present or present - set(names):
+            raise QanomError(
+                f"A feature map needs a column for each of its symbols, and at least one: the "
+                f"circuit has {sorted(present)} and the columns are {names}."
+            )
+        if not cirq.has_unitary(cirq.resolve_parameters(self.template, dict.fromkeys(names, 0.3))):
+            raise QanomError("A feature map must be unitary: leave out measurements and noise.")
+
+    def identity(self) -> dict[str, Any]:
+        # The text form, because Cirq's JSON refuses functions such as sin and users' own gates.
+        operations = [re.sub(r" at 0x\w+", "", repr(op)) for op in self.template.all_operations()]
+        return {"name": "circuit", "circuit": digest(operations), "symbols": self._names()}
+
+    def n_qubits(self, n_features: int) -> int:
+        return len(self.template.all_qubits())
+
+    def fixed_width(self) -> int:
+        return len(self._names())
+
+    def _flattened(self) -> tuple[cirq.Circuit, list[Any], list[Any]]:
+        """The circuit with a plain symbol for each expression, the expressions, the symbols."""
+        import cirq
+
+        unrolled = cirq.unroll_circuit_op(self.template, deep=True, tags_to_check=None)
+        circuit, symbol_of = cirq.flatten(unrolled.unfreeze())
+        expressions = sorted(symbol_of, key=str)
+        return circuit, expressions, [symbol_of[expression] for expression in expressions]
+
+    def circuit(self, n_features: int, slot: str = "x") -> cirq.Circuit:
+        import cirq
+        import sympy
+
+        circuit, _, symbols = self._flattened()
+        renamed = map(sympy.Symbol, symbol_names(slot, len(symbols)))
+        circuit = cirq.resolve_parameters_once(circuit, dict(zip(symbols, renamed, strict=True)))
+        qubits = sorted(self.template.all_qubits())
+        return circuit.transform_qubits({q: cirq.LineQubit(i) for i, q in enumerate(qubits)})
+
+    def parameters(self, angles: np.ndarray) -> np.ndarray:
+        import sympy
+
+        circuit, expressions, symbols = self._flattened()
+        evaluate = sympy.lambdify([sympy.Symbol(name) for name in self._names()], expressions)
+        with np.errstate(all="ignore"):
+            values = np.column_stack(evaluate(*angles.T)).astype(float)
+        if not np.isfinite(values).all():
+            raise QanomError("A gate of the feature map has no finite value for some rows.")
+        for column, symbol in enumerate(symbols):
+            # qsim and Engine hold float32, so whole periods are taken off here.
+            if period := _period(circuit, symbol):
+                values[:, column] -= period * np.rint(values[:, column] / period)
+        return values
+
+
+def _period(circuit: cirq.Circuit, symbol: Any) -> float | None:
+    """A period of the circuit in `symbol`, if it only drives Pauli and controlled rotations."""
+    import cirq
+
+    rotations = (
+        *(cirq.XPowGate, cirq.YPowGate, cirq.ZPowGate, cirq.CZPowGate, cirq.CXPowGate),
+        *(cirq.XXPowGate, cirq.YYPowGate, cirq.ZZPowGate),
+    )
+    gates = [op.gate for op in circuit.all_operations() if symbol in cirq.parameter_symbols(op)]
+    slopes = {gate.exponent / symbol if isinstance(gate, rotations) else None for gate in gates}
+    if len(slopes) != 1 or None in slopes:
+        return None
+    return 2 / abs(float(slopes.pop()))  # type: ignore[arg-type]

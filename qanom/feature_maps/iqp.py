@@ -1,0 +1,78 @@
+"""The IQP feature map."""
+
+from __future__ import annotations
+
+from itertools import combinations, pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qanom.feature_maps.base import FeatureMap
+from qanom.limits import MAX_LAYERS, check_choice, check_count
+from qanom.records import symbol_names
+
+if TYPE_CHECKING:
+    import cirq
+
+ENTANGLEMENTS = ("all", "line", "ring", "none")
+
+
+class IQPFeatureMap(FeatureMap):
+    """Instantaneous quantum polynomial encoding, one qubit a feature.
+
+    With a = scale * x, a layer is H on every qubit, rz(a_j) on each, then ZZ**(a_j a_k / π) on
+    every entangled pair j < k.
+
+    Args:
+        layers: How often the layer is repeated.
+        scale: The factor from features to angles. Inside a detector it may be "auto".
+        entanglement: Which pairs interact: "all", "line", "ring" or "none".
+    """
+
+    name = "iqp"
+
+    def __init__(self, layers: int = 2, scale: float | str = 1.0, entanglement: str = "all") -> None:
+        self.layers = layers
+        self.scale = scale
+        self.entanglement = entanglement
+
+    def check(self) -> None:
+        super().check()
+        check_count("layers", self.layers, 1, MAX_LAYERS)
+        check_choice("entanglement", self.entanglement, ENTANGLEMENTS)
+
+    def identity(self) -> dict[str, Any]:
+        return {"name": self.name, "layers": int(self.layers), "entanglement": self.entanglement}
+
+    def pairs(self, n_qubits: int) -> list[tuple[int, int]]:
+        line = list(pairwise(range(n_qubits)))
+        return {
+            "all": list(combinations(range(n_qubits), 2)),
+            "line": line,
+            "ring": [*line, (0, n_qubits - 1)] if n_qubits > 2 else line,
+            "none": [],
+        }[self.entanglement]
+
+    def circuit(self, n_features: int, slot: str = "x") -> cirq.Circuit:
+        import cirq
+        import sympy
+
+        self.check()
+        qubits, pairs = cirq.LineQubit.range(n_features), self.pairs(n_features)
+        # Each exponent is a plain symbol, the only kind that every sampler can sweep.
+        turns = [sympy.Symbol(name) for name in symbol_names(slot, n_features + len(pairs))]
+        layer = cirq.Circuit(
+            cirq.H.on_each(qubits),
+            [cirq.Z(qubit) ** t for qubit, t in zip(qubits, turns, strict=False)],
+            [
+                cirq.ZZ(qubits[j], qubits[k]) ** t
+                for (j, k), t in zip(pairs, turns[n_features:], strict=True)
+            ],
+        )
+        return layer * int(self.layers)
+
+    def parameters(self, angles: np.ndarray) -> np.ndarray:
+        j, k = np.array(self.pairs(angles.shape[1]), dtype=int).reshape(-1, 2).T
+        turns = np.hstack([angles, angles[:, j] * angles[:, k]]) / np.pi
+        # qsim and Engine hold float32, so whole periods are taken off here.
+        return turns - 2 * np.rint(turns / 2)

@@ -1,0 +1,166 @@
+"""What every protocol provides, and what it may ask of the layers above it."""
+
+from __future__ import annotations
+
+import typing
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from qanom.errors import QanomError
+from qanom.feature_maps import FeatureMap
+from qanom.identity import digest
+from qanom.limits import MAX_SHOTS_PER_CIRCUIT, check_count
+from qanom.records import (
+    MEASUREMENT_KEY,
+    Block,
+    Cost,
+    Estimate,
+    FidelityLaw,
+    Plan,
+    Points,
+    Template,
+)
+
+if TYPE_CHECKING:
+    import cirq
+
+
+class Source(typing.Protocol):
+    """Where a protocol gets its measurements from."""
+
+    n_qubits: int
+    seed: int
+
+    @property
+    def noisy(self) -> bool: ...
+
+    def require(self, plan: Plan) -> None:
+        """Raise unless all of the plan is stored or may be measured."""
+
+    def collect(self, plan: Plan) -> Iterator[Block]:
+        """The plan's shots: those that are stored, then the rest as they are measured."""
+
+    def settings(self, count: int) -> np.ndarray:
+        """Symbol values of the first settings: the stored ones, where there are any."""
+
+    def fidelities(self, points: Points, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Noiseless fidelities, by simulation."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """A block of the kernel: `rows` and `columns` index `points`, each without repeats."""
+
+    source: Source
+    points: Points
+    rows: np.ndarray
+    columns: np.ndarray
+    mitigations: frozenset[str]
+
+    @property
+    def same(self) -> tuple[np.ndarray, np.ndarray]:
+        """The entries whose row and column are one point."""
+        return np.intersect1d(self.rows, self.columns, True, return_indices=True)[1:]
+
+
+class Protocol(BaseEstimator, ABC):
+    """A way to estimate a kernel. A subclass that sets `name` can be chosen by that name."""
+
+    name: ClassVar[str]
+    # Raised whenever the template changes, since it is part of every circuit's identity.
+    version: ClassVar[int] = 1
+    # What `mitigation="auto"` applies, as far as the backend's noise calls for it.
+    mitigations: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def estimate(self, request: Request) -> Estimate:
+        """Estimate a block of the kernel."""
+
+    @abstractmethod
+    def cost(self, n_train: int, n_new: int, n_reference: int, noisy: bool) -> Cost:
+        """Of a training matrix and of new rows against `n_reference` of its distinct rows."""
+
+    def check(self) -> None:
+        """Refuse settings that make no sense."""
+
+    def identity(self) -> dict[str, Any]:
+        """All that fixes the circuits, as JSON. More shots or settings keep the identity."""
+        return {"name": self.name, "version": self.version}
+
+
+class SampledProtocol(Protocol):
+    """A protocol that takes shots: one symbolic template, swept over points and settings."""
+
+    shots: int
+    # The points in a circuit: "x" for one, "xy" for a pair.
+    slots: ClassVar[str] = "x"
+
+    @abstractmethod
+    def _layout(
+        self, feature_map: FeatureMap, n_features: int
+    ) -> tuple[cirq.Circuit, list[cirq.LineQubit]]:
+        """The template's gates, and the qubits to measure."""
+
+    @abstractmethod
+    def n_measured(self, n_qubits: int) -> int:
+        """Bits in an outcome, for a feature map on `n_qubits`."""
+
+    def check(self) -> None:
+        check_count("shots", self.shots, 1, MAX_SHOTS_PER_CIRCUIT)
+
+    def setting_values(self, n_qubits: int, count: int, seed: int) -> np.ndarray:
+        """Values of the "u" symbols for the first `count` settings."""
+        return np.empty((count, 0))
+
+    def describe_settings(self, values: np.ndarray) -> dict[str, tuple[tuple[str, ...], Any]]:
+        """Arrays, with their dimensions, that explain the settings to a reader of the store."""
+        return {}
+
+    def tally_width(self, n_qubits: int) -> int | None:
+        """Columns of `tally`, or None if the estimator needs whole outcomes."""
+        return None
+
+    def tally(self, outcomes: np.ndarray, n_qubits: int) -> np.ndarray:
+        """Flags (..., tally_width) of each outcome, whose sums are all that the estimator needs."""
+        raise NotImplementedError
+
+    def fidelity_law(self, feature_map: FeatureMap, n_features: int) -> FidelityLaw | None:
+        """How an ideal simulator may draw the tally without drawing each shot."""
+        return None
+
+    def template(self, feature_map: FeatureMap, n_features: int) -> Template:
+        import cirq
+
+        gates, measured = self._layout(feature_map, n_features)
+        n_symbols = dict.fromkeys(self.slots, feature_map.n_parameters(n_features))
+        n_symbols["u"] = self.setting_values(feature_map.n_qubits(n_features), 1, 0).shape[1]
+        circuit = gates + cirq.Circuit(cirq.measure(*measured, key=MEASUREMENT_KEY))
+        return Template(
+            key=digest([self.identity(), feature_map.preparation_key(n_features)]),
+            circuit=circuit,
+            n_qubits=len(circuit.all_qubits()),
+            n_measured=len(measured),
+            n_symbols=n_symbols,
+        )
+
+    def circuit(
+        self, feature_map: FeatureMap, x: Any, y: Any = None, setting: int = 0, seed: int = 0
+    ) -> cirq.Circuit:
+        """The circuit of one row, or one pair of rows, with numbers in place of its symbols."""
+        import cirq
+
+        rows = [row for row in (x, y) if row is not None]
+        if len(rows) != len(self.slots):
+            raise QanomError(f"A circuit of the {self.name} protocol takes {len(self.slots)} rows.")
+        angles = feature_map.angles(np.array(rows, dtype=float))
+        template = self.template(feature_map, angles.shape[1])
+        settings = self.setting_values(feature_map.n_qubits(angles.shape[1]), setting + 1, seed)
+        values = [*feature_map.parameters(angles).ravel(), *settings[setting]]
+        return cirq.resolve_parameters(
+            template.circuit, dict(zip(template.symbols, map(float, values), strict=True))
+        )

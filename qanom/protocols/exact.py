@@ -1,0 +1,21 @@
+"""The noiseless fidelity, as the reference for the sampled protocols."""
+
+from itertools import repeat
+
+import numpy as np
+
+from qanom.protocols.base import Protocol, Request
+from qanom.records import Cost, Estimate
+
+
+class Exact(Protocol):
+    """K = |⟨ψ(x)|ψ(y)⟩|², simulated here whatever the backend: one state a row, and no shots."""
+
+    name = "exact"
+
+    def cost(self, n_train: int, n_new: int, n_reference: int, noisy: bool) -> Cost:
+        return Cost(n_train + n_new, 0)
+
+    def estimate(self, request: Request) -> Estimate:
+        value = request.source.fidelities(request.points, request.rows, request.columns)
+        return Estimate(value, lambda: np.zeros_like(value), lambda rng: repeat(value))

@@ -1,0 +1,49 @@
+"""The inversion test."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qanom.feature_maps import FeatureMap
+from qanom.protocols.pairwise import PairProtocol
+
+if TYPE_CHECKING:
+    import cirq
+
+
+class InversionTest(PairProtocol):
+    """Prepares x, undoes y and measures all qubits: one circuit a pair.
+
+    K is the share of all-zero outcomes, with variance K (1 - K) / shots.
+    """
+
+    name = "inversion"
+    miss_rate = 0.0
+
+    def __init__(self, shots: int = 1000) -> None:
+        self.shots = shots
+
+    def n_measured(self, n_qubits: int) -> int:
+        return n_qubits
+
+    def _layout(
+        self, feature_map: FeatureMap, n_features: int
+    ) -> tuple[cirq.Circuit, list[cirq.LineQubit]]:
+        import cirq
+
+        undo = cirq.inverse(feature_map.circuit(n_features, "y"))
+        qubits = cirq.LineQubit.range(feature_map.n_qubits(n_features))
+        return feature_map.circuit(n_features, "x") + undo, qubits
+
+    def tally(self, outcomes: np.ndarray, n_qubits: int) -> np.ndarray:
+        return (outcomes == 0)[..., None]
+
+    def _shot_value(self, bits: np.ndarray, correction: np.ndarray) -> np.ndarray:
+        factors = (matrix[0, bit] for matrix, bit in zip(correction, bits, strict=True))
+        return np.asarray(math.prod(factors))
+
+    def _mixed_value(self, n_qubits: int) -> float:
+        return 0.5**n_qubits

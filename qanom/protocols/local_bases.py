@@ -1,0 +1,88 @@
+"""What the protocols that measure one point at a time, in one-qubit bases, have in common."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qanom.feature_maps import FeatureMap
+from qanom.protocols.base import SampledProtocol
+from qanom.records import Cost, Plan, Points, symbol_names
+
+if TYPE_CHECKING:
+    import cirq
+
+
+def values_of_axes(axes: np.ndarray) -> np.ndarray:
+    """Symbol values (setting, 2 qubits) that turn Bloch axes (setting, qubit, 3) onto +Z."""
+    x, y, z = np.moveaxis(axes, -1, 0)
+    turns = -np.stack([np.arctan2(y, x), np.arctan2(np.hypot(x, y), z)], axis=-1) / np.pi
+    return turns.reshape(len(axes), -1)
+
+
+def axes_of_values(values: np.ndarray) -> np.ndarray:
+    azimuth, polar = -np.pi * values[:, 0::2], -np.pi * values[:, 1::2]
+    sine = np.sin(polar)
+    return np.stack([sine * np.cos(azimuth), sine * np.sin(azimuth), np.cos(polar)], axis=-1)
+
+
+def unitaries_of_values(values: np.ndarray) -> np.ndarray:
+    """Ry(π v) Rz(π u) for each setting and qubit: (setting, qubit, 2, 2)."""
+    phase, half = np.exp(0.5j * np.pi * values[:, 0::2]), 0.5 * np.pi * values[:, 1::2]
+    cos, sin = np.cos(half), np.sin(half)
+    entries = np.stack([cos / phase, -sin * phase, sin / phase, cos * phase], axis=-1)
+    return entries.reshape(*phase.shape, 2, 2)
+
+
+def axes_of_unitaries(unitaries: np.ndarray) -> np.ndarray:
+    """The Bloch axis that a Z measurement after each unitary measures."""
+    zero, one = unitaries[..., 0, 0].conj(), unitaries[..., 0, 1].conj()
+    coherence = 2 * zero.conj() * one
+    return np.stack([coherence.real, coherence.imag, abs(zero) ** 2 - abs(one) ** 2], axis=-1)
+
+
+class LocalBasisProtocol(SampledProtocol):
+    """Prepares a point, turns each qubit by Z**u then Y**v, and measures them all.
+
+    A last turn about Z would change no outcome, so two angles give every one-qubit basis.
+    """
+
+    @property
+    @abstractmethod
+    def n_settings(self) -> int:
+        """Circuits a point."""
+
+    def n_measured(self, n_qubits: int) -> int:
+        return n_qubits
+
+    def cost(self, n_train: int, n_new: int, n_reference: int, noisy: bool) -> Cost:
+        circuits = (n_train + n_new) * self.n_settings
+        return Cost(circuits, circuits * self.shots)
+
+    def describe_settings(self, values: np.ndarray) -> dict[str, tuple[tuple[str, ...], Any]]:
+        unitaries = unitaries_of_values(values)
+        dimensions = ("setting", "qubit", "matrix_row", "matrix_column")
+        return {
+            "unitary_real": (dimensions, unitaries.real),
+            "unitary_imag": (dimensions, unitaries.imag),
+        }
+
+    def _plan(self, points: Points, settings: np.ndarray | None = None) -> Plan:
+        settings = np.arange(self.n_settings) if settings is None else settings
+        return Plan(points, np.arange(len(points)), None, settings, int(self.shots))
+
+    def _layout(
+        self, feature_map: FeatureMap, n_features: int
+    ) -> tuple[cirq.Circuit, list[cirq.LineQubit]]:
+        import cirq
+        import sympy
+
+        qubits = cirq.LineQubit.range(feature_map.n_qubits(n_features))
+        turns = [sympy.Symbol(name) for name in symbol_names("u", 2 * len(qubits))]
+        basis = cirq.Circuit(
+            [cirq.Z(qubit) ** turn for qubit, turn in zip(qubits, turns[0::2], strict=True)],
+            [cirq.Y(qubit) ** turn for qubit, turn in zip(qubits, turns[1::2], strict=True)],
+        )
+        return feature_map.circuit(n_features) + basis, qubits

@@ -1,0 +1,132 @@
+"""Protocols with one circuit a pair of points, whose estimate is a mean over shots."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from qanom.calibration.readout import invert_confusion
+from qanom.feature_maps import FeatureMap
+from qanom.protocols.base import Request, SampledProtocol
+from qanom.protocols.sums import sum_over_shots
+from qanom.records import Block, Cost, Estimate, FidelityLaw, Plan
+
+# Below this share of surviving signal, dividing by it would only amplify shot noise.
+_LEAST_SURVIVAL = 0.01
+
+
+class PairProtocol(SampledProtocol):
+    """Each shot is a hit or not, and an ideal device hits with `miss_rate + (1 - miss_rate) K`."""
+
+    slots = "xy"
+    mitigations = ("readout", "depolarizing")
+    # The hit rate of orthogonal states.
+    miss_rate: ClassVar[float]
+
+    @abstractmethod
+    def _shot_value(self, bits: np.ndarray, correction: np.ndarray) -> np.ndarray:
+        """One shot's unbiased estimate of K.
+
+        `bits` is (measured qubit, ...), and `correction[q, true, read]` undoes readout error.
+        """
+
+    @abstractmethod
+    def _mixed_value(self, n_qubits: int) -> float:
+        """The estimate that a fully depolarised circuit gives."""
+
+    def tally_width(self, n_qubits: int) -> int:
+        return 1
+
+    def fidelity_law(self, feature_map: FeatureMap, n_features: int) -> FidelityLaw:
+        return FidelityLaw(feature_map.preparation(n_features), self.miss_rate, 1 - self.miss_rate)
+
+    def cost(self, n_train: int, n_new: int, n_reference: int, noisy: bool) -> Cost:
+        circuits = n_train * (n_train - 1) // 2 + n_new * n_reference + noisy * (n_train + n_new)
+        return Cost(circuits, circuits * self.shots)
+
+    def estimate(self, request: Request) -> Estimate:
+        plan, pair_of_entry, pair_of_point = self._plan(request)
+        mean, variance = self._measure(plan, request)
+        value, variance_of_entry = mean[pair_of_entry], variance[pair_of_entry]
+        if request.source.noisy and "depolarizing" in request.mitigations:
+            floor = self._mixed_value(request.source.n_qubits)
+            value, variance_of_entry = _undo_depolarizing(
+                request, value, variance_of_entry, mean[pair_of_point], variance[pair_of_point], floor
+            )
+
+        def replicates(rng: np.random.Generator) -> Iterator[np.ndarray]:
+            stderr = np.sqrt(variance_of_entry)
+            while True:
+                yield value + stderr * rng.standard_normal(len(mean))[pair_of_entry]
+
+        return Estimate(value, lambda: np.sqrt(variance_of_entry), replicates)
+
+    def _plan(self, request: Request) -> tuple[Plan, np.ndarray, np.ndarray]:
+        """The distinct pairs, and which of them each entry and each point's diagonal is.
+
+        A pair is always measured with its lower key on the left. On an ideal backend a point is
+        not measured against itself: the index one past the pairs stands for that.
+        """
+        n = len(request.points)
+        rows, columns = request.rows[:, None], request.columns[None, :]
+        entries = np.minimum(rows, columns) * n + np.maximum(rows, columns)
+        codes = np.concatenate([entries.ravel(), np.arange(n) * (n + 1)])
+        if not request.source.noisy:
+            codes[codes % (n + 1) == 0] = n * n
+        pairs, index = np.unique(codes, return_inverse=True)
+        left, right = np.divmod(pairs[pairs < n * n], n)
+        plan = Plan(request.points, left, right, np.arange(1), int(self.shots))
+        return plan, index[:-n].reshape(entries.shape), index[-n:]
+
+    def _measure(self, plan: Plan, request: Request) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's estimate and its variance, followed by those of an ideal diagonal entry."""
+        sums, counts = np.zeros((len(plan.left), 2)), np.zeros(len(plan.left))
+        for block in request.source.collect(plan):
+            sums[block.items] += self._sum_values(block, request)[:, 0]
+            counts[block.items] += block.shots.counts[:, 0]
+        # One imagined hit and one miss keep the error bar above zero when all shots agree.
+        miss = -self.miss_rate / (1 - self.miss_rate)
+        first, second = ((sums + np.array([1 + miss, 1 + miss**2])) / (counts[:, None] + 2)).T
+        variance = np.maximum(second - first**2, 0) / counts
+        return np.append(sums[:, 0] / counts, 1.0), np.append(variance, 0.0)
+
+    def _sum_values(self, block: Block, request: Request) -> np.ndarray:
+        """Sums of the shots' values and of their squares: (item, setting, 2)."""
+        n_qubits, shots = request.source.n_qubits, block.shots
+        width = self.n_measured(n_qubits)
+        if shots.form == "tally":
+            miss, hits = -self.miss_rate / (1 - self.miss_rate), shots.data.astype(float)
+            return hits + (shots.counts[..., None] - hits) * np.array([miss, miss**2])
+        correction = np.broadcast_to(np.eye(2), (width, 2, 2))
+        if block.confusion is not None and "readout" in request.mitigations:
+            correction = invert_confusion(block.confusion)
+
+        def moments(outcomes: np.ndarray) -> np.ndarray:
+            bits = np.stack([(outcomes >> shift) & 1 for shift in reversed(range(width))])
+            value = self._shot_value(bits.astype(np.uint8), correction)
+            return np.stack([value, value**2], axis=-1)
+
+        return sum_over_shots(shots, width, moments)
+
+
+def _undo_depolarizing(
+    request: Request,
+    value: np.ndarray,
+    variance: np.ndarray,
+    diagonal: np.ndarray,
+    diagonal_variance: np.ndarray,
+    floor: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """K' = (K - (1 - lᵢlⱼ) f) / (lᵢlⱼ), with lᵢ² = (Kᵢᵢ - f) / (1 - f) and f the mixed value."""
+    survival = np.maximum((diagonal - floor) / (1 - floor), _LEAST_SURVIVAL)
+    relative = diagonal_variance / ((1 - floor) * survival) ** 2
+    rows, columns = request.rows, request.columns
+    both = np.sqrt(np.outer(survival[rows], survival[columns]))
+    signal = (value - floor) / both
+    variance = variance / both**2 + signal**2 * np.add.outer(relative[rows], relative[columns]) / 4
+    value = signal + floor
+    value[request.same], variance[request.same] = 1.0, 0.0
+    return value, variance

@@ -1,0 +1,107 @@
+"""The projected kernel."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from qanom.calibration.readout import invert_confusion
+from qanom.errors import QanomError
+from qanom.protocols.base import Request
+from qanom.protocols.local_bases import LocalBasisProtocol, values_of_axes
+from qanom.protocols.sums import sum_over_shots
+from qanom.records import Estimate
+
+
+class ProjectedKernel(LocalBasisProtocol):
+    """Measures every qubit in the X, Y and Z bases: three circuits a point.
+
+    K(i, j) = exp(-γ Σ (⟨P_q⟩ᵢ - ⟨P_q⟩ⱼ)²), over qubits q and P in X, Y, Z. At γ = 1/4 it agrees
+    with the fidelity for nearby product states.
+    """
+
+    name = "projected"
+    mitigations = ("readout",)
+
+    def __init__(self, shots: int = 300, gamma: float = 0.25) -> None:
+        self.shots = shots
+        self.gamma = gamma
+
+    @property
+    def n_settings(self) -> int:
+        return 3
+
+    def check(self) -> None:
+        super().check()
+        check_gamma(self.gamma)
+
+    def setting_values(self, n_qubits: int, count: int, seed: int) -> np.ndarray:
+        return values_of_axes(np.repeat(np.eye(3)[:count, None, :], n_qubits, axis=1))
+
+    def tally_width(self, n_qubits: int) -> int:
+        return n_qubits
+
+    def tally(self, outcomes: np.ndarray, n_qubits: int) -> np.ndarray:
+        return np.stack([(outcomes >> bit) & 1 for bit in reversed(range(n_qubits))], axis=-1)
+
+    def estimate(self, request: Request) -> Estimate:
+        bloch, variance = measure_qubits(request, self)
+        n_points = len(request.points)
+        return gaussian_estimate(
+            request, bloch.reshape(n_points, -1), variance.reshape(n_points, -1), self.gamma
+        )
+
+
+def check_gamma(gamma: object) -> None:
+    if not (isinstance(gamma, numbers.Real) and 0 < float(gamma) < np.inf):
+        raise QanomError(f"gamma must be a positive number, not {gamma!r}.")
+
+
+def measure_qubits(request: Request, protocol: LocalBasisProtocol) -> tuple[np.ndarray, np.ndarray]:
+    """Each qubit's ⟨Z⟩ under each setting, and its variance: (point, setting, qubit)."""
+    n_qubits, plan = request.source.n_qubits, protocol._plan(request.points)
+    shape = (len(request.points), len(plan.settings), n_qubits)
+    total, variance, counts = np.zeros(shape), np.zeros(shape), np.zeros((*shape[:2], 1))
+    for block in request.source.collect(plan):
+        ones, taken = block.shots.data.astype(float), block.shots.counts[..., None].astype(float)
+        if block.shots.form != "tally":
+            ones = sum_over_shots(
+                block.shots, n_qubits, lambda shot: ProjectedKernel().tally(shot, n_qubits)
+            )
+        if_zero, if_one = 1.0, -1.0
+        if block.confusion is not None and "readout" in request.mitigations:
+            if_zero, if_one = (np.array([1.0, -1.0]) @ invert_confusion(block.confusion)).T
+        where, rate = np.ix_(block.items, block.settings), (ones + 1) / (taken + 2)
+        total[where] += if_zero * (taken - ones) + if_one * ones
+        variance[where] += (if_zero - if_one) ** 2 * taken * rate * (1 - rate)
+        counts[where] += taken
+    return total / counts, variance / counts**2
+
+
+def gaussian_estimate(
+    request: Request, features: np.ndarray, variance: np.ndarray, gamma: float
+) -> Estimate:
+    """exp(-γ |fᵢ - fⱼ|²) for features f (point, feature) with independent errors."""
+    rows, columns = request.rows, request.columns
+
+    def kernel(features: np.ndarray) -> np.ndarray:
+        # cdist sums each entry alone, so no entry depends on the rows that come with it.
+        return np.exp(-gamma * cdist(features[rows], features[columns], "sqeuclidean"))
+
+    def stderr() -> np.ndarray:
+        spread = np.zeros_like(value)
+        for feature, noise in zip(features.T, variance.T, strict=True):
+            both = np.add.outer(noise[rows], noise[columns])
+            spread += 4 * np.subtract.outer(feature[rows], feature[columns]) ** 2 * both
+        return gamma * value * np.sqrt(spread)
+
+    def replicates(rng: np.random.Generator) -> Iterator[np.ndarray]:
+        noise = np.sqrt(variance)
+        while True:
+            yield kernel(features + noise * rng.standard_normal(features.shape))
+
+    value = kernel(features)
+    return Estimate(value, stderr, replicates)

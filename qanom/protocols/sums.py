@@ -1,0 +1,58 @@
+"""Sums over shots, whatever form the shots were kept in."""
+
+from collections.abc import Callable
+
+import numba
+import numpy as np
+
+from qanom.records import Shots
+
+# A histogram over more bits than this is never built for a circuit.
+MAX_HISTOGRAM_BITS = 16
+
+_SHOTS_AT_ONCE = 1 << 20
+
+
+@numba.njit(cache=True, nogil=True)
+def _count(outcomes: np.ndarray, counts: np.ndarray, histograms: np.ndarray) -> None:
+    # Four tables, since a run of equal outcomes would otherwise wait on one counter.
+    partial = np.empty((4, histograms.shape[1]), np.uint32)
+    mask = np.uint64(histograms.shape[1] - 1)
+    for circuit in range(len(outcomes)):
+        partial[:] = 0
+        row = outcomes[circuit, : counts[circuit]]
+        for shot in range(len(row)):
+            partial[shot & 3, np.uint64(row[shot]) & mask] += 1
+        for k in range(histograms.shape[1]):
+            histograms[circuit, k] = partial[0, k] + partial[1, k] + partial[2, k] + partial[3, k]
+
+
+def histogram(shots: Shots, n_bits: int) -> np.ndarray:
+    """Counts (item, setting, outcome)."""
+    if shots.form == "histogram":
+        return shots.data
+    counts = np.empty((shots.counts.size, 1 << n_bits), np.uint32)
+    outcomes = np.ascontiguousarray(shots.data).reshape(shots.counts.size, -1)
+    _count(outcomes, shots.counts.astype(np.int64).ravel(), counts)
+    return counts.reshape(*shots.counts.shape, -1)
+
+
+def histogram_is_smaller(n_bits: int, n_shots: int) -> bool:
+    return n_bits <= MAX_HISTOGRAM_BITS and (1 << n_bits) <= n_shots
+
+
+def sum_over_shots(
+    shots: Shots, n_bits: int, function: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Σ over each circuit's shots of `function(outcome)`, which gives a last axis of values."""
+    if shots.form == "histogram" or histogram_is_smaller(n_bits, shots.data.shape[-1]):
+        table = function(np.arange(1 << n_bits, dtype=np.uint64)).astype(float)
+        counts = histogram(shots, n_bits).reshape(shots.counts.size, -1)
+        return (counts @ table).reshape(*shots.counts.shape, -1)
+    step = max(1, _SHOTS_AT_ONCE // shots.data[0].size)
+    sums = []
+    for start in range(0, len(shots.data), step):
+        part = shots.take(slice(start, start + step), slice(None))
+        taken = np.arange(part.data.shape[-1]) < part.counts[..., None]
+        sums.append(function(part.data).sum(axis=2, where=taken[..., None], dtype=float))
+    return np.concatenate(sums)

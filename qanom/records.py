@@ -1,0 +1,210 @@
+"""The plain records that pass between layers. Work is arrays, never an object a circuit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from qanom.identity import mix, point_keys
+
+if TYPE_CHECKING:
+    import cirq
+
+MEASUREMENT_KEY = "m"
+
+Form = Literal["outcomes", "histogram", "tally"]
+
+
+def outcome_dtype(n_bits: int) -> np.dtype:
+    """The smallest unsigned type that holds an outcome of `n_bits` bits."""
+    return np.min_scalar_type((1 << n_bits) - 1)
+
+
+def symbol_names(slot: str, count: int) -> tuple[str, ...]:
+    """Symbols of a slot: "x" is the left point, "y" the right point and "u" the setting."""
+    return tuple(f"{slot}{index}" for index in range(count))
+
+
+@dataclass(frozen=True)
+class Points:
+    """Distinct rows of feature-map angles, sorted by key."""
+
+    angles: np.ndarray
+    keys: np.ndarray
+
+    @classmethod
+    def distinct(cls, angles: np.ndarray) -> tuple[Points, np.ndarray]:
+        """The distinct points among `angles`, and the point of each row."""
+        keys, first, point_of_row = np.unique(
+            point_keys(angles), return_index=True, return_inverse=True
+        )
+        return cls(angles[first], keys), point_of_row
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A rectangle of circuits: every item under every setting.
+
+    An item is one point, or a pair of points when `right` is given. `left` and `right` index
+    `points`. Protocols without settings have the one setting 0.
+    """
+
+    points: Points
+    left: np.ndarray
+    right: np.ndarray | None
+    settings: np.ndarray
+    shots: int
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        keys = self.points.keys
+        return keys[self.left] if self.right is None else mix(keys[self.left], keys[self.right])
+
+    @property
+    def n_circuits(self) -> int:
+        return len(self.left) * len(self.settings)
+
+    def subset(self, items: np.ndarray, settings: np.ndarray, shots: int) -> Plan:
+        """The plan of some items, holding only the points that they use."""
+        sides = [side[items] for side in (self.left, self.right) if side is not None]
+        used = np.zeros(len(self.points), bool)
+        for side in sides:
+            used[side] = True
+        position = np.cumsum(used) - 1
+        points = Points(self.points.angles[used], self.points.keys[used])
+        right = position[sides[1]] if self.right is not None else None
+        return Plan(points, position[sides[0]], right, settings, shots)
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    """One symbolic circuit on `LineQubit.range(n_qubits)` that stands for all of a protocol's.
+
+    It ends in one measurement of `n_measured` qubits under `MEASUREMENT_KEY`, whose first qubit
+    is an outcome's most significant bit. Its symbols are `symbol_names(slot, n_symbols[slot])`.
+    """
+
+    key: str
+    circuit: cirq.Circuit
+    n_qubits: int
+    n_measured: int
+    n_symbols: Mapping[str, int]
+    # For a readout calibration: the template whose measured qubits it must be placed on.
+    placed_as: Template | None = None
+
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        return sum((symbol_names(slot, self.n_symbols.get(slot, 0)) for slot in "xyu"), ())
+
+
+@dataclass(frozen=True)
+class FidelityLaw:
+    """On an ideal device, a pair's tally has probability `offset + slope * fidelity` a shot."""
+
+    preparation: Template
+    offset: float
+    slope: float
+
+
+@dataclass(frozen=True)
+class Job:
+    """One bounded request to a backend: a template swept over items and settings.
+
+    `points` and `settings` hold rows of symbol values. Circuit (i, u) takes its "x" symbols from
+    `points[left[i]]`, "y" from `points[right[i]]` and "u" from `settings[u]`. A simulator seeds it
+    with `seeds[i, u]` and draws the shots numbered from `first_shot`.
+    """
+
+    template: Template
+    points: np.ndarray
+    left: np.ndarray
+    right: np.ndarray | None
+    settings: np.ndarray
+    seeds: np.ndarray
+    shots: int
+    first_shot: int = 0
+    # The form that will be kept. A backend may always answer with outcomes instead.
+    # A tally counts each measured qubit's ones, unless `law` says otherwise.
+    form: Form = "outcomes"
+    law: FidelityLaw | None = None
+    # Recorded before a paid job is submitted. If `resumed`, it may have been submitted already.
+    id: str = ""
+    resumed: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.left), len(self.settings)
+
+    def parameter_table(self) -> np.ndarray:
+        """One row a circuit, item-major, with a column for each of `template.symbols`."""
+        n_items, n_settings = self.shape
+        sides = [side for side in (self.left, self.right) if side is not None]
+        columns = [np.repeat(self.points[side], n_settings, axis=0) for side in sides]
+        return np.hstack([*columns, np.tile(self.settings, (n_items, 1))])
+
+
+@dataclass(frozen=True)
+class Shots:
+    """What a rectangle of circuits gave: `data` is (item, setting, ...) in the named form.
+
+    `counts` holds each circuit's real number of shots. Outcomes past it are padding.
+    """
+
+    form: Form
+    data: np.ndarray
+    counts: np.ndarray
+
+    def take(self, items: np.ndarray | slice, settings: np.ndarray | slice) -> Shots:
+        return replace(
+            self, data=self.data[items][:, settings], counts=self.counts[items][:, settings]
+        )
+
+
+@dataclass(frozen=True)
+class Result:
+    """A backend's answer to a job."""
+
+    shots: Shots
+    # Whether outcomes stand in the order in which they were taken. Some samplers sort them.
+    ordered: bool
+    # JSON-able facts that are stored with the shots, such as the placement.
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Shots for some of a plan's circuits, by position in the plan, under one calibration."""
+
+    items: np.ndarray
+    settings: np.ndarray
+    shots: Shots
+    # (measured qubit, read, prepared) probabilities, where readout was calibrated.
+    confusion: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Circuits and shots."""
+
+    circuits: int = 0
+    shots: int = 0
+
+    def __add__(self, other: Cost) -> Cost:
+        return Cost(self.circuits + other.circuits, self.shots + other.shots)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A block of the kernel. Error bars and replicates are computed only when asked for."""
+
+    value: np.ndarray
+    stderr: Callable[[], np.ndarray]
+    # Endless copies of `value`, each as another run of the same circuits might have given it.
+    replicates: Callable[[np.random.Generator], Iterator[np.ndarray]]
