@@ -1,0 +1,134 @@
+"""Cutting the data rows and their column names out of a sheet."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow.compute as pc
+
+from qanom.errors import QanomError
+from qanom.tables._grid import Cells, Grid, Sheet, as_text, counted, listing, shorten
+from qanom.tables._header import read_top
+from qanom.tables._names import positional_name
+from qanom.tables._numbers import matches
+from qanom.tables._spelling import looks_numeric
+from qanom.tables._typed import SAVED_INDEX
+
+_TOP_ROWS = 200
+_TOP_CELLS = 100_000
+_TOTAL = "(?i:(?:grand )?totals?|sum|summe|gesamt):?"
+
+
+def lay_out(sheet: Sheet, known_names: Collection[str]) -> Grid:
+    extents = _extents(sheet)
+    rows = np.flatnonzero(extents)
+    if not len(rows):
+        raise QanomError("The table is empty. Save or export it again.")
+    head = _cells(sheet, rows[: min(_TOP_ROWS, max(10, _TOP_CELLS // len(sheet.columns)))])
+    top = read_top(head, sheet.lines[rows], known_names)
+    notes = list(sheet.notes)
+    if top.title_rows:
+        title = shorten(" ".join(filter(None, head[0])))
+        notes.append(f"Skipped {counted(top.title_rows, 'line')} above the table: {title!r}.")
+    first, rows = rows[top.title_rows], rows[top.title_rows + top.has_header :]
+    if not len(rows):
+        raise QanomError("The table has a header and no data rows. Save or export it again.")
+    if (empty := rows[-1] - rows[0] + 1 - len(rows)) > 0:
+        notes.append(f"Skipped {counted(empty, 'empty row')}, which row numbers do not count.")
+    if len(rows) > 1 and _is_total(sheet, rows):
+        notes.append(f"Skipped the totals on line {sheet.lines[rows[-1]]}.")
+        rows = rows[:-1]
+
+    if top.has_header:
+        names = _names(sheet, head[top.title_rows][: sheet.fields[first]], rows, extents)
+    else:
+        names = [""] * int(np.bincount(sheet.fields[rows]).argmax())
+        notes.append(
+            f"Found no header, so line {sheet.lines[first]} is data and the columns are named "
+            f"{positional_name(0)}, {positional_name(1)} and so on."
+        )
+    # A trailing separator leaves a column with neither name nor values.
+    while len(names) > extents[rows].max() and not names[-1]:
+        names.pop()
+    _check_widths(sheet, rows, extents, len(names))
+
+    columns = [_take(cells, rows) for cells in sheet.columns[: len(names)]]
+    kept = [i for i, name in enumerate(names) if name or not matches(columns[i], r"\s*").all()]
+    reserved = {}
+    if top.has_header:
+        reserved = {at: "unnamed" for at, i in enumerate(kept) if not names[i]}
+        if 0 in reserved:
+            reserved[0] = SAVED_INDEX
+            names[kept[0]] = "" if "index" in names else "index"
+    return Grid(
+        [names[i] or positional_name(at) for at, i in enumerate(kept)],
+        [columns[i] for i in kept],
+        headerless=not top.has_header,
+        lines=sheet.lines[rows],
+        separator=sheet.separator,
+        reserved=reserved,
+        notes=tuple(notes),
+    )
+
+
+def _extents(sheet: Sheet) -> np.ndarray:
+    """The cells of each row up to its last filled one."""
+    extents = np.zeros(len(sheet.lines), dtype=int)
+    for count in range(len(sheet.columns), 0, -1):
+        open_rows = np.flatnonzero(extents == 0)
+        if not len(open_rows):
+            break
+        text = as_text(_take(sheet.columns[count - 1], open_rows))
+        extents[open_rows[np.asarray(pc.not_equal(text, ""), dtype=bool)]] = count
+    return extents
+
+
+def _take(cells: Cells, rows: np.ndarray) -> Cells:
+    span = cells.slice(rows[0], rows[-1] - rows[0] + 1)
+    return span if len(span) == len(rows) else span.take(rows - rows[0])
+
+
+def _cells(sheet: Sheet, rows: np.ndarray) -> list[list[str]]:
+    columns = [as_text(_take(cells, rows)).to_pylist() for cells in sheet.columns]
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def _is_total(sheet: Sheet, rows: np.ndarray) -> bool:
+    """Whether the last row, and no other, opens with a word such as Total."""
+    last = _cells(sheet, rows[-1:])[0]
+    column = next((i for i, cell in enumerate(last) if cell and not looks_numeric(cell)), None)
+    if column is None:
+        return False
+    totals = matches(as_text(_take(sheet.columns[column], rows)), _TOTAL)
+    return bool(totals[-1] and totals.sum() == 1)
+
+
+def _names(sheet: Sheet, header: list[str], rows: np.ndarray, extents: np.ndarray) -> list[str]:
+    # numpy.savetxt writes its header as a comment.
+    if sheet.separator == " " and header[0] == "#":
+        return header[1:]
+    names = [" ".join(name.split()) for name in (header[0].removeprefix("# "), *header[1:])]
+    # R's write.table leaves the row names out of the header.
+    if len(names) > 1 and (sheet.fields[rows] == len(names) + 1).all():
+        leading = as_text(_take(sheet.columns[0], rows)).to_pylist()
+        counts = leading == [str(i + 1) for i in range(len(rows))]
+        named = len(set(leading)) == len(rows) and not any(map(looks_numeric, leading))
+        if extents[rows].max() > len(names) and (counts or named):
+            return ["", *names]
+    return names
+
+
+def _check_widths(sheet: Sheet, rows: np.ndarray, extents: np.ndarray, width: int) -> None:
+    """A row with a cell too many or too few may have all its values in the wrong columns."""
+    ragged = rows[(sheet.fields[rows] < width) | (extents[rows] > width)]
+    if len(ragged):
+        count = sheet.fields[ragged[0]]
+        cells = _cells(sheet, ragged[:1])[0][:count]
+        remedy = (
+            "Complete or remove the line."
+            if count < width
+            else f"Quote any cell that contains {sheet.separator!r}, and name every column."
+        )
+        raise QanomError(
+            f"Line {sheet.lines[ragged[0]]} has {counted(count, 'cell')} ({listing(cells, 4)}) "
+            f"where the table has {counted(width, 'column')}. {remedy}"
+        )

@@ -1,0 +1,69 @@
+"""Finding columns by name, whatever their letter case and spacing."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import pandas as pd
+
+from qanom.errors import QanomError
+from qanom.tables._grid import listing
+
+
+def fold(name: str) -> str:
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def positional_name(position: int) -> str:
+    return f"column{position + 1}"
+
+
+def check_distinct(names: Sequence[str]) -> None:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise QanomError(
+            f"More than one column is named {listing(repeated)}. Give each column its own name."
+        )
+
+
+def find(wanted: Sequence[str], names: Sequence[str]) -> dict[str, int]:
+    """The position of each wanted name that is there.
+
+    Exact matches go first, since one table may hold both a time `t` and a temperature `T`.
+    """
+    exact = {name: position for position, name in enumerate(names)}
+    found = {name: exact[name] for name in wanted if name in exact}
+    alike = defaultdict(list)
+    for position, name in enumerate(names):
+        if name not in found:
+            alike[fold(name)].append(position)
+    for name in wanted:
+        candidates = [] if name in found else alike.pop(fold(name), [])
+        if len(candidates) > 1:
+            raise QanomError(
+                f"{name!r} could be any of the columns {listing([names[i] for i in candidates])}. "
+                "Spell the name exactly."
+            )
+        if candidates:
+            found[name] = candidates[0]
+    return found
+
+
+def find_features(columns: Sequence[str], names: Sequence[str]) -> list[int]:
+    found = find(columns, names)
+    if absent := [name for name in columns if name not in found]:
+        raise QanomError(
+            f"The table lacks {listing(absent)}, which training used. Add or rename "
+            f"{'it' if len(absent) == 1 else 'them'}; the table has {listing(names)}."
+        )
+    return [found[name] for name in columns]
+
+
+def match_columns(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """Just the named columns of `frame`, in that order and spelled that way."""
+    names = [str(name) for name in frame.columns]
+    wanted = [str(name) for name in columns]
+    keys = set(map(fold, wanted))
+    check_distinct([name for name in names if fold(name) in keys])
+    return frame.iloc[:, find_features(wanted, names)].set_axis(list(columns), axis="columns")

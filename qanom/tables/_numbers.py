@@ -1,0 +1,134 @@
+"""Columns of cells to correctly rounded floats."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from qanom.errors import QanomError
+from qanom.tables import _spelling as spelling
+from qanom.tables._grid import Cells, Grid, as_text
+
+_SAMPLE = 1000
+
+
+@dataclass(frozen=True)
+class Numbers:
+    values: np.ndarray
+    """Not finite where a cell holds no usable number."""
+    numeric: int
+    """Cells that a person would take for numbers."""
+    words: int = 0
+    """Cells that are neither numeric nor missing."""
+    boolean: bool = False
+
+
+def matches(text: Cells, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$"), dtype=bool)
+
+
+class NumberReader:
+    """Reads a grid's columns. Each shows its own decimal mark, or takes the table's."""
+
+    def __init__(self, grid: Grid, training_mark: str | None = None) -> None:
+        self._grid = grid
+        self._training_mark = training_mark
+
+    def read(self, column: int) -> Numbers:
+        cells = self._grid.columns[column]
+        values = _plain_floats(cells)
+        if values is not None and not self._points_may_group(cells):
+            return Numbers(values, int(np.isfinite(values).sum()))
+
+        text = _tidy(cells)
+        missing = matches(text, spelling.MISSING)
+        numeric = int(matches(text, spelling.AMOUNT).sum())
+        others = len(text) - int(missing.sum()) - numeric
+        if others > numeric:
+            true, false = matches(text, spelling.TRUE), matches(text, spelling.FALSE)
+            if (booleans := int((true | false).sum())) > numeric:
+                values = np.select(
+                    [true | matches(text, "1"), false | matches(text, "0")], [1.0, 0.0], np.nan
+                )
+                return Numbers(values, booleans + numeric, others - booleans, boolean=True)
+        mark = _shown_mark(text) or ("." if others > numeric else self._settle(text, column))
+        values = _floats(text, mark)
+        if mark == "," and self._grid.separator is None:
+            # A worksheet's true numbers reach us with points, among text typed with commas.
+            values = np.where(matches(text, r"-?\d+\.\d+"), _floats(text, "."), values)
+        return Numbers(values, numeric, others)
+
+    @cached_property
+    def mark(self) -> str | None:
+        """The decimal mark, if the top of the table shows exactly one."""
+        text = (cells for cells in self._grid.columns if pa.types.is_string(cells.type))
+        marks = {_shown_mark(_tidy(cells.slice(0, _SAMPLE))) for cells in text} - {None}
+        return marks.pop() if len(marks) == 1 else None
+
+    def _points_may_group(self, cells: Cells) -> bool:
+        """Whether 1.234 might be a thousand and more, as in files written with decimal commas."""
+        return (
+            self._grid.separator in (";", "\t", "|")
+            and _shown_mark(cells.slice(0, _SAMPLE)) is None
+        )
+
+    def _settle(self, text: Cells, column: int) -> str:
+        """The decimal mark of a column that does not show its own."""
+        unclear = np.flatnonzero(matches(text, spelling.TWO_READINGS))
+        if not len(unclear):
+            return "."
+        cell = text[int(unclear[0])].as_py()
+        written = {value[-4] for value in text.take(unclear).unique().to_pylist()}
+        separator = self._grid.separator
+        if written == {"."} and separator in (None, ",", " "):
+            return "."
+        # In a worksheet, true numbers say nothing of how text was typed.
+        if self.mark and (separator or self.mark == ","):
+            return self.mark
+        if written == {self._training_mark}:
+            return cell[-4]
+        if written == {"."} and separator != ";":
+            return "."
+        raise QanomError(
+            f"{self._grid.describe(int(unclear[0]), column)}, which could be "
+            f"{cell.replace(',', '.')} or {cell[:-4] + cell[-3:]}.\nSave the table with commas "
+            "between columns, decimal points and no thousands separators, or --ignore the column."
+        )
+
+
+def _plain_floats(cells: Cells) -> np.ndarray | None:
+    try:
+        # Unsafe, so that integers above 2**53 are rounded as their text would be.
+        return cells.cast(pa.float64(), safe=False).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+
+
+def _tidy(cells: Cells) -> Cells:
+    """Plain digits, and a leading hyphen for the other ways to write a negative number."""
+    text = as_text(cells)
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        # Full-width forms only: wider normalisation would read 10² as 102.
+        plain = {0xFF00 + i: 0x20 + i for i in range(1, 0x5F)} | {ord("−"): ord("-")}
+        text = pa.chunked_array([[cell.translate(plain) for cell in text.to_pylist()]], pa.string())
+    if pc.any(pc.or_(pc.ends_with(text, ")"), pc.ends_with(text, "-"))).as_py():
+        text = pc.replace_substring_regex(text, r"^\((\d[\d.,]*)\)$|^(\d[\d.,]*)-$", r"-\1\2")
+    return text
+
+
+def _shown_mark(text: Cells) -> str | None:
+    """The decimal mark under which more cells are numbers, in a column that is mostly numbers."""
+    point, comma = (matches(text, spelling.NUMBER[mark]) for mark in ".,")
+    if point.sum() == comma.sum() and (point == comma).all():
+        return None
+    if 2 * (point | comma).sum() < (~matches(text, spelling.MISSING)).sum():
+        return None
+    return "." if point.sum() >= comma.sum() else ","
+
+
+def _floats(text: Cells, mark: str) -> np.ndarray:
+    text = pc.if_else(matches(text, spelling.NUMBER[mark]), text, "nan")
+    text = pc.replace_substring_regex(text, spelling.GROUPING[mark], "")
+    return pc.replace_substring(text, ",", ".").cast(pa.float64()).to_numpy()

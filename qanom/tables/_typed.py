@@ -1,0 +1,113 @@
+"""Sources whose columns have types: data frames, Parquet and NumPy files."""
+
+import math
+import zipfile
+from typing import IO, BinaryIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from qanom.errors import QanomError
+from qanom.tables._grid import Cells, Grid, listing
+from qanom.tables._limits import check_bytes, check_shape
+from qanom.tables._names import positional_name
+
+SAVED_INDEX = "a saved index"
+
+
+def read_frame(frame: pd.DataFrame) -> Grid:
+    check_shape(*frame.shape)
+    names = [
+        " ".join(map(str, name if isinstance(name, tuple) else [name])).strip()
+        or positional_name(position)
+        for position, name in enumerate(frame.columns)
+    ]
+    columns = [_cells(series) for _, series in frame.items()]
+    reserved = {}
+    index = frame.index
+    if index.names != [None] or not np.array_equal(index, np.arange(len(frame))):
+        for level, name in enumerate(index.names):
+            name = "index" if name is None else str(name)
+            while name in names:
+                name += "_"
+            reserved[len(names)] = SAVED_INDEX
+            names.append(name)
+            columns.append(_cells(pd.Series(index.get_level_values(level))))
+    return Grid(names, columns, reserved=reserved)
+
+
+def read_parquet(file: BinaryIO) -> Grid:
+    from pyarrow import parquet  # Slow to import, and seldom needed.
+
+    source = parquet.ParquetFile(file)
+    metadata = source.metadata
+    check_shape(metadata.num_rows, metadata.num_columns)
+    check_bytes(sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups)))
+    # Through pandas, which knows the columns that were an index.
+    return read_frame(source.read().to_pandas(integer_object_nulls=True))
+
+
+def read_npy(file: BinaryIO) -> Grid:
+    return _array_grid(_load(file))
+
+
+def read_npz(archive: zipfile.ZipFile) -> Grid:
+    """One matrix at most, beside vectors that become columns under their own names."""
+    arrays = {name.removesuffix(".npy"): _load(archive.open(name)) for name in archive.namelist()}
+    if len(arrays) == 1:
+        return _array_grid(*arrays.values())
+    vectors = {k: a.ravel() for k, a in arrays.items() if a.ndim and a.shape[1:] in ((), (1,))}
+    matrices = [array for name, array in arrays.items() if name not in vectors]
+    if len(matrices) > 1 or len({array.shape[:1] for array in arrays.values()}) > 1:
+        shapes = [f"{name} {array.shape}" for name, array in arrays.items()]
+        raise QanomError(
+            f"The arrays {listing(shapes)} do not make one table. "
+            "Save one matrix, and any vectors of the same length."
+        )
+    grid = _array_grid(matrices[0]) if matrices else Grid([], [])
+    columns = [_cells(vector) for vector in vectors.values()]
+    return Grid([*grid.names, *vectors], grid.columns + columns, headerless=grid.headerless)
+
+
+def _load(file: IO[bytes]) -> np.ndarray:
+    formats = np.lib.format
+    old = formats.read_magic(file) == (1, 0)
+    shape, _, dtype = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(
+        file
+    )
+    if dtype.hasobject:
+        raise QanomError(
+            "The array holds Python objects, and loading those can run code. "
+            "Save it with a numeric dtype, as in array.astype(float)."
+        )
+    check_shape(math.prod(shape[:1]), math.prod(shape[1:]))
+    check_bytes(math.prod(shape) * dtype.itemsize)
+    file.seek(0)
+    array = formats.read_array(file, allow_pickle=False)
+    return array.astype(dtype.newbyteorder("="), copy=False)
+
+
+def _array_grid(array: np.ndarray) -> Grid:
+    if array.dtype.names and array.ndim == 1:
+        return Grid(list(array.dtype.names), [_cells(array[name]) for name in array.dtype.names])
+    if array.ndim not in (1, 2):
+        raise QanomError(f"The array has shape {array.shape}. Save it as (rows, columns).")
+    columns = [_cells(column) for column in np.atleast_2d(array.T)]
+    return Grid([positional_name(i) for i in range(len(columns))], columns, headerless=True)
+
+
+def _cells(values: pd.Series | np.ndarray) -> Cells:
+    series = pd.Series(list(values) if values.ndim > 1 else values)
+    if series.dtype.kind in "iu" and not isinstance(series.dtype, pd.SparseDtype):
+        return pa.table({"cells": series})["cells"]
+    if series.dtype.kind == "f":
+        floats = series.to_numpy(dtype=np.float64, na_value=np.nan)
+        return pa.chunked_array([pa.array(floats, from_pandas=True)])
+    # pandas leaves the time off dates that have none.
+    cells = series.astype(str) if series.dtype.kind == "M" else series
+    text = [
+        "" if absent else cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+        for cell, absent in zip(cells.tolist(), series.isna().tolist(), strict=True)
+    ]
+    return pa.chunked_array([text], pa.string())
