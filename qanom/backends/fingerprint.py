@@ -1,0 +1,70 @@
+"""What changes a sampler's results, described alike in every process."""
+
+import json
+import re
+import types
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+_SECRET = re.compile(r"token|key|secret|password|credential|auth", re.IGNORECASE)
+_BOOKKEEPING = re.compile(r"cache|timeout|delay|elapsed|seconds|started|spent", re.IGNORECASE)
+_NAMES_A_MACHINE = re.compile(
+    r"processor|target|backend|device|service|resource|workspace|run_name|snapshot|noise",
+    re.IGNORECASE,
+)
+
+
+def qualified_name(thing: Any) -> str:
+    return f"{thing.__module__}.{thing.__qualname__}"
+
+
+def describe_sampler(sampler: Any, seen: tuple[int, ...] = ()) -> dict[str, Any]:
+    """Its noise, float settings and machine names. Integers and lists may be counters."""
+    import cirq
+
+    facts: dict[str, Any] = {"class": qualified_name(type(sampler))}
+    seen = (*seen, id(sampler))
+    for name, value in getattr(sampler, "__dict__", {}).items():
+        if _SECRET.search(name) or _BOOKKEEPING.search(name) or id(value) in seen:
+            continue
+        names_a_machine = _NAMES_A_MACHINE.search(name)
+        if isinstance(value, cirq.NoiseModel | cirq.Gate | float | np.floating):
+            facts[name] = _describe(value)
+        elif isinstance(value, cirq.Sampler):
+            facts[name] = describe_sampler(value, seen)
+        elif names_a_machine and isinstance(value, str | Mapping | np.ndarray):
+            facts[name] = _describe(value)
+        elif names_a_machine and hasattr(value, "__dict__"):
+            facts[name] = describe_sampler(value, seen)
+    return facts
+
+
+def _describe(value: Any, seen: tuple[int, ...] = ()) -> Any:
+    """All of a value as JSON, free of memory addresses and of the order of hashes."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float | complex | np.number):
+        return f"{value:.12g}"
+    if isinstance(value, type):
+        return qualified_name(value)
+    if id(value) in seen:
+        return None
+    seen = (*seen, id(value))
+    if isinstance(value, Mapping | set | frozenset):
+        members = value.items() if isinstance(value, Mapping) else value
+        return sorted((_describe(member, seen) for member in members), key=json.dumps)
+    if isinstance(value, list | tuple | np.ndarray):
+        return [
+            _describe(member, seen)
+            for member in (np.ravel(value) if isinstance(value, np.ndarray) else value)
+        ]
+    if isinstance(value, types.FunctionType):
+        captured = [cell.cell_contents for cell in value.__closure__ or ()]
+        return _describe([qualified_name(value), value.__code__.co_consts, captured], seen)
+    # Cirq's own description of an object leaves out what it has cached.
+    has_json = hasattr(value, "_json_dict_")
+    fields = value._json_dict_() if has_json else getattr(value, "__dict__", {})
+    kept = {name: field for name, field in fields.items() if "cache" not in name}
+    return [qualified_name(type(value)), _describe(kept, seen)]

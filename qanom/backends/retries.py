@@ -1,0 +1,47 @@
+"""Retries of calls to a remote service, with backoff and a time limit."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from qanom.errors import BackendError
+
+T = TypeVar("T")
+
+RETRY_SECONDS = 600.0
+
+_FIRST_DELAY, _LONGEST_DELAY = 0.5, 60.0
+
+
+def status_code(error: BaseException) -> int | None:
+    """The HTTP status of an error, wherever the vendor's client keeps it."""
+    for holder in (error, getattr(error, "response", None), error.__cause__):
+        for attribute in ("code", "status_code"):
+            if isinstance(code := getattr(holder, attribute, None), int):
+                return int(code)
+    return None
+
+
+def is_transient(error: BaseException) -> bool:
+    import requests
+
+    if isinstance(
+        error, ConnectionError | TimeoutError | requests.ConnectionError | requests.Timeout
+    ):
+        return True
+    return status_code(error) in (408, 429, 500, 502, 503, 504)
+
+
+def with_retries(call: Callable[[], T], seconds: float) -> T:
+    """Repeats `call` after transient errors for up to `seconds`. Other errors propagate."""
+    from google.api_core import exceptions, retry
+
+    try:
+        return retry.Retry(is_transient, _FIRST_DELAY, _LONGEST_DELAY, timeout=seconds)(call)()
+    except exceptions.RetryError as error:
+        # Only the type and the status are shown: a vendor's message may quote a credential.
+        code = status_code(error.cause)
+        cause = type(error.cause).__name__ + (f", status {code}" if code else "")
+        raise BackendError(
+            f"The backend kept failing ({cause}) for the {seconds:g} s allowed for retries. "
+            "Finished jobs are kept: run again to resume."
+        ) from None
