@@ -21,6 +21,12 @@ def status_code(error: BaseException) -> int | None:
     return None
 
 
+def describe_error(error: BaseException) -> str:
+    """Only the type and the status: a vendor's message may quote a credential."""
+    code = status_code(error)
+    return type(error).__name__ + (f", status {code}" if code else "")
+
+
 def is_transient(error: BaseException) -> bool:
     import requests
 
@@ -38,9 +44,7 @@ def with_retries(call: Callable[[], T], seconds: float) -> T:
     try:
         return retry.Retry(is_transient, _FIRST_DELAY, _LONGEST_DELAY, timeout=seconds)(call)()
     except exceptions.RetryError as error:
-        # Only the type and the status are shown: a vendor's message may quote a credential.
-        code = status_code(error.cause)
-        cause = type(error.cause).__name__ + (f", status {code}" if code else "")
+        cause = describe_error(error.cause)
         raise BackendError(
             f"The backend kept failing ({cause}) for the {seconds:g} s allowed for retries. "
             "Finished jobs are kept: run again to resume."

@@ -1,0 +1,220 @@
+"""Google's Quantum Engine. It has been run only against cirq-google's virtual engine."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import count
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from qanom.backends.base import Backend
+from qanom.backends.placed import PlacedBackend, check_options
+from qanom.backends.retries import RETRY_SECONDS, describe_error, status_code, with_retries
+from qanom.backends.sweeps import read_shots, sweep_of
+from qanom.calibration.snapshot import qubit_name
+from qanom.errors import BackendError, QanomError
+from qanom.records import Form, Job, Result, Template
+
+if TYPE_CHECKING:
+    import cirq
+    from cirq_google.engine import AbstractEngine, AbstractJob, AbstractProcessor
+
+    from qanom.compilation import Target
+
+T = TypeVar("T")
+
+WAIT_SECONDS = 3600.0
+
+# A swept value travels as a float32 or a float64. The rest is room for the message's framing.
+_BYTES_A_VALUE = 10
+
+
+class EngineBackend(PlacedBackend):
+    """Runs each job as one Engine job, whose id follows from the job's, so none is sent twice.
+
+    Args:
+        processor: A processor, or its id on `engine`.
+        engine: An engine, or the id of the Google Cloud project to connect to on first use.
+        wait_seconds: How long to wait for one job's results.
+        retry_seconds: How long a call is repeated after transient errors.
+        max_circuits: The most circuits in one job, where Engine's limits allow as many.
+        placement: `exclude_qubits`, `pin_qubits`, `lanes` and `snapshot`.
+    """
+
+    name = "engine"
+    paid = True
+    reproducible = False
+
+    def __init__(
+        self,
+        processor: AbstractProcessor | str,
+        engine: AbstractEngine | str | None = None,
+        *,
+        wait_seconds: float = WAIT_SECONDS,
+        retry_seconds: float = RETRY_SECONDS,
+        max_circuits: int = 1000,
+        **placement: Any,
+    ) -> None:
+        super().__init__(**placement)
+        if isinstance(processor, str) and engine is None:
+            raise QanomError("A processor's id needs an engine, or the id of a project.")
+        self._given_processor, self._given_engine = processor, engine
+        self.processor_id: str = getattr(processor, "processor_id", processor)  # type: ignore[arg-type]
+        self.wait_seconds, self.retry_seconds = wait_seconds, retry_seconds
+        self.circuits_per_job = max_circuits
+
+    @classmethod
+    def create(cls, argument: str, **options: Any) -> Backend:
+        project, _, processor = argument.partition("/")
+        if not project or not processor or "/" in processor:
+            raise QanomError("Name Engine's backend as engine:PROJECT/PROCESSOR.")
+        check_options(cls.name, options, cls)
+        return cls(processor, project, **options)
+
+    def identity(self) -> dict[str, Any]:
+        owner = self._given_engine or self._given_processor
+        # A virtual engine has no project, so a rehearsal's shots are never taken for real ones.
+        project = owner if isinstance(owner, str) else getattr(owner, "project_id", "virtual")
+        where = {"name": self.name, "project": project, "processor": self.processor_id}
+        return where | self._placement_identity()
+
+    def check(self, template: Template, shots: int, form: Form) -> None:
+        from cirq_google import CIRCUIT_SERIALIZER
+        from cirq_google.engine import engine_validator
+
+        circuits = [self.program(template).circuit]
+        try:
+            engine_validator.validate_for_engine(circuits, [None], 1)
+            engine_validator.validate_program(circuits, [None], 1, CIRCUIT_SERIALIZER)
+        except RuntimeError as error:
+            raise QanomError(
+                f"Engine would refuse the circuit: {error} Use fewer qubits, layers or lanes."
+            ) from None
+
+    def max_shots_per_circuit(self) -> int:
+        from cirq_google.engine.engine_validator import MAX_TOTAL_REPETITIONS
+
+        return MAX_TOTAL_REPETITIONS
+
+    def max_circuits(self, template: Template, shots: int, form: Form) -> int:
+        from cirq_google.engine.engine_validator import MAX_MESSAGE_SIZE
+
+        row_bytes = _BYTES_A_VALUE * len(self.program(template).swept_symbols)
+        allowed = min(self.max_shots_per_circuit() // shots, MAX_MESSAGE_SIZE // row_bytes)
+        return max(1, min(allowed, self.circuits_per_job))
+
+    def run(self, job: Job) -> Result:
+        program = self.program(job.template)
+        sweep = sweep_of(program.swept_symbols, program.sweep_table(job))
+        name, details = f"qanom-{job.id or uuid.uuid4().hex}", program.details()
+        name, sent = self._call(lambda: self._earlier_job(name)) if job.resumed else (name, None)
+        if sent is None:
+            sent = self._submit(name, program.circuit, sweep, job.shots)
+        else:
+            # The calibration, and with it the best placement, may have changed since.
+            circuit = self._call(sent.program().get_circuit)
+            if circuit != program.circuit:
+                details = self._placement_in(circuit, details)
+        results = self._call(lambda: self._wait_for(sent))
+        shots = read_shots(results, sweep, job, self.lanes)
+        return Result(shots, ordered=False, details=details | {"engine_job": name})
+
+    @cached_property
+    def _processor(self) -> Any:
+        import cirq_google
+
+        engine = self._given_engine
+        if not isinstance(self._given_processor, str):
+            return self._given_processor
+        if isinstance(engine, str):
+            # A streamed job is cancelled when its client stops waiting. A polled one lives on.
+            context = cirq_google.engine.engine.EngineContext(enable_streaming=False)
+            engine = cirq_google.Engine(engine, context=context)
+        try:
+            return engine.get_processor(self.processor_id)  # type: ignore[union-attr]
+        except KeyError:
+            raise QanomError(f"The engine has no processor {self.processor_id!r}.") from None
+
+    def _load_target(self) -> Target:
+        from qanom.compilation import Target
+
+        device = self._call(lambda: self._processor.get_device())
+        calibration = self._call(self._processor.get_current_calibration)
+        return Target.of(self.processor_id, device, calibration=calibration)
+
+    def _call(self, request: Callable[[], T]) -> T:
+        from cirq_google.engine import EngineException
+        from google.auth.exceptions import GoogleAuthError
+
+        try:
+            return with_retries(request, self.retry_seconds)
+        except (EngineException, GoogleAuthError) as error:
+            raise BackendError(
+                f"Engine refused a request for {self.processor_id} ({describe_error(error)}). "
+                "Check the project, the processor and your Google Cloud sign-in."
+            ) from error
+
+    def _find(self, name: str) -> AbstractJob | None:
+        from cirq_google.engine import EngineException
+
+        try:
+            found = (self._processor.engine() or self._processor).get_program(name).get_job(name)
+            # A real engine is asked only now.
+            found.execution_status()
+        except (KeyError, EngineException) as error:
+            if isinstance(error, KeyError) or status_code(error) == 404:
+                return None
+            raise
+        return found
+
+    def _earlier_job(self, first_name: str) -> tuple[str, AbstractJob | None]:
+        """The job that an earlier run sent, or a free name. A failed job's name stays taken."""
+        for attempt in count():
+            name = f"{first_name}-{attempt}" if attempt else first_name
+            found = self._find(name)
+            if found is None or found.execution_status().name not in ("FAILURE", "CANCELLED"):
+                break
+        return name, found
+
+    def _submit(self, name: str, circuit: cirq.Circuit, sweep: cirq.Zip, shots: int) -> AbstractJob:
+        attempts = count()
+
+        def submit() -> AbstractJob:
+            # A request whose answer was lost may have arrived all the same.
+            return (next(attempts) and self._find(name)) or self._processor.run_sweep(
+                circuit,
+                program_id=name,
+                job_id=name,
+                params=sweep,
+                repetitions=shots,
+                device_config_name="",
+            )
+
+        return self._call(submit)
+
+    def _wait_for(self, sent: AbstractJob) -> Sequence[cirq.Result]:
+        import duet
+
+        async def results() -> Sequence[cirq.Result]:
+            async with duet.timeout_scope(self.wait_seconds):
+                return await sent.results_async()
+
+        try:
+            return duet.run(results)
+        except TimeoutError:
+            raise BackendError(
+                f"Engine's job {sent.id()} did not finish in {self.wait_seconds:g} s. Run again "
+                "to go on waiting for it."
+            ) from None
+        except RuntimeError as error:
+            raise BackendError(
+                f"Engine's job {sent.id()} failed. Finished jobs are kept: run again to send it "
+                "anew."
+            ) from error
+
+    def _placement_in(self, circuit: cirq.Circuit, expected: dict[str, Any]) -> dict[str, Any]:
+        names = [qubit_name(qubit) for qubit in circuit[-1].operations[0].qubits]
+        width = len(names) // self.lanes
+        measured = [names[start : start + width] for start in range(0, len(names), width)]
+        return expected if measured == expected["measured"] else {"measured": measured}

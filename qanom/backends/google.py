@@ -1,0 +1,73 @@
+"""Google's virtual devices: cirq-google's layouts, median calibrations and noise models."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from qanom.backends.rehearsal import RehearsalBackend
+
+if TYPE_CHECKING:
+    import cirq
+    import cirq_google
+
+    from qanom.compilation import Target
+
+
+@cache
+def _published(name: str) -> tuple[cirq.Device, cirq_google.Calibration]:
+    from cirq_google import engine
+
+    return engine.create_device_from_processor_id(name), engine.load_median_device_calibration(name)
+
+
+@cache
+def virtual_noise(name: str) -> cirq.NoiseModel:
+    import cirq_google
+
+    properties = cirq_google.engine.load_device_noise_properties(name)
+    return cirq_google.NoiseModelFromGoogleNoiseProperties(properties)
+
+
+def virtual_device_of(noise: Any) -> tuple[cirq.Device, cirq_google.Calibration] | None:
+    """The device and the calibration of the virtual device that has this noise model."""
+    import cirq
+
+    if not isinstance(noise, cirq.devices.NoiseModelFromNoiseProperties):
+        return None
+    names = (backend.name for backend in VirtualDevice.__subclasses__())
+    return next((_published(name) for name in names if virtual_noise(name) == noise), None)
+
+
+class VirtualDevice(RehearsalBackend):
+    """A device of cirq-google, by its processor's name."""
+
+    def identity(self) -> dict[str, Any]:
+        return {"name": self.name} | self._placement_identity()
+
+    def _load_target(self) -> Target:
+        from qanom.compilation import Target
+
+        device, calibration = _published(self.name)
+        return Target.of(self.name, device, calibration=calibration)
+
+    def _add_noise(self, circuit: cirq.Circuit) -> cirq.Circuit:
+        return circuit.with_noise(virtual_noise(self.name))
+
+
+class WillowPink(VirtualDevice):
+    """105 qubits, entangled by CZ."""
+
+    name = "willow_pink"
+
+
+class Rainbow(VirtualDevice):
+    """23 qubits, entangled by sqrt-iSWAP."""
+
+    name = "rainbow"
+
+
+class Weber(VirtualDevice):
+    """53 qubits, entangled by sqrt-iSWAP."""
+
+    name = "weber"

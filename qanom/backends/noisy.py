@@ -1,0 +1,109 @@
+"""A simple noise model, for studies of how results degrade."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qanom.backends.rehearsal import RehearsalBackend
+from qanom.errors import QanomError
+from qanom.records import Template
+
+if TYPE_CHECKING:
+    import cirq
+
+    from qanom.compilation import Target
+
+Readout = float | Sequence[float]
+
+# About the ratio of one-qubit to two-qubit gate errors on today's devices.
+_PULSE_SHARE = 0.1
+
+
+class NoisyBackend(RehearsalBackend):
+    """Fully connected qubits with CZ gates, depolarizing noise and readout error.
+
+    Args:
+        depolarizing: The Pauli error of a two-qubit gate. A one-qubit pulse has a tenth of it.
+        readout_error: One rate, or a pair: reading 1 for 0, and reading 0 for 1. A mapping from
+            qubit numbers, or a list of pairs, gives each qubit its own and leaves the rest exact.
+    """
+
+    name = "noisy"
+
+    def __init__(
+        self,
+        depolarizing: float = 0.005,
+        readout_error: Readout | Mapping[int, Readout] | Sequence[Sequence[float]] = 0.01,
+    ) -> None:
+        super().__init__()
+        self.depolarizing = _rate("depolarizing", depolarizing)
+        listed = isinstance(readout_error, Sequence | np.ndarray) and not all(
+            map(np.isscalar, readout_error)
+        )
+        own: Any = dict(enumerate(readout_error)) if listed else readout_error  # type: ignore[arg-type]
+        self._readout, self._readout_of_qubit = (0.0, 0.0), {}
+        if isinstance(own, Mapping):
+            self._readout_of_qubit = {int(qubit): _pair(own[qubit]) for qubit in own}
+        else:
+            self._readout = _pair(own)
+
+    def identity(self) -> dict[str, Any]:
+        own = {str(qubit): list(pair) for qubit, pair in self._readout_of_qubit.items()}
+        return {
+            "name": self.name,
+            "depolarizing": self.depolarizing,
+            "readout_error": own or list(self._readout),
+        }
+
+    def forecast(self, template: Template) -> dict[str, Any]:
+        program = self.program(template)
+        gates = [self._gate_error(op) for op in program.gates.all_operations()]
+        readout = [np.mean(self._readout_error(qubit)) for qubit in program.measured_qubits(0)]
+        return program.forecast() | {"fidelity": float(np.prod(1 - np.array(gates + readout)))}
+
+    def _load_target(self) -> Target:
+        from qanom.compilation import Target
+
+        return Target.of(self.name, None)
+
+    def _add_noise(self, circuit: cirq.Circuit) -> cirq.Circuit:
+        import cirq
+
+        *gates, measurement = circuit.all_operations()
+        noisy = []
+        for op in gates:
+            noisy.append(op)
+            if error := self._gate_error(op):
+                noisy.append(cirq.depolarize(error, len(op.qubits)).on(*op.qubits))
+        for qubit in measurement.qubits:
+            p01, p10 = self._readout_error(qubit)
+            # The operators |read⟩⟨prepared|, each with the root of its probability.
+            jumps = np.sqrt([1 - p01, p10, p01, 1 - p10])[:, None] * np.eye(4)
+            noisy.append(cirq.KrausChannel(jumps.reshape(4, 2, 2)).on(qubit))
+        return cirq.Circuit(noisy, cirq.Moment(measurement))
+
+    def _gate_error(self, op: cirq.Operation) -> float:
+        from qanom.compilation.schedule import is_virtual
+
+        share = 1.0 if len(op.qubits) == 2 else 0.0 if is_virtual(op) else _PULSE_SHARE
+        return share * self.depolarizing
+
+    def _readout_error(self, qubit: Any) -> tuple[float, float]:
+        return self._readout_of_qubit.get(qubit.x, self._readout)
+
+
+def _rate(name: str, value: Any) -> float:
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) <= 1):
+        raise QanomError(f"{name} must be a probability from 0 to 1, not {value!r}.")
+    return float(value)
+
+
+def _pair(value: Any) -> tuple[float, float]:
+    rates = [value] * 2 if np.isscalar(value) or value is None else list(value)
+    if len(rates) != 2:
+        raise QanomError(f"readout_error must be one rate or a pair of rates, not {value!r}.")
+    return _rate("readout_error", rates[0]), _rate("readout_error", rates[1])

@@ -1,0 +1,149 @@
+"""What the backends that compile for a device have in common."""
+
+from __future__ import annotations
+
+import inspect
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qanom.backends.base import Backend
+from qanom.calibration.snapshot import Snapshot, qubit_name
+from qanom.errors import QanomError
+from qanom.identity import digest
+from qanom.limits import check_count
+from qanom.records import Form, Template
+
+if TYPE_CHECKING:
+    import cirq
+
+    from qanom.compilation import Program, Target
+
+MAX_LANES = 1000
+PLACEMENT_OPTIONS = ("exclude_qubits", "pin_qubits", "lanes", "snapshot")
+
+
+def check_options(name: str, options: Mapping[str, Any], build: Callable[..., Any]) -> None:
+    """Refuse the options that `build` does not take. Its `**placement` takes the usual four."""
+    taken = set(inspect.signature(build).parameters)
+    taken |= set(PLACEMENT_OPTIONS if "placement" in taken else ())
+    if unknown := sorted(set(options) - taken):
+        raise QanomError(f"The backend {name} does not take {', '.join(unknown)}.")
+
+
+class PlacedBackend(Backend):
+    """Compiles each template once, for the qubits that its device's calibration favours.
+
+    Args:
+        exclude_qubits: Qubits never to use, or their names: "4_5" for GridQubit(4, 5).
+        pin_qubits: Qubits to use. If there are more than needed, the best of them are taken.
+        lanes: How many circuits run side by side, on disjoint qubits.
+        snapshot: A snapshot, or its file, to place from instead of the published calibration.
+    """
+
+    name: str
+    noisy = True
+    calibrates = True
+
+    def __init__(
+        self,
+        *,
+        exclude_qubits: Sequence[str | cirq.Qid] = (),
+        pin_qubits: Sequence[str | cirq.Qid] = (),
+        lanes: int = 1,
+        snapshot: Snapshot | str | Path | None = None,
+    ) -> None:
+        check_count("lanes", lanes, 1, MAX_LANES)
+        self.exclude_qubits, self.pin_qubits = _names(exclude_qubits), _names(pin_qubits)
+        self.lanes = int(lanes)
+        self._given = Snapshot.read(snapshot) if isinstance(snapshot, str | Path) else snapshot
+
+    @classmethod
+    def create(cls, argument: str, **options: Any) -> Backend:
+        if argument:
+            raise QanomError(f"The backend {cls.name} takes nothing after its name.")
+        check_options(cls.name, options, cls)
+        return cls(**options)
+
+    @abstractmethod
+    def _load_target(self) -> Target:
+        """The device with its published calibration. It is asked for once."""
+
+    @cached_property
+    def target(self) -> Target:
+        target = self._load_target()
+        if target.snapshot is None and self._placement_identity():
+            raise QanomError(
+                "Qubits can be excluded, pinned or shared into lanes only on a device that lists "
+                "its qubits."
+            )
+        if self._given is None or target.snapshot is None:
+            return target
+        if _layout(self._given) != _layout(target.snapshot):
+            raise QanomError(
+                f"The snapshot of {self._given.device} does not have the qubits and couplers of "
+                f"{target.snapshot.device}. Make a new one with `qanom calibrate`."
+            )
+        return replace(target, snapshot=self._given)
+
+    def program(self, template: Template, on: Sequence[cirq.Qid] | None = None) -> Program:
+        """The compiled template. `on` fixes its qubits, for this and every later call."""
+        from qanom.compilation import compile_template
+
+        if template.key not in self._programs:
+            lanes = None if on is None else [on]
+            if template.placed_as is not None:
+                measuring = self.program(template.placed_as)
+                lanes = [measuring.measured_qubits(lane) for lane in range(len(measuring.lanes))]
+            self._programs[template.key] = compile_template(
+                template,
+                self.target,
+                exclude=self.exclude_qubits,
+                pin=self.pin_qubits,
+                lanes=self.lanes,
+                on=lanes,
+            )
+        return self._programs[template.key]
+
+    def check(self, template: Template, shots: int, form: Form) -> None:
+        self.program(template)
+
+    def snapshot(self) -> dict[str, Any] | None:
+        return None if self.target.snapshot is None else self.target.snapshot.to_json()
+
+    def forecast(self, template: Template) -> dict[str, Any]:
+        return self.program(template).forecast()
+
+    def _placement_identity(self) -> dict[str, Any]:
+        """The options that were set. A calibration that drifts by itself is not one of them."""
+        options = {
+            "exclude_qubits": list(self.exclude_qubits),
+            "pin_qubits": list(self.pin_qubits),
+            "lanes": self.lanes > 1 and self.lanes,
+            "snapshot": self._given and digest(self._given.to_json()),
+        }
+        return {name: value for name, value in options.items() if value}
+
+    @cached_property
+    def _programs(self) -> dict[str, Program]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves out what was compiled, loaded or connected: every cached property."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
+
+
+def _names(qubits: Sequence[str | cirq.Qid]) -> tuple[str, ...]:
+    listed = qubits.split(",") if isinstance(qubits, str) else qubits
+    return tuple(sorted({qubit_name(qubit).strip() for qubit in listed}))
+
+
+def _layout(snapshot: Snapshot) -> tuple[set[str], set[frozenset[str]]]:
+    return set(snapshot.qubits), {frozenset(coupler.qubits) for coupler in snapshot.couplers}

@@ -1,0 +1,95 @@
+"""Simulates a compiled template under a noise model."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qanom.backends import density_matrix
+from qanom.backends.placed import PlacedBackend
+from qanom.backends.qsim import run_on_qsim
+from qanom.backends.sampling import draw
+from qanom.limits import check_simulable
+from qanom.records import Form, Job, Result, Shots, Template, outcome_dtype
+
+if TYPE_CHECKING:
+    import cirq
+
+# Keeps a job, the most that a crash can lose, to seconds of simulation.
+_COEFFICIENTS_A_JOB = 1 << 26
+
+
+class RehearsalBackend(PlacedBackend):
+    """Draws shots from exact density matrices, or from qsim's trajectories for larger circuits."""
+
+    @abstractmethod
+    def _add_noise(self, circuit: cirq.Circuit) -> cirq.Circuit:
+        """The placed, native circuit with its channels, readout error included."""
+
+    def noisy_circuit(self, template: Template, lane: int = 0) -> cirq.Circuit:
+        """What is simulated. Its symbols are those of `program(template)`."""
+        if (template.key, lane) not in self._noisy_circuits:
+            circuit = self._add_noise(self.program(template).lane_circuit(lane))
+            self._noisy_circuits[template.key, lane] = circuit
+        return self._noisy_circuits[template.key, lane]
+
+    def check(self, template: Template, shots: int, form: Form) -> None:
+        check_simulable(template.n_qubits)
+        super().check(template, shots, form)
+
+    def max_circuits(self, template: Template, shots: int, form: Form) -> int:
+        affordable = max(self.lanes, _COEFFICIENTS_A_JOB >> (2 * template.n_qubits))
+        return min(affordable, super().max_circuits(template, shots, form))
+
+    def probabilities(self, job: Job) -> np.ndarray:
+        """The exact distribution (item, setting, outcome) that `run` draws from."""
+        program = self.program(job.template)
+        result = np.empty((*job.shape, 1 << job.template.n_measured))
+        for lane, items in self._items_by_lane(job):
+            key = job.template.key, lane
+            if key not in self._fused:
+                circuit = self.noisy_circuit(job.template, lane)
+                self._fused[key] = density_matrix.FusedCircuit(circuit, program.symbols)
+            shape = len(items), job.shape[1]
+            result[items] = self._fused[key].probabilities(program.turns(job, items), shape)
+        return result
+
+    def run(self, job: Job) -> Result:
+        if job.template.n_qubits > density_matrix.MAX_QUBITS:
+            outcomes, ordered = self._trajectories(job), False
+        else:
+            probabilities = self.probabilities(job).reshape(job.seeds.size, -1)
+            outcomes = draw(probabilities, job.seeds.ravel(), job.shots, job.first_shot)
+            ordered = True
+        shots = Shots("outcomes", outcomes.reshape(*job.shape, -1), np.full(job.shape, job.shots))
+        return Result(shots, ordered, self.program(job.template).details())
+
+    def _trajectories(self, job: Job) -> np.ndarray:
+        program, width = self.program(job.template), job.template.n_measured
+        outcomes = np.empty((*job.shape, job.shots), outcome_dtype(width))
+        for lane, items in self._items_by_lane(job):
+            outcomes[items] = run_on_qsim(
+                self.noisy_circuit(job.template, lane),
+                program.symbols,
+                program.lane_table(job, items),
+                job.seeds[items].ravel(),
+                job.shots,
+                job.first_shot,
+                width,
+            ).reshape(len(items), *outcomes.shape[1:])
+        return outcomes
+
+    def _items_by_lane(self, job: Job) -> list[tuple[int, np.ndarray]]:
+        n_items, lanes = job.shape[0], len(self.program(job.template).lanes)
+        return [(lane, np.arange(lane, n_items, lanes)) for lane in range(min(lanes, n_items))]
+
+    @cached_property
+    def _noisy_circuits(self) -> dict[tuple[str, int], cirq.Circuit]:
+        return {}
+
+    @cached_property
+    def _fused(self) -> dict[tuple[str, int], density_matrix.FusedCircuit]:
+        return {}

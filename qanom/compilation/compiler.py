@@ -1,0 +1,116 @@
+"""From a template to a program that a device accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import cirq
+import networkx as nx
+import numpy as np
+import sympy
+
+from qanom.calibration.placement import Chip, Workload
+from qanom.calibration.snapshot import qubit_name
+from qanom.compilation.lowering import lower
+from qanom.compilation.program import Program
+from qanom.compilation.rotations import isolate_symbols
+from qanom.compilation.routing import Route, routes
+from qanom.compilation.schedule import schedule, workload_of
+from qanom.compilation.target import Target
+from qanom.errors import QanomError
+from qanom.records import Template
+
+
+def compile_template(
+    template: Template,
+    target: Target,
+    *,
+    exclude: Sequence[str] = (),
+    pin: Sequence[str] = (),
+    lanes: int = 1,
+    on: Sequence[Sequence[cirq.Qid]] | None = None,
+) -> Program:
+    """Compiles with the symbols in place, so every row runs the same gates, even where x = y.
+
+    `on` gives each lane's qubits, for a template that needs no routing.
+    """
+    *gates, measurement = template.circuit.all_operations()
+    measured = [qubit.x for qubit in measurement.qubits]  # type: ignore[attr-defined]
+    direct = Route(isolate_symbols(gates), range(template.n_qubits))
+    if on is not None or target.snapshot is None:
+        on = on or [cirq.LineQubit.range(template.n_qubits)]
+        program = replace(_unplaced(template, direct, measured, target), lanes=on)
+    else:
+        chip = Chip(target.snapshot, exclude, pin)
+        program = _route_and_place(template, direct, measured, target, chip, lanes)
+    if target.device is not None:
+        try:
+            target.device.validate_circuit(program.circuit)
+        except ValueError as error:
+            raise QanomError(
+                f"The device refuses the circuit that {type(target.gateset).__name__} gives: "
+                f"{str(error).splitlines()[0]}"
+            ) from error
+    return program
+
+
+def _route_and_place(
+    template: Template, direct: Route, measured: list[int], target: Target, chip: Chip, lanes: int
+) -> Program:
+    assert target.device is not None and target.device.metadata is not None
+    qubit_of = {qubit_name(qubit): qubit for qubit in target.device.metadata.qubit_set}
+    n_sites = template.n_qubits
+    fits = lanes * n_sites <= chip.usable.sum()
+    for route in (
+        routes(list(direct.operations), n_sites, _open_graph(chip, n_sites)) if fits else ()
+    ):
+        # Lowering is the slow step, so a route is first tried with its couplers alone.
+        if chip.place(_couplers_only(route, n_sites), 1) is None:
+            continue
+        program = _unplaced(template, route, measured, target)
+        workload = workload_of(program.gates, n_sites, program.measured)
+        if placements := chip.place(workload, lanes):
+            return replace(
+                program,
+                lanes=[[qubit_of[name] for name in names] for names in placements],
+                fidelities=[chip.fidelity(workload, names) for names in placements],
+            )
+    wanted = f"{lanes} separate groups of {n_sites}" if lanes > 1 else str(n_sites)
+    pinned = " that suit the pinned ones" if chip.pinned.any() else ""
+    raise QanomError(
+        f"The circuit needs {wanted} connected qubits, and none{pinned} were found among the "
+        f"{chip.usable.sum()} usable on {chip.snapshot.device}. Use fewer qubits or lanes, or "
+        "exclude or pin fewer."
+    )
+
+
+def _open_graph(chip: Chip, n_sites: int) -> nx.Graph:
+    allowed = chip.pinned if chip.pinned.sum() >= n_sites else chip.usable
+    return nx.from_numpy_array(np.isfinite(chip.coupling) & np.outer(allowed, allowed))
+
+
+def _couplers_only(route: Route, n_sites: int) -> Workload:
+    pairs = {tuple(sorted(op.qubits)) for op in route.operations if len(op.qubits) == 2}
+    couplers = cirq.Circuit(cirq.CZ(*pair) for pair in sorted(pairs))
+    return workload_of(couplers, n_sites, ())
+
+
+def _unplaced(template: Template, route: Route, measured: list[int], target: Target) -> Program:
+    operations, expressions = _with_plain_symbols(lower(route.operations, target.gateset))
+    sites = [route.final[qubit] for qubit in measured]
+    return Program(template, schedule(operations), expressions, sites, (), ())
+
+
+def _with_plain_symbols(
+    operations: Iterable[cirq.Operation],
+) -> tuple[list[cirq.Operation], list[sympy.Expr]]:
+    """Not every sampler can sweep an expression, so each becomes a symbol of its own."""
+    symbol_of: dict[sympy.Expr, sympy.Symbol] = {}
+    plain = []
+    for op in operations:
+        if isinstance(op.gate, cirq.EigenGate) and cirq.is_parameterized(op):
+            symbol = symbol_of.setdefault(op.gate.exponent, sympy.Symbol(f"t{len(symbol_of)}"))
+            op = type(op.gate)(exponent=symbol).on(*op.qubits)
+        plain.append(op)
+    return plain, list(symbol_of)

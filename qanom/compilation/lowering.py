@@ -1,0 +1,87 @@
+"""Lowers routed gates to a gate set, and leaves the symbolic rotations as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import cirq
+import numpy as np
+
+from qanom.errors import QanomError
+
+_PAIR = cirq.LineQubit.range(2)
+
+
+def lower(
+    operations: Iterable[cirq.Operation], gateset: cirq.CompilationTargetGateset
+) -> Iterator[cirq.Operation]:
+    """Native two-qubit gates, symbolic rotations, and the fewest native gates between them."""
+    pieces = (piece for op in operations for piece in _expand(op, gateset))
+    waiting: dict[cirq.Qid, np.ndarray] = {}
+    for op in _with_native_entanglers(pieces, gateset):
+        if len(op.qubits) == 1 and not cirq.is_parameterized(op):
+            waiting[op.qubits[0]] = cirq.unitary(op) @ waiting.get(op.qubits[0], np.eye(2))
+            continue
+        for qubit in op.qubits:
+            # A diagonal gate commutes with a Z rotation, and so joins the next pulse.
+            if qubit in waiting and not (len(op.qubits) == 1 and cirq.is_diagonal(waiting[qubit])):
+                yield from _native_pulse(waiting.pop(qubit), qubit, gateset)
+        yield op
+    for qubit, matrix in waiting.items():
+        yield from _native_pulse(matrix, qubit, gateset)
+
+
+def _expand(op: cirq.Operation, gateset: cirq.Gateset) -> list[cirq.Operation]:
+    """CNOTs as CZs, and a swept ZZ as two of them unless the gate set can sweep it."""
+    if op in gateset and not isinstance(op.gate, cirq.ZZPowGate):
+        return [op]
+    if op.gate == cirq.CNOT:
+        return [cirq.H(op.qubits[1]), cirq.CZ(*op.qubits), cirq.H(op.qubits[1])]
+    if not isinstance(op.gate, cirq.ZZPowGate) or op in gateset or not cirq.is_parameterized(op):
+        return [op]
+    if (sideways := cirq.XX(*op.qubits) ** op.gate.exponent) in gateset:
+        return [*cirq.H.on_each(op.qubits), sideways, *cirq.H.on_each(op.qubits)]
+    cnot = _expand(cirq.CNOT(*op.qubits), gateset)
+    return [*cnot, cirq.Z(op.qubits[1]) ** op.gate.exponent, *cnot]
+
+
+def _with_native_entanglers(
+    operations: Iterable[cirq.Operation], gateset: cirq.CompilationTargetGateset
+) -> Iterator[cirq.Operation]:
+    """Synthesises each run of fixed gates on one pair as a whole, and equal runs once."""
+    known: dict[cirq.FrozenCircuit, list[cirq.Operation]] = {}
+    merged = cirq.merge_k_qubit_unitaries(cirq.Circuit(operations), k=2, rewriter=lambda run: run)
+    for op in merged.all_operations():
+        if len(op.qubits) == 1 or cirq.is_parameterized(op):
+            yield op
+            continue
+        run = op.untagged.circuit.unfreeze()  # type: ignore[attr-defined]
+        key = run.transform_qubits(dict(zip(op.qubits, _PAIR, strict=True))).freeze()
+        if key not in known:
+            known[key] = _synthesise(key, gateset)
+        for piece in known[key]:
+            yield piece.transform_qubits(dict(zip(_PAIR, op.qubits, strict=True)))
+
+
+def _native_pulse(
+    matrix: np.ndarray, qubit: cirq.Qid, gateset: cirq.CompilationTargetGateset
+) -> list[cirq.Operation]:
+    if cirq.is_diagonal(matrix):
+        turn = np.angle(matrix[1, 1] / matrix[0, 0]) / np.pi
+        if abs(turn) < 1e-9:
+            return []
+        op = cirq.Z(qubit) ** turn
+    else:
+        # Preferred to the gate set's own choice: Google's noise models charge no other pulse.
+        op = cirq.PhasedXZGate.from_matrix(matrix).on(qubit)
+    return [op] if op in gateset else _synthesise(cirq.Circuit(op), gateset)
+
+
+def _synthesise(
+    circuit: cirq.AbstractCircuit, gateset: cirq.CompilationTargetGateset
+) -> list[cirq.Operation]:
+    try:
+        native = cirq.optimize_for_target_gateset(circuit, gateset=gateset, ignore_failures=False)
+    except ValueError as error:
+        raise QanomError(f"{type(gateset).__name__} cannot express the circuit's gates.") from error
+    return [op for op in native.all_operations() if op.qubits]
