@@ -49,7 +49,9 @@ def _numeric_length(head: str, separator: str) -> int:
     split = [row for row in rows if len(row) > 1]
     if 2 * len(split) < len(rows):
         return 0
-    return len(split) + sum(len(c) for row in split for c in row if looks_numeric(c.strip()))
+    length = sum(len(cell) for row in split for cell in row if looks_numeric(cell.strip()))
+    # Splitting words proves nothing for a space, which names and text are full of.
+    return length if separator == " " else length + len(split)
 
 
 def _read_regular(data: bytes, separator: str, lines: int, width: int) -> Sheet | None:

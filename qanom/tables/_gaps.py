@@ -46,7 +46,7 @@ def settle_features(
             f"{first}, where a finite number is needed{more}.\nCorrect it, or use --missing drop "
             "to leave such rows out, or --missing fill to put in the column's median."
         )
-    names = listing([grid.names[columns[i]] for i in np.flatnonzero(bad.any(axis=0))])
+    names = listing([grid.names[columns[i]] for i in np.flatnonzero(bad.any(axis=0)).tolist()])
     rows = np.flatnonzero(~keep).tolist()
     if missing == "drop":
         return keep, [

@@ -49,7 +49,10 @@ class Grid:
     def describe(self, row: int, column: int) -> str:
         """The start of a sentence about one cell."""
         cell = as_text(self.columns[column].slice(row, 1))[0].as_py()
-        content = f"holds {shorten(cell)!r}" if cell else "is empty"
+        # The workbook library gives #N/A and its kin as empty cells.
+        worksheet = self.lines is not None and self.separator is None
+        empty = "is empty or an error value" if worksheet else "is empty"
+        content = f"holds {shorten(cell)!r}" if cell else empty
         return f"The cell in {self.locate(row, column)} {content}"
 
 

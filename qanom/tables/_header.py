@@ -43,13 +43,15 @@ def read_top(rows: Sequence[Sequence[str]], lines: np.ndarray, known: Collection
         for i in range(first_data + 1)
         if (expected[i] or words[i] > numbers[i]) and 2 * distinct[i] >= width
     ]
-    numbered = set(known) <= set(rows[first_data]) and len(known) > 1
+    numerals = set(filter(looks_numeric, known))
+    numbered = numerals <= set(rows[first_data]) and len(numerals) > 1
     if numbered or (not candidates and _numbers_as_names(rows[first_data:], number[first_data])):
         return Top(first_data, has_header=True)
     if candidates:
         # Of two full rows of words, the lower is units, unless an empty line parts them.
         gaps = lines[: len(rows)] - np.arange(len(rows))
-        return Top(max(candidates, key=lambda i: (expected[i], distinct[i], gaps[i])), True)
+        ranks = {i: (words[i] > 0, expected[i], distinct[i], gaps[i]) for i in candidates}
+        return Top(max(ranks, key=ranks.__getitem__), has_header=True)
     titles = (distinct[i] == 1 and word[i, 0] and not numbers[i] for i in range(first_data + 1))
     return Top(next(i for i, title in enumerate(titles) if not title), has_header=False)
 

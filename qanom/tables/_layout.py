@@ -32,7 +32,9 @@ def lay_out(sheet: Sheet, known_names: Collection[str]) -> Grid:
     first, rows = rows[top.title_rows], rows[top.title_rows + top.has_header :]
     if not len(rows):
         raise QanomError("The table has a header and no data rows. Save or export it again.")
-    if (empty := rows[-1] - rows[0] + 1 - len(rows)) > 0:
+    # A worksheet ends at its last cell, so rows that look empty there may hold error values.
+    end = len(extents) if sheet.separator is None else rows[-1] + 1
+    if empty := end - first - top.has_header - len(rows):
         notes.append(f"Skipped {counted(empty, 'empty row')}, which row numbers do not count.")
     if len(rows) > 1 and _is_total(sheet, rows):
         notes.append(f"Skipped the totals on line {sheet.lines[rows[-1]]}.")
@@ -40,6 +42,8 @@ def lay_out(sheet: Sheet, known_names: Collection[str]) -> Grid:
 
     if top.has_header:
         names = _names(sheet, head[top.title_rows][: sheet.fields[first]], rows, extents)
+        if 2 * sum(bool(looks_numeric(name)) for name in names) > len(names):
+            notes.append(f"Took the numbers on line {sheet.lines[first]} for column names.")
     else:
         names = [""] * int(np.bincount(sheet.fields[rows]).argmax())
         notes.append(

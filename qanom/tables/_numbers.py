@@ -57,44 +57,55 @@ class NumberReader:
         values = _floats(text, mark)
         if mark == "," and self._grid.separator is None:
             # A worksheet's true numbers reach us with points, among text typed with commas.
+            if len(unclear := np.flatnonzero(matches(text, r"-?[1-9]\d{0,2}\.\d{3}"))):
+                raise self._ambiguity(text, int(unclear[0]), column)
             values = np.where(matches(text, r"-?\d+\.\d+"), _floats(text, "."), values)
         return Numbers(values, numeric, others)
 
-    @cached_property
+    @property
     def mark(self) -> str | None:
         """The decimal mark, if the top of the table shows exactly one."""
+        return next(iter(self._marks)) if len(self._marks) == 1 else None
+
+    @cached_property
+    def _marks(self) -> set[str | None]:
         text = (cells for cells in self._grid.columns if pa.types.is_string(cells.type))
-        marks = {_shown_mark(_tidy(cells.slice(0, _SAMPLE))) for cells in text} - {None}
-        return marks.pop() if len(marks) == 1 else None
+        return {_shown_mark(_tidy(cells.slice(0, _SAMPLE))) for cells in text} - {None}
 
     def _points_may_group(self, cells: Cells) -> bool:
         """Whether 1.234 might be a thousand and more, as in files written with decimal commas."""
         return (
-            self._grid.separator in (";", "\t", "|")
+            pa.types.is_string(cells.type)
+            and self._grid.separator not in (",", " ")
             and _shown_mark(cells.slice(0, _SAMPLE)) is None
         )
 
     def _settle(self, text: Cells, column: int) -> str:
         """The decimal mark of a column that does not show its own."""
         unclear = np.flatnonzero(matches(text, spelling.TWO_READINGS))
-        if not len(unclear):
-            return "."
-        cell = text[int(unclear[0])].as_py()
-        written = {value[-4] for value in text.take(unclear).unique().to_pylist()}
+        written = {cell[-4] for cell in text.take(unclear).unique().to_pylist()}
         separator = self._grid.separator
-        if written == {"."} and separator in (None, ",", " "):
+        if not written or (written == {"."} and separator in (",", " ")):
             return "."
-        # In a worksheet, true numbers say nothing of how text was typed.
-        if self.mark and (separator or self.mark == ","):
+        # The points of a worksheet's true numbers say nothing of how its text was typed.
+        if separator is None and "," in self._marks:
+            return ","
+        if separator is not None and self.mark:
             return self.mark
-        if written == {self._training_mark}:
-            return cell[-4]
-        if written == {"."} and separator != ";":
-            return "."
-        raise QanomError(
-            f"{self._grid.describe(int(unclear[0]), column)}, which could be "
-            f"{cell.replace(',', '.')} or {cell[:-4] + cell[-3:]}.\nSave the table with commas "
-            "between columns, decimal points and no thousands separators, or --ignore the column."
+        if written == {self._training_mark} or (written == {"."} and separator != ";"):
+            return written.pop()
+        raise self._ambiguity(text, int(unclear[0]), column)
+
+    def _ambiguity(self, text: Cells, row: int, column: int) -> QanomError:
+        cell = text[row].as_py()
+        remedy = (
+            "Store the table's numbers as numbers, not as text"
+            if self._grid.separator is None
+            else "Save the table with commas between columns, decimal points and no thousands marks"
+        )
+        return QanomError(
+            f"{self._grid.describe(row, column)}, which could be {cell.replace(',', '.')} or "
+            f"{cell[:-4] + cell[-3:]}.\n{remedy}, or --ignore the column."
         )
 
 

@@ -17,6 +17,7 @@ from qanom.tables._typed import SAVED_INDEX
 
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|\.\.\.1|level_0|__index_level_\d+__")
 _ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id|id[\s_.-].*)|.*[a-z]I[dD]")
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datetime|datum|day|timestamp|when)(?![a-z]))|Date")
 _COUNTER_NAMES = {"index", "idx", "row", "rownames", "#", "no", "no.", "nr", "nr."}
 _LABEL_NAMES = {"label", "class", "target", "y", "anomaly", "isanomaly", "outlier", "isoutlier"}
 
@@ -131,6 +132,8 @@ def _why_not_a_feature(name: str, numbers: Numbers, *, labelled: bool) -> str | 
     if numbers.words > numbers.numeric:
         return f"text, with numbers in only {counted(numbers.numeric, 'row')}"
     values = numbers.values[np.isfinite(numbers.values)]
+    if len(values) and _DATE_NAME.search(name) and _are_dates(values):
+        return "text or dates"
     if not np.array_equal(values, values.round()):
         return None
     if _ID_NAME.fullmatch(name):
@@ -143,6 +146,12 @@ def _why_not_a_feature(name: str, numbers: Numbers, *, labelled: bool) -> str | 
     if not labelled and fold(name) in _LABEL_NAMES and np.isin(values, (-1, 0, 1)).all():
         return "looks like a label; name it with --label"
     return None
+
+
+def _are_dates(values: np.ndarray) -> bool:
+    """Spreadsheet day numbers from 1982 to 2064, or dates such as 20240131."""
+    low, high = values.min(), values.max()
+    return bool((low >= 30_000 and high <= 60_000) or (low >= 19_000_101 and high <= 21_001_231))
 
 
 def _counts_rows(values: np.ndarray) -> bool:

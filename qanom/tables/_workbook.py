@@ -26,7 +26,8 @@ def read_workbook(file: BinaryIO) -> Sheet:
                 break
     except CalamineError as error:
         raise QanomError(
-            f"The file is not a readable workbook ({error}). Save it again, with no password."
+            f"The file is not a readable workbook ({error}). Save it again, "
+            "with no password and no stray cells far from the table."
         ) from None
     notes = []
     if others := [sheet.name for sheet in sheets if sheet.name != chosen]:
@@ -40,7 +41,7 @@ def read_workbook(file: BinaryIO) -> Sheet:
 
 
 def _rows(book: CalamineWorkbook, name: str) -> list[list[str]]:
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     if sheet.start is None or sheet.end is None:
         return []
     check_shape(sheet.end[0], sheet.width)

@@ -1,0 +1,58 @@
+import numpy as np
+import pandas as pd
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from qanom.errors import QanomError
+from qanom.tables import read_table, write_csv
+
+matrices = arrays(
+    np.float64,
+    array_shapes(min_dims=2, max_dims=2, max_side=5),
+    elements=st.floats(allow_nan=False, allow_infinity=False),
+)
+
+
+@given(matrices)
+def test_floats_survive_writing_and_reading_bit_for_bit(tmp_path, matrix):
+    write_csv(pd.DataFrame(matrix).add_prefix("v"), tmp_path / "t.csv")
+    assert read_table(tmp_path / "t.csv").features.tobytes() == matrix.tobytes()
+
+
+@given(st.lists(st.from_regex(r"-?[0-9]{1,25}\.[0-9]{4,30}", fullmatch=True), min_size=1))
+def test_long_decimals_are_correctly_rounded(read, cells):
+    assert read("\n".join(["v", *cells])).features.ravel().tolist() == list(map(float, cells))
+
+
+@settings(max_examples=80)
+@given(
+    matrix=matrices,
+    dialect=st.sampled_from([",.", ";.", ";,", "\t.", "\t,"]),
+    end=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    start=st.sampled_from(["", "\ufeff", "Readings\n\n"]),
+    quote=st.sampled_from(["", '"']),
+    trailing=st.booleans(),
+)
+def test_the_dialect_changes_nothing(read, matrix, dialect, end, start, quote, trailing):
+    separator, decimal = dialect
+    rows = [["site", *(f"v{i}" for i in range(matrix.shape[1]))]]
+    rows += [["a", *(f"{v:.17e}".replace(".", decimal) for v in row)] for row in matrix]
+    lines = (separator.join(quote + c + quote for c in row) + separator * trailing for row in rows)
+    assert read(start + end.join(lines)).features.tobytes() == matrix.tobytes()
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(st.sampled_from([*'01a,,;\t\n\n\r". -#', "1.5", "nan", "Total"]), max_size=30),
+    st.sampled_from(["error", "drop", "fill"]),
+)
+def test_any_text_gives_a_sound_table_or_a_short_message(read, pieces, missing):
+    try:
+        table = read("".join(pieces), missing=missing)
+    except QanomError as error:
+        assert str(error).count("\n") <= 1 and "damaged" not in str(error)
+    else:
+        assert table.features.size and np.isfinite(table.features).all()
+        assert len(table.features) == len(table.rows) == len(table.carried)
+        assert {*table.schema.columns, *table.carried} == set(table.schema.header)

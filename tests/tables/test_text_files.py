@@ -1,0 +1,177 @@
+import gzip
+
+import pytest
+
+from qanom.errors import QanomError
+
+CLEAN = "site,temp,load,label\nnorth,1.5,1234.25,0\nsouth east,-2.25,998,1\nwest,0.125,7.5,0\n"
+VALUES = [[1.5, 1234.25], [-2.25, 998], [0.125, 7.5]]
+HEADER, *ROWS = CLEAN.splitlines()
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+SAME = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": GERMAN,
+    "tabs and decimal commas": GERMAN.replace(";", "\t"),
+    "quoted decimal commas": '"' + GERMAN.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "thousands points": GERMAN.replace("1234", "1.234"),
+    "thousands spaces": GERMAN.replace("1234", "1\u00a0234"),
+    "thousands commas": CLEAN.replace("1234.25", '"1,234.25"'),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "byte-order mark and title": "\ufeffReport\n" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 1).replace("1\n", "1\r"),
+    "no final line end": CLEAN.strip(),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n"),
+    "rows of separators and spaces": CLEAN.replace("0\n", "0\n,,,\n  \n"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator in rows only": HEADER + "\n" + ",\n".join(ROWS) + ",\n",
+    "trailing separator in header only": CLEAN.replace("label", "label,"),
+    "empty first column": "".join(f",{line}\n" for line in CLEAN.splitlines()),
+    "title": "Pump readings, March\n\n" + CLEAN,
+    "padded title": "Pump readings,,,\n,,,\n" + CLEAN,
+    "export details": "Exported,2024-03-01\nRows,3\nBy,Ana\n\n" + CLEAN,
+    "group names": ",Sensors,,Truth\n" + CLEAN,
+    "separator line": "sep=;\n" + GERMAN,
+    "comment header": "# " + CLEAN,
+    "totals": CLEAN + "Total,-0.625,2239.75,1\n",
+    "spaces": CLEAN.replace(",", " , "),
+    "space before quote": CLEAN.replace(",998", ', "998"'),
+    "exponents": CLEAN.replace("1.5", "+15E-1"),
+    "typographic minus": CLEAN.replace("-", "−"),
+    "accounting minus": CLEAN.replace("-2.25", "(2.25)"),
+    "trailing minus": CLEAN.replace("-2.25", "2.25-"),
+    "full-width digits": CLEAN.replace("998", "９９８"),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("kind", SAME)
+def test_reads_like_the_clean_file(read, kind):
+    table = read(SAME[kind], label="label")
+    assert table.schema.columns == ("temp", "load")
+    assert table.features.tolist() == VALUES
+    assert table.labels.tolist() == [0, 1, 0]
+    assert table.rows.tolist() == [0, 1, 2]
+    assert table.carried.to_dict("list") == {
+        "label": ["0", "1", "0"],
+        "site": ["north", "south east", "west"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("kind", "note"),
+    [
+        ("title", "Skipped 1 line above the table: 'Pump readings March'."),
+        ("totals", "Skipped the totals on line 5."),
+        ("empty rows", "Skipped 3 empty rows, which row numbers do not count."),
+    ],
+)
+def test_skipped_lines_are_noted(read, kind, note):
+    assert note in read(SAME[kind], label="label").notes
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("1.5,2\n3,4\n", [[1.5, 2], [3, 4]]),
+        ("0,1,2\n3,4,5\n", [[0, 1, 2], [3, 4, 5]]),
+        ("1,2\n3.5,4.5\n", [[1, 2], [3.5, 4.5]]),
+        ("1,5;2,5\n3,5;4,5\n", [[1.5, 2.5], [3.5, 4.5]]),
+        ("a,1.5,2\nb,3,4\n", [[1.5, 2], [3, 4]]),
+        ("  1.5e+00   2\n  3   4\n", [[1.5, 2], [3, 4]]),
+        ("Readings\n1,2,3\n4,5,6\n", [[1, 2, 3], [4, 5, 6]]),
+        ("7\n8\n", [[7], [8]]),
+        ("7,8", [[7, 8]]),
+    ],
+)
+def test_no_header_keeps_the_first_row(read, text, values):
+    table = read(text)
+    assert table.features.tolist() == values
+    assert table.schema.headerless
+    assert any("no header" in note for note in table.notes)
+
+
+def test_a_gap_does_not_make_the_first_row_a_header(read):
+    table = read("?,,1\n3,4,5\n5,6,7\n", missing="fill")
+    assert table.features.tolist() == [[4, 5, 1], [3, 4, 5], [5, 6, 7]]
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("0,1\n0.5,1.5\n", ("0", "1")),
+        (",0,1\n0,5,6\n", ("0", "1")),
+        ("sample,400,410,420,430\na,.1,.2,.3,.4\n", ("400", "410", "420", "430")),
+        ("# a b\n1 2\n", ("a", "b")),
+        ("inlet temp\n1.5\n", ("inlet temp",)),
+        ('"a","b"\n"1",1.5,2.5\n', ("a", "b")),
+    ],
+)
+def test_unusual_headers(read, text, columns):
+    table = read(text)
+    assert (table.schema.columns, len(table)) == (columns, 1)
+    assert ("Took the numbers on line 1 for column names." in table.notes) == columns[0].isdigit()
+
+
+def test_a_label_equal_to_its_column_name_is_not_the_header(read):
+    table = read(",a,fault\n0,1.5,fault\n1,2.5,ok\n", label="fault", anomaly_value="fault")
+    assert table.labels.tolist() == [1, 0]
+
+
+def test_quoted_text_is_kept(read):
+    table = read('note,x\n"a, ""b""\nc",1\n5" pipe,2\nZürich 温度,3\n')
+    assert table.carried["note"].tolist() == ['a, "b"\nc', '5" pipe', "Zürich 温度"]
+    assert table.features.ravel().tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "first_row"),
+    [
+        ("a;b\n1.234;0,5\n", [1234, 0.5]),
+        ("a;b\n1,234;0,5\n", [1.234, 0.5]),
+        ("a;b\n1.234;0.5\n", [1.234, 0.5]),
+        ('a,b\n"1,234",0.5\n', [1234, 0.5]),
+        ("a,b\n1.234,5\n", [1.234, 5]),
+        ("a\tb\n1.234\t5\n", [1.234, 5]),
+        ('a,b\n"12,34,567",5\n', [1234567, 5]),
+    ],
+)
+def test_other_cells_settle_thousands_or_decimals(read, text, first_row):
+    assert read(text).features[0].tolist() == first_row
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('a,b\n"1,234",5\n', r"line 2.*'a'.*could be 1\.234 or 1234"),
+        ("a;b\n1.234;5\n", r"could be 1\.234 or 1234"),
+        ("a,b,c\n1,2,3\n\n4,5\n6,7,8\n", "Line 4 has 2 cells.*3 columns"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 has 3 cells.*2 columns"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "Line 2 has 4 cells"),
+        ('a,b\n1,"x\n2,y\n3,z\n', "Line 2 .*stray quote"),
+        ('a,b\n1,"x\n2,"y\n3,z\n', "Line 2 .*stray quote"),
+        ("a,b\nkg,m\n1,2\n3,4\n", r"line 2\), column 'a' holds 'kg'"),
+        ("a,b,a\n1,2,3\n", "More than one column is named 'a'"),
+        ("a,b\n1,Zürich\n".encode("cp1252"), "Line 2 is not UTF-8"),
+        ("a,b\n1,2\n".encode("utf-16"), "Line 1 is not UTF-8"),
+        ("", "is empty"),
+        ("\n,,\n", "is empty"),
+        ("a,b\n", "no data rows"),
+        ("a,b\nx,y\n", "No column of numbers"),
+    ],
+)
+def test_refusals_name_the_cause(read, content, message):
+    with pytest.raises(QanomError, match=message) as caught:
+        read(content)
+    assert "table.csv: " in str(caught.value)
+    assert str(caught.value).count("\n") <= 1
+
+
+def test_a_long_file_with_a_title_keeps_every_row(read):
+    table = read("Title\n\na,b,c\n" + "".join(f"{i},{i}.5,2\n" for i in range(70_000)))
+    assert table.features[:, 1].tolist() == [i + 0.5 for i in range(70_000)]
