@@ -55,3 +55,12 @@ def check_disk(needed: float, folder: Path) -> None:
             f"The shots need about {format_bytes(needed)}, and {format_bytes(free)} would fit on "
             "the disk. Keep counts only (--keep counts), or take fewer rows or shots."
         )
+
+
+def check_simulable(n_qubits: int) -> None:
+    if n_qubits > MAX_SIMULATED_QUBITS:
+        raise QanomError(
+            f"The circuit has {n_qubits} qubits, and at most {MAX_SIMULATED_QUBITS} can be "
+            "simulated. Take fewer qubits, or a device."
+        )
+    check_memory(128 * 2**n_qubits, f"Simulating {n_qubits} qubits", "Take fewer qubits.")

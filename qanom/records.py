@@ -84,6 +84,26 @@ class Plan:
 
 
 @dataclass(frozen=True, eq=False)
+class Gate:
+    """U(t) = Σₖ exp(iπ t turns[k]) parts[k], where t is a slot's symbol, or 0 without a slot."""
+
+    qubits: tuple[int, ...]
+    slot: str
+    symbol: int
+    turns: np.ndarray
+    parts: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class GateList:
+    """A template's circuit as plain arrays, which the fast simulator runs without Cirq."""
+
+    n_qubits: int
+    gates: tuple[Gate, ...]
+    measured: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Template:
     """One symbolic circuit on `LineQubit.range(n_qubits)` that stands for all of a protocol's.
 
@@ -92,12 +112,21 @@ class Template:
     """
 
     key: str
-    circuit: cirq.Circuit
+    source: cirq.Circuit | Callable[[], cirq.Circuit]
     n_qubits: int
     n_measured: int
     n_symbols: Mapping[str, int]
     # For a readout calibration: the template whose measured qubits it must be placed on.
     placed_as: Template | None = None
+    # How an ideal simulator may draw the protocol's tally without drawing each shot.
+    law: FidelityLaw | None = None
+    # The circuit's gates, where a run has stored them.
+    lowered: GateList | None = None
+
+    @cached_property
+    def circuit(self) -> cirq.Circuit:
+        """Built on first use, because that imports Cirq."""
+        return self.source() if callable(self.source) else self.source
 
     @property
     def symbols(self) -> tuple[str, ...]:
@@ -131,9 +160,7 @@ class Job:
     shots: int
     first_shot: int = 0
     # The form that will be kept. A backend may always answer with outcomes instead.
-    # A tally counts each measured qubit's ones, unless `law` says otherwise.
     form: Form = "outcomes"
-    law: FidelityLaw | None = None
     # Recorded before a paid job is submitted. If `resumed`, it may have been submitted already.
     id: str = ""
     resumed: bool = False
@@ -160,6 +187,10 @@ class Shots:
     form: Form
     data: np.ndarray
     counts: np.ndarray
+
+    @property
+    def nbytes(self) -> int:
+        return self.data.nbytes + self.counts.nbytes
 
     def take(self, items: np.ndarray | slice, settings: np.ndarray | slice) -> Shots:
         return replace(
@@ -208,3 +239,5 @@ class Estimate:
     stderr: Callable[[], np.ndarray]
     # Endless copies of `value`, each as another run of the same circuits might have given it.
     replicates: Callable[[np.random.Generator], Iterator[np.ndarray]]
+    # Each row's purity and its error bar, where the protocol measures them.
+    purity: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None

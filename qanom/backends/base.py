@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from qanom.errors import QanomError
 from qanom.records import Form, Job, Result, Template, outcome_dtype
 
 SEGMENT_BYTES = 16_000_000
@@ -25,13 +26,18 @@ class Backend(ABC):
     reproducible: bool = True
     # The measured qubits are known, so readout calibration circuits run between its jobs.
     calibrates: bool = False
+    # It runs lowered gates, so a run that stores them can be continued without Cirq.
+    interprets: bool = False
     # Disjoint placements that run at once. Item i of a job runs on lane i % lanes.
     lanes: int = 1
 
     @classmethod
     def create(cls, argument: str, **options: Any) -> Backend:
         """Build it for the name "NAME" or "NAME:argument"."""
-        return cls(**options)
+        if argument or options:
+            given = ", ".join(options) or repr(argument)
+            raise QanomError(f"The {getattr(cls, 'name', '')} backend does not take {given}.")
+        return cls()
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:

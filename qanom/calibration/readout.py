@@ -6,7 +6,7 @@ from qanom.errors import QanomError
 from qanom.identity import digest
 from qanom.records import MEASUREMENT_KEY, Job, Shots, Template, symbol_names
 
-CALIBRATION_SHOTS = 20_000
+CALIBRATION_SHOTS = 10_000
 
 # Correcting a qubit multiplies its shot noise by 1 / (1 - p01 - p10).
 _LEAST_CONTRAST = 0.1

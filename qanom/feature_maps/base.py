@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -69,7 +70,7 @@ class FeatureMap(BaseEstimator, ABC):
         """The circuit alone, as a template without a measurement."""
         return Template(
             key=self.preparation_key(n_features),
-            circuit=self.circuit(n_features),
+            source=partial(self.circuit, n_features),
             n_qubits=self.n_qubits(n_features),
             n_measured=0,
             n_symbols={"x": self.n_parameters(n_features)},

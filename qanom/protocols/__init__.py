@@ -4,6 +4,7 @@ from qanom.protocols.base import Protocol, SampledProtocol
 from qanom.protocols.exact import Exact
 from qanom.protocols.inversion import InversionTest
 from qanom.protocols.projected import ProjectedKernel
+from qanom.protocols.randomized import RandomizedMeasurements
 from qanom.protocols.swap import SwapTest
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "InversionTest",
     "ProjectedKernel",
     "Protocol",
+    "RandomizedMeasurements",
     "SampledProtocol",
     "SwapTest",
 ]

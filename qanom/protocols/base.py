@@ -6,6 +6,7 @@ import typing
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -62,7 +63,7 @@ class Request:
     columns: np.ndarray
     mitigations: frozenset[str]
 
-    @property
+    @cached_property
     def same(self) -> tuple[np.ndarray, np.ndarray]:
         """The entries whose row and column are one point."""
         return np.intersect1d(self.rows, self.columns, True, return_indices=True)[1:]
@@ -74,7 +75,7 @@ class Protocol(BaseEstimator, ABC):
     name: ClassVar[str]
     # Raised whenever the template changes, since it is part of every circuit's identity.
     version: ClassVar[int] = 1
-    # What `mitigation="auto"` applies, as far as the backend's noise calls for it.
+    # The mitigations that it offers. Each acts only as far as the backend's noise calls for it.
     mitigations: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
@@ -87,6 +88,17 @@ class Protocol(BaseEstimator, ABC):
 
     def check(self) -> None:
         """Refuse settings that make no sense."""
+
+    def default_mitigations(self) -> tuple[str, ...]:
+        return self.mitigations
+
+    def n_explicit_features(self, n_qubits: int) -> int | None:
+        """The length of the vectors whose inner product is the kernel, if there are any."""
+        return None
+
+    def features(self, request: Request) -> Estimate:
+        """Those vectors, one a point."""
+        raise NotImplementedError
 
     def identity(self) -> dict[str, Any]:
         """All that fixes the circuits, as JSON. More shots or settings keep the identity."""
@@ -106,9 +118,13 @@ class SampledProtocol(Protocol):
     ) -> tuple[cirq.Circuit, list[cirq.LineQubit]]:
         """The template's gates, and the qubits to measure."""
 
-    @abstractmethod
+    def n_circuit_qubits(self, n_qubits: int) -> int:
+        """Qubits in the template, for a feature map on `n_qubits`."""
+        return n_qubits
+
     def n_measured(self, n_qubits: int) -> int:
-        """Bits in an outcome, for a feature map on `n_qubits`."""
+        """Bits in an outcome."""
+        return n_qubits
 
     def check(self) -> None:
         check_count("shots", self.shots, 1, MAX_SHOTS_PER_CIRCUIT)
@@ -129,24 +145,26 @@ class SampledProtocol(Protocol):
         """Flags (..., tally_width) of each outcome, whose sums are all that the estimator needs."""
         raise NotImplementedError
 
-    def fidelity_law(self, feature_map: FeatureMap, n_features: int) -> FidelityLaw | None:
-        """How an ideal simulator may draw the tally without drawing each shot."""
+    def _fidelity_law(self, feature_map: FeatureMap, n_features: int) -> FidelityLaw | None:
         return None
 
     def template(self, feature_map: FeatureMap, n_features: int) -> Template:
+        n_qubits = feature_map.n_qubits(n_features)
+        n_symbols = dict.fromkeys(self.slots, feature_map.n_parameters(n_features))
+        return Template(
+            key=digest([self.identity(), feature_map.preparation_key(n_features)]),
+            source=partial(self._measured_circuit, feature_map, n_features),
+            n_qubits=self.n_circuit_qubits(n_qubits),
+            n_measured=self.n_measured(n_qubits),
+            n_symbols=n_symbols | {"u": self.setting_values(n_qubits, 1, 0).shape[1]},
+            law=self._fidelity_law(feature_map, n_features),
+        )
+
+    def _measured_circuit(self, feature_map: FeatureMap, n_features: int) -> cirq.Circuit:
         import cirq
 
         gates, measured = self._layout(feature_map, n_features)
-        n_symbols = dict.fromkeys(self.slots, feature_map.n_parameters(n_features))
-        n_symbols["u"] = self.setting_values(feature_map.n_qubits(n_features), 1, 0).shape[1]
-        circuit = gates + cirq.Circuit(cirq.measure(*measured, key=MEASUREMENT_KEY))
-        return Template(
-            key=digest([self.identity(), feature_map.preparation_key(n_features)]),
-            circuit=circuit,
-            n_qubits=len(circuit.all_qubits()),
-            n_measured=len(measured),
-            n_symbols=n_symbols,
-        )
+        return gates + cirq.Circuit(cirq.measure(*measured, key=MEASUREMENT_KEY))
 
     def circuit(
         self, feature_map: FeatureMap, x: Any, y: Any = None, setting: int = 0, seed: int = 0

@@ -26,9 +26,6 @@ class InversionTest(PairProtocol):
     def __init__(self, shots: int = 1000) -> None:
         self.shots = shots
 
-    def n_measured(self, n_qubits: int) -> int:
-        return n_qubits
-
     def _layout(
         self, feature_map: FeatureMap, n_features: int
     ) -> tuple[cirq.Circuit, list[cirq.LineQubit]]:

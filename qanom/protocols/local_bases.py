@@ -54,9 +54,6 @@ class LocalBasisProtocol(SampledProtocol):
     def n_settings(self) -> int:
         """Circuits a point."""
 
-    def n_measured(self, n_qubits: int) -> int:
-        return n_qubits
-
     def cost(self, n_train: int, n_new: int, n_reference: int, noisy: bool) -> Cost:
         circuits = (n_train + n_new) * self.n_settings
         return Cost(circuits, circuits * self.shots)

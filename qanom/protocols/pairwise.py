@@ -40,7 +40,7 @@ class PairProtocol(SampledProtocol):
     def tally_width(self, n_qubits: int) -> int:
         return 1
 
-    def fidelity_law(self, feature_map: FeatureMap, n_features: int) -> FidelityLaw:
+    def _fidelity_law(self, feature_map: FeatureMap, n_features: int) -> FidelityLaw:
         return FidelityLaw(feature_map.preparation(n_features), self.miss_rate, 1 - self.miss_rate)
 
     def cost(self, n_train: int, n_new: int, n_reference: int, noisy: bool) -> Cost:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-import numba
 import numpy as np
 
+from qanom.native import compiled
 from qanom.records import Shots
 
 # A histogram over more bits than this is never built for a circuit.
@@ -13,7 +13,7 @@ MAX_HISTOGRAM_BITS = 16
 _SHOTS_AT_ONCE = 1 << 20
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _count(outcomes: np.ndarray, counts: np.ndarray, histograms: np.ndarray) -> None:
     # Four tables, since a run of equal outcomes would otherwise wait on one counter.
     partial = np.empty((4, histograms.shape[1]), np.uint32)

@@ -33,6 +33,9 @@ class SwapTest(PairProtocol):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"destructive": bool(self.destructive)}
 
+    def n_circuit_qubits(self, n_qubits: int) -> int:
+        return 2 * n_qubits + (not self.destructive)
+
     def n_measured(self, n_qubits: int) -> int:
         return 2 * n_qubits if self.destructive else 1
 

@@ -1,0 +1,1 @@
+"""Acquisition: subtract what is stored, batch the rest, run it and commit it."""

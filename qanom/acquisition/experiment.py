@@ -1,0 +1,148 @@
+"""An experiment: one template on one backend under one seed. Its shots never mix with another's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qanom.acquisition.session import Session
+from qanom.acquisition.usage import Usage
+from qanom.errors import DamagedRunError, QanomError
+from qanom.feature_maps import FeatureMap
+from qanom.identity import digest
+from qanom.protocols import SampledProtocol
+from qanom.records import Block, Shots, Template
+from qanom.simulation.lowering import gates_as_json, gates_from_json, lower
+from qanom.store import Document
+from qanom.store.catalog import Catalog
+
+
+def with_stored_gates(template: Template, session: Session) -> Template:
+    """The template with its lowered gates, which the run keeps so that Cirq is not needed again."""
+    if template.key not in session.templates:
+
+        def describe() -> Document:
+            lowered = lower(template)
+            return Document({"lowered": lowered and gates_as_json(lowered)})
+
+        store = session.store
+        if store.persistent or getattr(store, "parent", None):
+            stored = store.remember("gates", template.key, describe).description["lowered"]
+            template = replace(template, lowered=stored and gates_from_json(stored))
+        if template.law:
+            preparation = with_stored_gates(template.law.preparation, session)
+            template = replace(template, law=replace(template.law, preparation=preparation))
+        session.templates[template.key] = template
+    return session.templates[template.key]
+
+
+@dataclass
+class Experiment:
+    session: Session
+    feature_map: FeatureMap
+    protocol: SampledProtocol
+    n_features: int
+    seed: int
+    usage: Usage
+
+    @property
+    def n_qubits(self) -> int:
+        return self.feature_map.n_qubits(self.n_features)
+
+    @cached_property
+    def _bare_template(self) -> Template:
+        return self.protocol.template(self.feature_map, self.n_features)
+
+    @cached_property
+    def template(self) -> Template:
+        backend, template = self.session.backend, self._bare_template
+        if backend is not None and backend.interprets:
+            return with_stored_gates(template, self.session)
+        return self.session.templates.setdefault(template.key, template)
+
+    def _stored_alike(self) -> list[dict[str, Any]]:
+        """The stored experiments that differ from this one in their backend at most."""
+        stored = [record.description for record in self.session.store.records("experiment")]
+        wanted = self._bare_template.key, self.seed
+        return [facts for facts in stored if (facts["template"], facts["seed"]) == wanted]
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        backend, template = self.session.backend, self._bare_template
+        if backend is not None:
+            return {
+                "key": digest([template.key, backend.identity(), self.seed]),
+                "template": template.key,
+                "seed": self.seed,
+                "backend": backend.identity(),
+                "noisy": backend.noisy,
+                "feature_map": self.feature_map.identity(),
+                "protocol": self.protocol.identity(),
+                "n_qubits": self.n_qubits,
+                "n_measured": template.n_measured,
+            }
+        alike = self._stored_alike()
+        if len(alike) > 1:
+            names = ", ".join(facts["backend"]["name"] for facts in alike)
+            raise QanomError(f"The store has these circuits from {names}. Name the backend.")
+        return alike[0] if alike else {"key": "absent", "noisy": False}
+
+    @property
+    def key(self) -> str:
+        return self.facts["key"]
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.session.catalog(self.key)
+
+    def register(self) -> None:
+        """Store the experiment's description, with its circuit, before its first shots."""
+        store, backend = self.session.store, self.session.backend
+        if not store.persistent or store.names("records", f"experiment-{self.key}-"):
+            return
+        if backend is not None and backend.paid and (alike := self._stored_alike()):
+            raise QanomError(
+                f"The store has these circuits from the backend {alike[0]['backend']}, and this "
+                f"one is {self.facts['backend']}. If they are one device, give the sampler the "
+                "same label each time: SamplerBackend(sampler, label=...). If not, use another "
+                "store."
+            )
+        described = self.facts | {"symbols": self.template.symbols, **_circuit_text(self.template)}
+        store.remember("experiment", self.key, lambda: Document(described))
+
+    def setting_values(self, count: int) -> np.ndarray:
+        """Stored settings take the place of drawn ones, which another NumPy might draw anew."""
+        values = self.protocol.setting_values(self.n_qubits, count, self.seed).copy()
+        for header in self.catalog.headers if values.size else ():
+            wanted = header.settings < count
+            values[header.settings[wanted]] = header.setting_values[wanted]
+        return values
+
+    def blocks(
+        self, items: np.ndarray, settings: np.ndarray, rows: np.ndarray, shots: Shots, readout: Any
+    ) -> Iterator[Block]:
+        """One block for each lane that the segment's `rows` ran on, with its own calibration."""
+        if readout is None:
+            yield Block(items, settings, shots)
+            return
+        record = self.session.store.record("readout", readout)
+        if record is None:
+            raise DamagedRunError(f"The readout calibration {readout} is missing from the run.")
+        self.usage.add_shots(readout, record["shots"].shape, slice(None), record["shots"], True)
+        for lane, confusion in enumerate(record["confusion"]):
+            on_lane = np.flatnonzero(rows % len(record["confusion"]) == lane)
+            if len(on_lane):
+                yield Block(items[on_lane], settings, shots.take(on_lane, slice(None)), confusion)
+
+
+def _circuit_text(template: Template) -> dict[str, Any]:
+    import cirq
+
+    try:
+        return {"circuit_json": cirq.to_json(template.circuit, indent=None)}
+    except (TypeError, ValueError):  # a user's own gate class
+        return {"circuit_json": None, "circuit_diagram": str(template.circuit)}

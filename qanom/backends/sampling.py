@@ -1,0 +1,143 @@
+"""Draws shots from exact probabilities.
+
+The generator is counter-based (SplitMix64): a shot depends only on its circuit's seed and its own
+number, never on the batch, the thread or the shots drawn before it.
+"""
+
+import math
+
+import numpy as np
+
+from qanom.identity import mix
+from qanom.native import compiled, in_parallel
+from qanom.records import outcome_dtype
+
+_U = np.uint64
+_STEP = _U(0x9E3779B97F4A7C15)
+
+
+@compiled
+def _scramble(z: np.uint64) -> np.uint64:
+    z = (z ^ (z >> _U(30))) * _U(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> _U(27))) * _U(0x94D049BB133111EB)
+    return z ^ (z >> _U(31))
+
+
+@compiled
+def _uniform(counter: np.uint64) -> float:
+    return (float(_scramble(counter) >> _U(12)) + 0.5) * 2.0**-52
+
+
+@compiled
+def _fill_alias_table(
+    probabilities: np.ndarray, table: np.ndarray, weight: np.ndarray, queue: np.ndarray
+) -> None:
+    """Walker's table. An entry packs a column's 32-bit threshold above its alias."""
+    size = len(probabilities)
+    scale, n_light, first_heavy = size / probabilities.sum(), 0, size
+    for k in range(size):
+        weight[k] = probabilities[k] * scale
+        table[k] = k
+        light = weight[k] < 1.0
+        queue[n_light if light else first_heavy - 1] = k
+        n_light += light
+        first_heavy -= not light
+    # A heavy column that turns light is next in the queue already.
+    position = 0
+    while position < first_heavy < size:
+        column, donor = queue[position], queue[first_heavy]
+        table[column] = (_U(max(weight[column], 0.0) * 2.0**32) << _U(32)) | _U(donor)
+        weight[donor] -= 1.0 - weight[column]
+        first_heavy += weight[donor] < 1.0
+        position += 1
+
+
+@compiled
+def _draw(probabilities: np.ndarray, counters: np.ndarray, outcomes: np.ndarray) -> None:
+    size = probabilities.shape[1]
+    table, weight, queue = np.empty(size, _U), np.empty(size), np.empty(size, np.uint32)
+    mask, drawn = _U(size - 1), np.empty(outcomes.shape[1], np.uint32)
+    for circuit in range(len(probabilities)):
+        _fill_alias_table(probabilities[circuit], table, weight, queue)
+        counter = counters[circuit]
+        for shot in range(len(drawn)):
+            bits = _scramble(counter + _U(shot) * _STEP)
+            entry = table[bits & mask]
+            drawn[shot] = (bits if (bits >> _U(32)) < (entry >> _U(32)) else entry) & mask
+        row = outcomes[circuit]
+        for shot in range(len(drawn)):
+            row[shot] = drawn[shot]
+
+
+@compiled
+def _binomial(n: int, p: float, counter: np.uint64) -> int:
+    """By inversion for a small mean, else by Hörmann's transformed rejection (BTRS)."""
+    flipped = p > 0.5
+    p = max(1.0 - p if flipped else p, 0.0)
+    odds, k = p / (1.0 - p), 0
+    if n * p < 10.0:
+        mass, left = math.exp(n * math.log1p(-p)), _uniform(counter)
+        while left > mass and mass > 0.0 and k < n:
+            left -= mass
+            k += 1
+            mass *= odds * (n - k + 1) / k
+        return n - k if flipped else k
+    spread = math.sqrt(n * p * (1.0 - p))
+    b = 1.15 + 2.53 * spread
+    a, mode = -0.0873 + 0.0248 * b + 0.01 * p, math.floor((n + 1) * p)
+    while True:
+        u, v = _uniform(counter) - 0.5, _uniform(counter + _STEP)
+        counter += _U(2) * _STEP
+        margin = 0.5 - abs(u)
+        k = math.floor((2 * a / margin + b) * u + n * p + 0.5)
+        if k < 0 or k > n:
+            continue
+        if margin >= 0.07 and v <= 0.92 - 4.2 / b:
+            break
+        height = math.log(v * (2.83 + 5.1 / b) * spread / (a / margin**2 + b))
+        at_mode = math.lgamma(mode + 1.0) + math.lgamma(n - mode + 1.0)
+        at_k = math.lgamma(k + 1.0) + math.lgamma(n - k + 1.0)
+        if height <= at_mode - at_k + (k - mode) * math.log(odds):
+            break
+    return n - k if flipped else k
+
+
+@compiled
+def _multinomial(
+    probabilities: np.ndarray, seeds: np.ndarray, shots: int, counts: np.ndarray
+) -> None:
+    for circuit in range(len(probabilities)):
+        row, left, mass = probabilities[circuit], shots, probabilities[circuit].sum()
+        for k in range(len(row) - 1):
+            share = row[k] / mass if mass > row[k] else 1.0
+            counts[circuit, k] = _binomial(left, share, _scramble(seeds[circuit] + _U(k)))
+            left -= counts[circuit, k]
+            mass -= row[k]
+        counts[circuit, -1] = left
+
+
+def draw(probabilities: np.ndarray, seeds: np.ndarray, shots: int, first_shot: int) -> np.ndarray:
+    """Outcomes (circuit, shot) for probabilities (circuit, 2**bits)."""
+    size = probabilities.shape[1]
+    outcomes = np.empty((len(seeds), shots), outcome_dtype(size.bit_length() - 1))
+    probabilities = np.ascontiguousarray(probabilities, float)
+    counters = seeds + _U(first_shot * int(_STEP) % 2**64)
+    in_parallel(
+        lambda part: _draw(probabilities[part], counters[part], outcomes[part]),
+        len(seeds),
+        shots + 4 * size,
+    )
+    return outcomes
+
+
+def draw_counts(
+    probabilities: np.ndarray, seeds: np.ndarray, shots: int, first_shot: int
+) -> np.ndarray:
+    """Multinomial counts (circuit, outcome), at a cost that does not grow with the shots."""
+    counts, seeds = np.empty(probabilities.shape, np.uint32), mix(seeds, first_shot)
+    in_parallel(
+        lambda part: _multinomial(probabilities[part], seeds[part], shots, counts[part]),
+        len(seeds),
+        50 * probabilities.shape[1],
+    )
+    return counts

@@ -1,0 +1,91 @@
+"""The default backend: the fast, noiseless simulator."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from qanom.backends.base import SEGMENT_BYTES, Backend
+from qanom.backends.qsim import QsimBackend
+from qanom.backends.sampling import draw, draw_counts
+from qanom.limits import check_simulable
+from qanom.records import FidelityLaw, Form, Job, Result, Shots, Template
+from qanom.simulation import simulator
+from qanom.simulation.fidelity import pair_fidelities
+from qanom.simulation.lowering import lower
+
+# A binomial draw costs about as much as this many single shots.
+_SHOTS_PER_BINOMIAL = 24
+# Amplitudes to update in one job: about half a minute's work, which a crash may lose.
+_WORK_PER_JOB = 1 << 30
+
+
+class StatevectorBackend(Backend):
+    """Interprets the template in batches and samples real bitstrings from its probabilities.
+
+    A circuit with a gate that the interpreter lacks runs on qsim.
+    """
+
+    name = "statevector"
+    interprets = True
+
+    def identity(self) -> dict[str, Any]:
+        return {"name": self.name}
+
+    def check(self, template: Template, shots: int, form: Form) -> None:
+        through_fidelity = template.law and (form == "tally" or template.n_measured == 1)
+        simulated = template.law.preparation if template.law and through_fidelity else template
+        check_simulable((simulated if lower(template) else template).n_qubits)
+
+    def max_circuits(self, template: Template, shots: int, form: Form) -> int:
+        if lower(template) is None:
+            return QsimBackend().max_circuits(template, shots, form)
+        if template.law and form == "tally":
+            return SEGMENT_BYTES // 16
+        if form != "outcomes" and _draws_counts(template, shots):
+            shots = 4 << template.n_measured
+        by_size = super().max_circuits(template, shots, form)
+        if template.law and template.n_measured == 1:
+            return by_size
+        return min(by_size, _WORK_PER_JOB >> template.n_qubits)
+
+    def probabilities(self, job: Job) -> Iterator[tuple[slice, np.ndarray]]:
+        """Exact outcome probabilities, for one slice of the job's circuits after another."""
+        template, lowered = job.template, lower(job.template)
+        assert lowered is not None
+        if template.law and template.n_measured == 1:
+            # The one bit is the tally, so the wide register need not be simulated.
+            yield slice(None), _hit_probabilities(template.law, job)
+        else:
+            yield from simulator.probabilities(lowered, job)
+
+    def run(self, job: Job) -> Result:
+        template, seeds = job.template, job.seeds.ravel()
+        if lower(template) is None:
+            return QsimBackend().run(job)
+        form: Form
+        if template.law and job.form == "tally":
+            hits = _hit_probabilities(template.law, job)
+            form, data = "tally", draw_counts(hits, seeds, job.shots, job.first_shot)[:, :1]
+        else:
+            counted = job.form != "outcomes" and _draws_counts(template, job.shots)
+            form, sample = ("histogram", draw_counts) if counted else ("outcomes", draw)
+            parts = [
+                sample(probabilities, seeds[part], job.shots, job.first_shot)
+                for part, probabilities in self.probabilities(job)
+            ]
+            data = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        shots = Shots(form, data.reshape(*job.shape, -1), np.full(job.shape, job.shots))
+        return Result(shots, ordered=True)
+
+
+def _draws_counts(template: Template, shots: int) -> bool:
+    return template.n_measured <= 16 and shots >= _SHOTS_PER_BINOMIAL << template.n_measured
+
+
+def _hit_probabilities(law: FidelityLaw, job: Job) -> np.ndarray:
+    assert job.right is not None
+    fidelity = pair_fidelities(law.preparation, job.points, job.left, job.right)
+    # Rounding hides the last bits of a matrix product, which depend on its shape.
+    hit = np.round(law.offset + law.slope * fidelity, 12)
+    return np.column_stack([hit, 1 - hit])

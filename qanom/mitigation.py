@@ -1,0 +1,64 @@
+"""Which mitigations apply, and the repair of a training matrix that is not positive semidefinite.
+
+The readout, purity and depolarizing corrections are part of the estimators in `qanom.protocols`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from qanom.errors import QanomError
+from qanom.limits import check_choice
+from qanom.protocols import Protocol
+
+PSD_METHODS = ("clip", "shift", "flip", "none")
+
+
+def choose_mitigations(mitigation: str | Iterable[str], protocol: Protocol) -> frozenset[str]:
+    """`mitigation` is "auto", "none", or names in a list or joined by "+" or ","."""
+    if mitigation == "auto":
+        return frozenset(protocol.default_mitigations())
+    if mitigation == "none":
+        return frozenset()
+    names = mitigation.replace(",", "+").split("+") if isinstance(mitigation, str) else mitigation
+    chosen = frozenset(name.strip() for name in names)
+    if unknown := chosen - set(protocol.mitigations):
+        raise QanomError(
+            f"The {protocol.name} protocol has no mitigation {min(unknown)!r}. Choose from: "
+            f"{', '.join(('auto', 'none', *protocol.mitigations))}."
+        )
+    return chosen
+
+
+@dataclass(frozen=True)
+class PSDRepair:
+    """What a repair did. `change` is ‖K' - K‖ / ‖K‖ in the Frobenius norm."""
+
+    method: str
+    least_eigenvalue: float
+    change: float
+
+
+def repair_psd(matrix: np.ndarray, method: str = "clip") -> tuple[np.ndarray, PSDRepair]:
+    """Make a training matrix positive semidefinite. A block of new rows is never repaired.
+
+    With K = V Λ Vᵀ, "clip" takes max(Λ, 0), which is the nearest such matrix, "flip" takes |Λ|,
+    and "shift" takes Λ - min(Λ).
+    """
+    check_choice("psd", method, PSD_METHODS)
+    matrix = np.asarray(matrix, float)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise QanomError("Only a square training matrix can be repaired.")
+    repaired = (matrix + matrix.T) / 2
+    eigenvalues, vectors = np.linalg.eigh(repaired)
+    least, negative = float(eigenvalues[0]), eigenvalues < 0
+    if method == "shift":
+        repaired -= min(least, 0.0) * np.eye(len(matrix))
+    elif method != "none":
+        roots = vectors[:, negative] * np.sqrt(-eigenvalues[negative])
+        repaired += (1 if method == "clip" else 2) * (roots @ roots.T)
+    change = np.linalg.norm(repaired - matrix) / max(float(np.linalg.norm(matrix)), 1e-300)
+    return repaired, PSDRepair(method, least, float(change))

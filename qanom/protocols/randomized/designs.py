@@ -1,0 +1,100 @@
+"""Which axes each setting measures. Every design is unbiased, and more settings extend fewer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.spatial.transform import Rotation
+
+DESIGNS = ("auto", "haar", "pauli", "orthogonal")
+
+# An array has at most 3**6 settings. The next one takes a new frame.
+_MOST_GENERATORS = 6
+# Changing one qubit's axis leaves this correlation between two settings' estimates. It is exact
+# for pure product states, where the squared components of a unit vector have variance 4/45.
+_AXIS_CORRELATION = 1 / 3
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How settings depend on each other.
+
+    Settings of different frames are independent. Within a frame, qubit q measures the frame's
+    axis `words[setting, q]`.
+    """
+
+    frames: np.ndarray
+    words: np.ndarray
+
+    @classmethod
+    def of(cls, design: str, n_qubits: int, count: int) -> Layout:
+        if design != "orthogonal":
+            return cls(np.arange(count), np.zeros((count, n_qubits), int))
+        code = _codewords(_generators(n_qubits))
+        frames, position = np.divmod(np.arange(count), len(code))
+        return cls(frames, code[position])
+
+    def on(self, qubits: list[int]) -> Layout:
+        return Layout(self.frames, self.words[:, qubits])
+
+    def variance_ratio(self) -> float:
+        """The factor on the usual squared standard error, for the error from choosing settings.
+
+        Two settings of a frame that differ on h qubits are taken to have covariance ∝ τ^h - m,
+        where m = ((1 + 2τ) / 3)^d is the mean over all settings. Independent settings give 1.
+        """
+        count, width = self.words.shape
+        if self.frames[-1] == count - 1:
+            return 1.0
+        mean, total = ((1 + 2 * _AXIS_CORRELATION) / 3) ** width, 0.0
+        for frame in np.unique(self.frames):
+            words = self.words[self.frames == frame]
+            total += (_AXIS_CORRELATION ** (width * cdist(words, words, "hamming")) - mean).sum()
+        of_mean = max(total, 0.0) / count**2
+        return (count - 1) * of_mean / max(1 - mean - of_mean, 1e-12)
+
+
+def draw_axes(design: str, n_qubits: int, count: int, seed: int) -> np.ndarray:
+    """Unit vectors (setting, qubit, 3)."""
+    rng = np.random.default_rng([seed, DESIGNS.index(design)])
+    if design == "pauli":
+        return np.eye(3)[(3 * rng.random((count, n_qubits))).astype(int)]
+    layout = Layout.of(design, n_qubits, count)
+    quaternions = rng.standard_normal(((layout.frames[-1] + 1) * n_qubits, 4))
+    frames = Rotation.from_quat(quaternions).as_matrix().reshape(-1, n_qubits, 3, 3)
+    return frames[layout.frames[:, None], np.arange(n_qubits), layout.words]
+
+
+def _codewords(generators: np.ndarray) -> np.ndarray:
+    """In an order in which the first 3**k words are the code of the first k generators."""
+    digits = np.arange(3 ** len(generators))[:, None] // 3 ** np.arange(len(generators)) % 3
+    return digits @ generators % 3
+
+
+@cache
+def _generators(n_qubits: int) -> np.ndarray:
+    """Generators of nested ternary codes, each with as little variance as a local search finds."""
+    depth = min(n_qubits, _MOST_GENERATORS)
+    # What each possible column adds to the weight of each codeword.
+    columns = _codewords(np.eye(depth, dtype=int))
+    factor = np.where(columns @ columns.T % 3, _AXIS_CORRELATION, 1.0)
+    sizes = 3 ** np.arange(1, depth + 1)
+    mean = ((1 + 2 * _AXIS_CORRELATION) / 3) ** n_qubits
+    averaging = (np.arange(3**depth)[:, None] < sizes) / sizes
+
+    def log_variance(products: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(products @ averaging - mean, 1e-9)).sum(axis=-1).round(6)
+
+    best, least = np.zeros(n_qubits, int), np.inf
+    for start in range(8):
+        chosen = (np.arange(1, n_qubits + 1) ** 2 * (7 + 30 * start) + start) % 3**depth
+        for qubit in list(range(n_qubits)) * 4:
+            others = factor[np.delete(chosen, qubit)].prod(axis=0)
+            scores = log_variance(factor * others)
+            chosen[qubit] = np.argmin(scores)
+        if scores.min() < least:
+            best, least = chosen, scores.min()
+    return columns[best].T

@@ -1,0 +1,109 @@
+"""Explicit feature vectors whose inner products are the randomized kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from itertools import islice
+
+import numpy as np
+
+from qanom.protocols.base import Request
+from qanom.protocols.randomized.correlators import Correlators, inner_products
+from qanom.protocols.randomized.cross import normalise, purity_floor, resampling_weights
+from qanom.protocols.randomized.designs import Layout
+from qanom.records import Estimate
+
+MAX_SHADOW_QUBITS = 8
+_BOOTSTRAP_SAMPLES = 48
+
+# From correlators and weights on the settings to each point's features and unbiased purity.
+Embedding = Callable[[Correlators, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+def cross_features(correlators: Correlators, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    features = correlators.scaled * np.sqrt(weights)[:, None]
+    return features.reshape(len(features), -1), correlators.purities @ weights
+
+
+def shadow_embedding(axes: np.ndarray, layout: Layout) -> Embedding:
+    """Classical shadows: each state's Pauli coefficients, summed over all settings.
+
+    For a subset A, F_A = Σ_u ⟨Z_A⟩_u ⊗_{q∈A} n_uq, with n the measured axes, and
+    K = Σ_A F_Aᵢ · F_Aⱼ / (D N_A). All points share their settings, so the usual normalisation
+    N_A = r² / 9^|A| would be biased. Here a pair of settings counts 9^-|A| if they are
+    independent, 3^-|A| if they agree on A, and nothing if they are orthogonal there.
+    """
+    count, width = layout.words.shape
+    independent = count**2 - (np.bincount(layout.frames) ** 2).sum()
+    tensors = []
+    for subset in range(1 << width):
+        qubits = [qubit for qubit in range(width) if subset >> (width - 1 - qubit) & 1]
+        labels = np.column_stack([layout.frames, layout.words[:, qubits]])
+        agreeing = (np.unique(labels, axis=0, return_counts=True)[1] ** 2).sum()
+        tensor = reduce(
+            lambda left, qubit: (left[:, :, None] * axes[:, None, qubit]).reshape(count, -1),
+            qubits,
+            np.ones((count, 1)),
+        )
+        tensors.append(tensor / np.sqrt(agreeing + independent / 3 ** len(qubits)))
+
+    def embed(correlators: Correlators, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # In one array, each Pauli string's settings enter from both sides of the product.
+        emphasis = (count * weights[:, None]) ** (1.0 if independent else 0.5)
+        weighted = [tensor * emphasis for tensor in tensors]
+        by_subset = np.ascontiguousarray(np.moveaxis(correlators.scaled, 2, 0))
+        features = np.hstack(list(map(np.matmul, by_subset, weighted)))
+        gains = np.column_stack([(tensor**2).sum(axis=1) for tensor in weighted])
+        bias = np.einsum("pua,ua->p", correlators.variances(), gains)
+        return features, np.einsum("pf,pf->p", features, features) - bias
+
+    return embed
+
+
+class Embedded:
+    """Points as feature vectors, resampled over settings and shots for their error bars."""
+
+    def __init__(
+        self, request: Request, correlators: Correlators, layout: Layout, embed: Embedding
+    ) -> None:
+        self.request, self.correlators, self.layout, self.embed = request, correlators, layout, embed
+        self.count, width = layout.words.shape
+        self.floor = purity_floor(correlators.purities, width)
+        self.measured = embed(correlators, np.full(self.count, 1 / self.count))
+
+    def _resampled(self, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        ratio = self.layout.variance_ratio()
+        while True:
+            weights = resampling_weights(rng, self.count, ratio)
+            yield self.embed(self.correlators.perturbed(rng, 1 - ratio), weights)
+
+    def _estimate(self, statistic: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Estimate:
+        def replicates(rng: np.random.Generator) -> Iterator[np.ndarray]:
+            return (statistic(*sample) for sample in self._resampled(rng))
+
+        def stderr() -> np.ndarray:
+            samples = replicates(np.random.default_rng(self.request.source.seed))
+            return np.std(list(islice(samples, _BOOTSTRAP_SAMPLES)), axis=0, ddof=1)
+
+        return Estimate(statistic(*self.measured), stderr, replicates)
+
+    def kernel(self) -> Estimate:
+        request = self.request
+
+        def value(features: np.ndarray, purity: np.ndarray) -> np.ndarray:
+            raw = inner_products(features, request.rows, request.columns)
+            return normalise(request, raw, purity, self.floor)
+
+        kernel, purity = self._estimate(value), self._estimate(lambda _, purity: purity[request.rows])
+        return Estimate(
+            kernel.value, kernel.stderr, kernel.replicates, lambda: (purity.value, purity.stderr())
+        )
+
+    def features(self) -> Estimate:
+        def value(features: np.ndarray, purity: np.ndarray) -> np.ndarray:
+            if "purity" in self.request.mitigations:
+                features /= np.sqrt(np.maximum(purity, self.floor))[:, None]
+            return features
+
+        return self._estimate(value)

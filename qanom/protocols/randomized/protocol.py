@@ -1,0 +1,147 @@
+"""Randomized measurements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from qanom.errors import QanomError
+from qanom.limits import MAX_SETTINGS, MAX_SHOTS_PER_CIRCUIT, check_choice, check_count, check_memory
+from qanom.protocols.base import Request
+from qanom.protocols.local_bases import LocalBasisProtocol, axes_of_values, values_of_axes
+from qanom.protocols.projected import check_gamma, gaussian_estimate, measure_qubits
+from qanom.protocols.randomized.correlators import Correlators
+from qanom.protocols.randomized.cross import MAX_DENSE_QUBITS, CrossCorrelation
+from qanom.protocols.randomized.designs import DESIGNS, Layout, draw_axes
+from qanom.protocols.randomized.features import (
+    MAX_SHADOW_QUBITS,
+    Embedded,
+    cross_features,
+    shadow_embedding,
+)
+from qanom.records import Estimate
+
+ESTIMATORS = ("cross", "shadow", "projected")
+
+
+class RandomizedMeasurements(LocalBasisProtocol):
+    """Measures every point in the same random local bases: `settings` circuits a point.
+
+    Kᵢⱼ = tr(ρᵢ ρⱼ) is the mean over settings of pᵢᵀ W pⱼ, with W[s, s'] = D (-2)^(-Hamming(s, s')).
+    Where both sides are the same shots it is (s X - D) / (s - 1), which is unbiased. Purity
+    mitigation gives Kᵢⱼ / √(Pᵢ Pⱼ).
+
+    Args:
+        settings: Bases a point. Orthogonal arrays do best at powers of three.
+        shots: Shots a setting.
+        design: "haar" (independent), "pauli" (random X, Y, Z), or "orthogonal" (an orthogonal
+            array in a Haar frame). "auto" takes the last, which is never worse.
+        estimator: "cross" (the formula above), "shadow" (classical shadows) or "projected".
+        qubits: A subset of the qubits, for the kernel of their reduced states.
+        gamma: The bandwidth of the "projected" estimator.
+
+    The last three only change how the shots are read, so they need no new ones.
+    """
+
+    name = "randomized"
+    mitigations = ("readout", "purity")
+
+    def __init__(
+        self,
+        settings: int = 81,
+        shots: int = 333,
+        design: str = "auto",
+        estimator: str = "cross",
+        qubits: Sequence[int] | None = None,
+        gamma: float = 0.25,
+    ) -> None:
+        self.settings = settings
+        self.shots = shots
+        self.design = design
+        self.estimator = estimator
+        self.qubits = qubits
+        self.gamma = gamma
+
+    @property
+    def n_settings(self) -> int:
+        return int(self.settings)
+
+    @property
+    def _design(self) -> str:
+        return "orthogonal" if self.design == "auto" else self.design
+
+    def check(self) -> None:
+        check_count("shots", self.shots, 2, MAX_SHOTS_PER_CIRCUIT)
+        check_count("settings", self.settings, 1, MAX_SETTINGS)
+        check_choice("design", self.design, DESIGNS)
+        check_choice("estimator", self.estimator, ESTIMATORS)
+        check_gamma(self.gamma)
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"design": self._design}
+
+    def default_mitigations(self) -> tuple[str, ...]:
+        # A reduced state is mixed without any noise, so its purity is no error to divide out.
+        return self.mitigations if self.qubits is None else ("readout",)
+
+    def setting_values(self, n_qubits: int, count: int, seed: int) -> np.ndarray:
+        return values_of_axes(draw_axes(self._design, n_qubits, count, seed))
+
+    def _subset(self, n_qubits: int) -> list[int]:
+        qubits = sorted(range(n_qubits) if self.qubits is None else self.qubits)
+        if not qubits or len(set(qubits) & set(range(n_qubits))) != len(qubits):
+            raise QanomError(f"A subset names distinct qubits from 0 to {n_qubits - 1}, not {qubits}.")
+        return qubits
+
+    def _dependence(self, n_qubits: int) -> Layout:
+        return Layout.of(self._design, n_qubits, self.n_settings).on(self._subset(n_qubits))
+
+    def _axes(self, request: Request) -> np.ndarray:
+        axes = axes_of_values(request.source.settings(self.n_settings))
+        return axes[:, self._subset(request.source.n_qubits)]
+
+    def estimate(self, request: Request) -> Estimate:
+        n_qubits = request.source.n_qubits
+        if self.estimator == "projected":
+            return self._projected(request)
+        if self.estimator == "shadow":
+            return self._embedded(request).kernel()
+        plan, layout = self._plan(request.points), self._dependence(n_qubits)
+        return CrossCorrelation(request, plan, self._subset(n_qubits), layout).estimate()
+
+    def n_explicit_features(self, n_qubits: int) -> int | None:
+        width = len(self._subset(n_qubits))
+        return {"cross": self.n_settings << width, "shadow": 4**width}.get(self.estimator)
+
+    def features(self, request: Request) -> Estimate:
+        return self._embedded(request).features()
+
+    def _embedded(self, request: Request) -> Embedded:
+        n_qubits, shadow = request.source.n_qubits, self.estimator == "shadow"
+        qubits, most = self._subset(n_qubits), MAX_SHADOW_QUBITS if shadow else MAX_DENSE_QUBITS
+        if len(qubits) > most:
+            raise QanomError(
+                f"Explicit features of the {self.estimator} estimator fit for {most} qubits, not "
+                f"{len(qubits)}. Take a subset of the qubits, or the cross estimator's kernel."
+            )
+        each = 4 * (self.n_settings << len(qubits)) + 2 * (self.n_explicit_features(n_qubits) or 0)
+        check_memory(8 * each * len(request.points), "This kernel", "Take fewer rows or qubits.")
+        layout = self._dependence(n_qubits)
+        embed = shadow_embedding(self._axes(request), layout) if shadow else cross_features
+        correlators = Correlators.read(request, self._plan(request.points), qubits)
+        return Embedded(request, correlators, layout, embed)
+
+    def _projected(self, request: Request) -> Estimate:
+        """Each qubit's Bloch vector is the least-squares fit to its ⟨Z⟩ over the settings."""
+        axes = self._axes(request).transpose(1, 0, 2)
+        if (np.linalg.matrix_rank(axes, tol=1e-6) < 3).any():
+            raise QanomError("The projected estimator needs three axes a qubit: take more settings.")
+        qubits, solve = self._subset(request.source.n_qubits), np.linalg.pinv(axes)
+        measured, variance = (values[..., qubits] for values in measure_qubits(request, self))
+        bloch, variance = (
+            np.einsum("qau,puq->pqa", matrix, values).reshape(len(values), -1)
+            for matrix, values in ((solve, measured), (solve**2, variance))
+        )
+        return gaussian_estimate(request, bloch, variance, self.gamma)

@@ -1,0 +1,68 @@
+"""Fidelities between prepared states, as matrix products in bounded memory."""
+
+import numpy as np
+
+from qanom.limits import memory_bytes
+from qanom.native import compiled, thread_count
+from qanom.records import Template
+from qanom.simulation.simulator import states
+
+# Enough to hold 500 states of 20 qubits, so that none is prepared twice.
+_MOST_HELD_BYTES = 8.5e9
+_STREAMED_BYTES = 1 << 29
+
+
+@compiled
+def _square(real: np.ndarray, forward: np.ndarray, backward: np.ndarray) -> None:
+    """real ← real² + (forward - backwardᵀ)², in place."""
+    for i in range(real.shape[0]):
+        for j in range(real.shape[1]):
+            real[i, j] = min(real[i, j] ** 2 + (forward[i, j] - backward[j, i]) ** 2, 1.0)
+
+
+def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    # Real products let NumPy use the symmetric routine, at half the work, where a is b.
+    real = a.reshape(len(a), -1) @ b.reshape(len(b), -1).T
+    forward = a[:, 0] @ b[:, 1].T
+    _square(real, forward, forward if a is b else b[:, 0] @ a[:, 1].T)
+    return real
+
+
+def fidelities(
+    preparation: Template, parameters: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """|⟨ψᵢ|ψⱼ⟩|² for i in `rows` and j in `columns`, which index `parameters`."""
+    if len(columns) > len(rows):
+        return np.ascontiguousarray(fidelities(preparation, parameters, columns, rows).T)
+    state_bytes = 16 << preparation.n_qubits
+    n_held = max(1, int(min(_MOST_HELD_BYTES, 0.4 * memory_bytes()) // state_bytes))
+    n_streamed = max(thread_count(), _STREAMED_BYTES // state_bytes)
+    symmetric = np.array_equal(rows, columns)
+    result = np.empty((len(rows), len(columns)))
+    for start in range(0, len(columns), n_held):
+        block = slice(start, start + n_held)
+        held = states(preparation, parameters[columns[block]])
+        if symmetric:
+            result[block, block] = _product(held, held)
+        for first in range(block.stop if symmetric else 0, len(rows), n_streamed):
+            part = slice(first, first + n_streamed)
+            result[part, block] = _product(states(preparation, parameters[rows[part]]), held)
+            if symmetric:
+                result[block, part] = result[part, block].T
+        del held
+    return result
+
+
+def pair_fidelities(
+    preparation: Template, parameters: np.ndarray, left: np.ndarray, right: np.ndarray
+) -> np.ndarray:
+    """The fidelity of each pair, read from the smallest block that holds them all."""
+    if len(parameters) ** 2 <= 3 * len(left):
+        everything = np.arange(len(parameters))
+        return fidelities(preparation, parameters, everything, everything)[left, right]
+    # New rows against a few support vectors: the busier point of each pair is its column.
+    uses = np.bincount(np.concatenate([left, right]))
+    busier = uses[left] > uses[right]
+    rows, row_of_pair = np.unique(np.where(busier, right, left), return_inverse=True)
+    columns, column_of_pair = np.unique(np.where(busier, left, right), return_inverse=True)
+    return fidelities(preparation, parameters, rows, columns)[row_of_pair, column_of_pair]

@@ -1,0 +1,102 @@
+"""Reads a Cirq template as a list of plain gates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qanom.records import Gate, GateList, Template
+
+if TYPE_CHECKING:
+    import cirq
+
+_WIDEST_GATE = 3
+
+_lowered: dict[str, GateList | None] = {}
+
+
+class _UnsupportedGateError(Exception):
+    pass
+
+
+def lower(template: Template) -> GateList | None:
+    """The template's gates, or None if the fast simulator lacks one of them."""
+    if template.lowered is not None:
+        return template.lowered
+    if template.key not in _lowered:
+        try:
+            _lowered[template.key] = _lower(template)
+        except _UnsupportedGateError:
+            _lowered[template.key] = None
+    return _lowered[template.key]
+
+
+def _lower(template: Template) -> GateList:
+    import cirq
+
+    gates: list[Gate] = []
+    measured: tuple[int, ...] = ()
+    for operation in template.circuit.all_operations():
+        if cirq.is_measurement(operation):
+            measured = _indices(operation)
+        else:
+            gates.extend(_gates(operation))
+    return GateList(template.n_qubits, tuple(gates), measured)
+
+
+def _indices(operation: Any) -> tuple[int, ...]:
+    return tuple(qubit.x for qubit in operation.qubits)
+
+
+def _gates(operation: cirq.Operation) -> Iterator[Gate]:
+    import cirq
+
+    gate, qubits = operation.gate, _indices(operation)
+    if not qubits:
+        return  # a global phase
+    symbols = cirq.parameter_symbols(operation)
+    if len(qubits) <= _WIDEST_GATE and not symbols:
+        yield Gate(qubits, "", 0, np.zeros(1), cirq.unitary(operation)[None].astype(complex))
+    elif len(qubits) <= _WIDEST_GATE and len(symbols) == 1 and isinstance(gate, cirq.EigenGate):
+        yield _rotation(gate, qubits, *symbols)
+    elif (pieces := cirq.decompose_once(operation, None)) is not None:
+        for piece in pieces:
+            yield from _gates(piece)
+    else:
+        raise _UnsupportedGateError
+
+
+def _rotation(gate: Any, qubits: tuple[int, ...], symbol: Any) -> Gate:
+    slope, offset = gate.exponent.diff(symbol), gate.exponent.subs(symbol, 0)
+    if not slope.is_number:
+        raise _UnsupportedGateError
+    turns, projectors = map(np.array, zip(*gate._eigen_components(), strict=True))
+    if turns.dtype == object or projectors.dtype == object:
+        raise _UnsupportedGateError
+    parts = np.exp(1j * np.pi * float(offset) * turns)[:, None, None] * projectors
+    return Gate(qubits, symbol.name[0], int(symbol.name[1:]), float(slope) * turns, parts)
+
+
+def gates_as_json(gates: GateList) -> dict[str, Any]:
+    rows = [
+        [g.qubits, g.slot, g.symbol, g.turns.tolist(), g.parts.real.tolist(), g.parts.imag.tolist()]
+        for g in gates.gates
+    ]
+    return {"n_qubits": gates.n_qubits, "gates": rows, "measured": gates.measured}
+
+
+def gates_from_json(stored: dict[str, Any]) -> GateList:
+    gates = tuple(
+        Gate(tuple(qubits), slot, symbol, np.array(turns), np.array(real) + 1j * np.array(imag))
+        for qubits, slot, symbol, turns, real, imag in stored["gates"]
+    )
+    lowered = GateList(stored["n_qubits"], gates, tuple(stored["measured"]))
+    # The compiled kernels do not check bounds, and a run may come from anyone.
+    for qubits in (lowered.measured, *(gate.qubits for gate in gates)):
+        if len(set(qubits) & set(range(lowered.n_qubits))) != len(qubits):
+            raise ValueError("a stored gate lies outside its circuit")
+    if any(gate.parts.shape[1:] != (1 << len(gate.qubits),) * 2 for gate in gates):
+        raise ValueError("a stored gate has the wrong size")
+    return lowered

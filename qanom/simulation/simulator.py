@@ -1,0 +1,86 @@
+"""States and outcome probabilities of a template, for many parameter rows at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from qanom.limits import check_simulable
+from qanom.native import in_parallel, thread_count
+from qanom.records import GateList, Job, Template
+from qanom.simulation.fusion import SLOTS, Program
+from qanom.simulation.interpreter import fill_probabilities, fill_states
+from qanom.simulation.lowering import lower
+
+_PROBABILITIES_AT_ONCE = 1 << 21
+
+
+@lru_cache(maxsize=32)
+def _programs(lowered: GateList) -> tuple[Program, Program]:
+    """The prefix, which depends on the left point alone, and the rest."""
+    prefix, suffix, touched = [], [], set[int]()
+    for gate in lowered.gates:
+        if gate.slot in ("x", "") and touched.isdisjoint(gate.qubits):
+            prefix.append(gate)
+        else:
+            suffix.append(gate)
+            touched.update(gate.qubits)
+    return Program(prefix, lowered.n_qubits), Program(suffix, lowered.n_qubits)
+
+
+def _tables(program: Program, *values: np.ndarray) -> tuple[np.ndarray, ...]:
+    return (*map(program.table, SLOTS, values), program.constants)
+
+
+def states(preparation: Template, parameters: np.ndarray) -> np.ndarray:
+    """The prepared states, up to a global phase: (point, real or imaginary, amplitude)."""
+    check_simulable(preparation.n_qubits)
+    result = np.empty((len(parameters), 2, 1 << preparation.n_qubits))
+    lowered = lower(preparation)
+    if lowered is None:
+        for state, values in zip(result, parameters, strict=True):
+            vector = preparation.circuit.final_state_vector(
+                param_resolver=dict(zip(preparation.symbols, values.tolist(), strict=True)),
+                dtype=np.complex128,
+            )
+            state[:] = vector.real, vector.imag
+        return result
+    program = _programs(lowered)[0]
+    tables = _tables(program, parameters, parameters[:0], parameters[:0])
+    in_parallel(
+        lambda part: fill_states(program.steps, tables, part.start, result[part]),
+        len(result),
+        result.shape[2] * preparation.n_qubits * len(program.steps),
+    )
+    return result
+
+
+def probabilities(lowered: GateList, job: Job) -> Iterator[tuple[slice, np.ndarray]]:
+    """Outcome probabilities (circuit, outcome), for one slice of the circuits after another."""
+    prefix, suffix = _programs(lowered)
+    tables = [_tables(p, job.points, job.points, job.settings) for p in (prefix, suffix)]
+    rows = np.zeros((*job.shape, len(SLOTS)), np.int64)
+    rows[..., 0], rows[..., 2] = job.left[:, None], np.arange(job.shape[1])
+    rows[..., 1] = 0 if job.right is None else job.right[:, None]
+    rows = rows.reshape(-1, len(SLOTS))
+
+    basis = np.arange(1 << lowered.n_qubits, dtype=np.uint32)
+    outcome_of_state = np.zeros_like(basis)
+    for qubit in lowered.measured:
+        outcome_of_state = 2 * outcome_of_state + ((basis >> (lowered.n_qubits - 1 - qubit)) & 1)
+
+    def compute(rows: np.ndarray) -> np.ndarray:
+        result = np.empty((len(rows), 1 << len(lowered.measured)))
+        programs = prefix.steps, tables[0], suffix.steps, tables[1]
+        in_parallel(
+            lambda part: fill_probabilities(*programs, rows[part], outcome_of_state, result[part]),
+            len(rows),
+            len(basis) * lowered.n_qubits * (1 + len(suffix.steps)),
+        )
+        return result
+
+    step = max(thread_count(), _PROBABILITIES_AT_ONCE >> len(lowered.measured))
+    for start in range(0, len(rows), step):
+        yield slice(start, start + step), compute(rows[start : start + step])

@@ -1,0 +1,60 @@
+"""What a run folder and its stand-in in memory have in common."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
+
+from qanom.store.documents import Document
+
+# Records describe a run, segments hold its shots, and a pending file is a paid job under way.
+SHELVES = ("records", "segments", "pending")
+
+# A document's name: its shelf, its stem, and the start of its SHA-256.
+NAME = re.compile(rf"(?P<shelf>{'|'.join(SHELVES)})/(?P<stem>[\w-]+)-(?P<digest>[0-9a-f]{{16}})\.h5")
+
+
+class Store(ABC):
+    """Immutable documents, each known by a name such as "segments/STEM-DIGEST.h5"."""
+
+    persistent: bool
+
+    @abstractmethod
+    def names(self, shelf: str, prefix: str = "") -> list[str]:
+        """The documents whose stem starts with `prefix`, in order, lost ones included."""
+
+    @abstractmethod
+    def put(self, shelf: str, stem: str, document: Document) -> str:
+        """Add a document, whole or not at all, and give its name."""
+
+    @abstractmethod
+    def get(self, name: str, variables: Collection[str] | None = None) -> Document:
+        """Read a document, or raise `DamagedRunError`."""
+
+    @abstractmethod
+    def finish(self, name: str) -> None:
+        """Drop a pending document."""
+
+    @abstractmethod
+    def writing(self) -> AbstractContextManager[object]:
+        """Keeps other writers out."""
+
+    def record(self, kind: str, key: str) -> Document | None:
+        names = self.names("records", f"{kind}-{key}-")
+        return self.get(names[0]) if names else None
+
+    def records(self, kind: str) -> list[Document]:
+        return [self.get(name) for name in self.names("records", f"{kind}-")]
+
+    def remember(self, kind: str, key: str, compute: Callable[[], Document]) -> Document:
+        """The stored record, or else the computed one, which is stored from then on."""
+        if (stored := self.record(kind, key)) is not None:
+            return stored
+        document = compute()
+        with self.writing():
+            if (stored := self.record(kind, key)) is not None:
+                return stored
+            self.put("records", f"{kind}-{key}", document)
+        return document

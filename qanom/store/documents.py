@@ -1,0 +1,100 @@
+"""A document, which is named arrays and a JSON description, and its HDF5 form."""
+
+from __future__ import annotations
+
+import datetime
+import io
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import h5py
+import numpy as np
+
+_DESCRIPTION = "description"
+_CHUNK_BYTES = 1 << 20
+_DATES = {"$datetime": datetime.datetime, "$date": datetime.date, "$time": datetime.time}
+
+
+@dataclass(frozen=True)
+class Document:
+    """`variables` maps a name to its dimensions and its array, as in xarray."""
+
+    description: dict[str, Any]
+    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.variables[name][1]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.variables
+
+
+def _tag(value: Any) -> Any:
+    for tag, kind in _DATES.items():
+        if isinstance(value, kind):
+            return {tag: value.isoformat()}  # type: ignore[attr-defined]
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise TypeError(f"{type(value).__name__} cannot be stored in a run")
+
+
+def _untag(table: dict[str, Any]) -> Any:
+    if len(table) == 1 and (tag := next(iter(table))) in _DATES:
+        return _DATES[tag].fromisoformat(table[tag])  # type: ignore[attr-defined]
+    return table
+
+
+def write_group(group: h5netcdf.Group, document: Document) -> None:
+    # A variable, not attributes: those cannot hold None, booleans or more than 64 KiB.
+    text = np.array(json.dumps(document.description, default=_tag), dtype=object)
+    for name, (dimensions, array) in {_DESCRIPTION: ((), text), **document.variables}.items():
+        for dimension, size in zip(dimensions, array.shape, strict=True):
+            if dimension not in group.dimensions:
+                group.dimensions[dimension] = size
+        if array.dtype.kind in "OU":
+            group.create_variable(name, dimensions, h5py.string_dtype(), data=array.astype(object))
+        elif array.size:
+            rows = min(len(array), max(1, _CHUNK_BYTES * len(array) // array.nbytes))
+            chunks = (rows, *array.shape[1:])
+            group.create_variable(name, dimensions, data=array, chunks=chunks, fletcher32=True)
+        else:
+            group.create_variable(name, dimensions, array.dtype)
+
+
+def read_group(group: h5py.Group, names: Collection[str] | None = None) -> Document:
+    """With `names`, only those variables are read, and their dimensions are not."""
+    variables = {}
+    for name in group if names is None else [name for name in names if name in group]:
+        dataset = group[name]
+        # netCDF gives each dimension an empty dataset of its own.
+        if name == _DESCRIPTION or (names is None and _is_bare_dimension(dataset)):
+            continue
+        array = dataset.asstr()[...] if dataset.dtype.kind == "O" else dataset[...]
+        variables[name] = (_dimensions(dataset) if names is None else (), array)
+    return Document(json.loads(group[_DESCRIPTION][()], object_hook=_untag), variables)
+
+
+def _is_bare_dimension(dataset: h5py.Dataset) -> bool:
+    return bytes(dataset.attrs.get("NAME", b"")).startswith(b"This is a netCDF dimension")
+
+
+def _dimensions(dataset: h5py.Dataset) -> tuple[str, ...]:
+    scales = [dataset] if dataset.is_scale else [axis[0] for axis in dataset.dims]
+    return tuple(scale.name.rpartition("/")[2] for scale in scales)
+
+
+def encode(document: Document) -> memoryview:
+    """The file's bytes. Building them in memory keeps a full disk away from the HDF5 library."""
+    buffer = io.BytesIO()
+    with h5netcdf.File(buffer, "w") as file:
+        write_group(file, document)
+    return buffer.getbuffer()
+
+
+def decode(path: Path, names: Collection[str] | None = None) -> Document:
+    with h5py.File(path, "r", locking=False) as file:
+        return read_group(file, names)

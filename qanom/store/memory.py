@@ -1,0 +1,43 @@
+"""A store that writes nothing, for a kernel without a run folder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
+
+from qanom.store.base import Store
+from qanom.store.documents import Document
+
+
+class MemoryStore(Store):
+    """Holds documents in memory. It takes fitted records from `parent`, if there is one."""
+
+    persistent = False
+
+    def __init__(self, parent: Store | None = None) -> None:
+        self.parent = parent
+        self.nbytes = 0
+        self._documents: dict[str, Document] = {}
+
+    def names(self, shelf: str, prefix: str = "") -> list[str]:
+        return sorted(name for name in list(self._documents) if name.startswith(f"{shelf}/{prefix}"))
+
+    def put(self, shelf: str, stem: str, document: Document) -> str:
+        name = f"{shelf}/{stem}-{0:016}.h5"
+        self._documents[name] = document
+        self.nbytes += sum(array.nbytes for _, array in document.variables.values())
+        return name
+
+    def get(self, name: str, variables: Collection[str] | None = None) -> Document:
+        return self._documents[name]
+
+    def finish(self, name: str) -> None:
+        del self._documents[name]
+
+    def writing(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def remember(self, kind: str, key: str, compute: Callable[[], Document]) -> Document:
+        if self.parent is not None and kind in ("encoding", "gates"):
+            return self.parent.remember(kind, key, compute)
+        return super().remember(kind, key, compute)

@@ -1,0 +1,99 @@
+"""A segment: the shots of one job, with all that is needed to read them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qanom.records import Plan, Points, Shots
+from qanom.store.base import Store
+from qanom.store.documents import Document
+
+_LAST_DIMENSION = {"outcomes": "shot", "histogram": "outcome", "tally": "flag"}
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The circuits of one job, and which of their shots it takes."""
+
+    plan: Plan
+    setting_values: np.ndarray
+    first_shot: int
+
+
+@dataclass(frozen=True)
+class SegmentHeader:
+    name: str
+    keys: np.ndarray
+    settings: np.ndarray
+    setting_values: np.ndarray
+    description: dict[str, Any]
+
+    @property
+    def first_shot(self) -> int:
+        return self.description["first_shot"]
+
+    @property
+    def requested_shots(self) -> int:
+        return self.description["requested_shots"]
+
+
+def batch_document(batch: Batch, description: dict[str, Any]) -> Document:
+    plan = batch.plan
+    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {
+        "key": (("item",), plan.keys),
+        "left": (("item",), plan.left.astype(np.uint32)),
+        "point_key": (("point",), plan.points.keys),
+        "angles": (("point", "feature"), plan.points.angles),
+        "setting": (("setting",), plan.settings.astype(np.uint32)),
+    }
+    if plan.right is not None:
+        variables["right"] = (("item",), plan.right.astype(np.uint32))
+    if batch.setting_values.size:
+        variables["setting_values"] = (("setting", "symbol"), batch.setting_values)
+    numbers = {"first_shot": batch.first_shot, "requested_shots": plan.shots}
+    return Document(description | numbers | {"circuits": plan.n_circuits}, variables)
+
+
+def segment_document(batch: Batch, shots: Shots, description: dict[str, Any]) -> Document:
+    totals = {"form": shots.form, "shots": int(shots.counts.sum())}
+    document = batch_document(batch, description | totals)
+    narrow = np.min_scalar_type(int(shots.counts.max()))
+    data = shots.data if shots.form == "outcomes" else shots.data.astype(narrow, copy=False)
+    document.variables["shots"] = (("item", "setting"), shots.counts.astype(narrow))
+    document.variables[shots.form] = (("item", "setting", _LAST_DIMENSION[shots.form]), data)
+    return document
+
+
+def _setting_values(document: Document) -> np.ndarray:
+    stored = "setting_values" in document
+    return document["setting_values"] if stored else np.empty((len(document["setting"]), 0))
+
+
+def read_batch(document: Document) -> Batch:
+    plan = Plan(
+        Points(document["angles"], document["point_key"]),
+        document["left"].astype(int),
+        document["right"].astype(int) if "right" in document else None,
+        document["setting"].astype(int),
+        document.description["requested_shots"],
+    )
+    return Batch(plan, _setting_values(document), document.description["first_shot"])
+
+
+def header_of(name: str, document: Document) -> SegmentHeader:
+    settings = document["setting"].astype(int)
+    values = _setting_values(document)
+    return SegmentHeader(name, document["key"], settings, values, document.description)
+
+
+def read_header(store: Store, name: str) -> SegmentHeader:
+    return header_of(name, store.get(name, ("key", "setting", "setting_values")))
+
+
+def read_shots(store: Store, header: SegmentHeader) -> Shots:
+    form = header.description["form"]
+    document = store.get(header.name, (form, "shots"))
+    return Shots(form, document[form], document["shots"].astype(np.int64))
