@@ -117,7 +117,7 @@ class EngineBackend(PlacedBackend):
             if circuit != program.circuit:
                 details = self._placement_in(circuit, details)
         results = self._call(lambda: self._wait_for(sent))
-        shots = read_shots(results, sweep, job, self.lanes)
+        shots = read_shots(results, sweep, job, len(program.lanes))
         return Result(shots, ordered=False, details=details | {"engine_job": name})
 
     @cached_property

@@ -18,7 +18,7 @@ def from_factory(reference: str, **options: Any) -> Backend:
     if isinstance(made, Backend):
         if options:
             raise QanomError(
-                f"{reference} returns a finished backend, so {', '.join(options)} must be set there."
+                f"{reference} returns a backend, so {', '.join(options)} must be set there."
             )
         return made
     parts = list(made) if isinstance(made, tuple | list) else [made]
@@ -27,8 +27,8 @@ def from_factory(reference: str, **options: Any) -> Backend:
             f"{reference} must return a cirq.Sampler, a qanom Backend or (sampler, device, "
             f"gateset), not a {type(made).__name__}."
         )
-    sampler, device, gateset = [*parts, None, None][:3]
-    return SamplerBackend(sampler, device=device, gateset=gateset, **options)
+    device, gateset = [*parts, None, None][1:3]
+    return SamplerBackend(parts[0], device=device, gateset=gateset, **options)
 
 
 def _find(reference: str) -> Any:

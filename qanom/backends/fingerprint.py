@@ -1,5 +1,6 @@
 """What changes a sampler's results, described alike in every process."""
 
+import dataclasses
 import json
 import re
 import types
@@ -55,16 +56,19 @@ def _describe(value: Any, seen: tuple[int, ...] = ()) -> Any:
     if isinstance(value, Mapping | set | frozenset):
         members = value.items() if isinstance(value, Mapping) else value
         return sorted((_describe(member, seen) for member in members), key=json.dumps)
-    if isinstance(value, list | tuple | np.ndarray):
-        return [
-            _describe(member, seen)
-            for member in (np.ravel(value) if isinstance(value, np.ndarray) else value)
-        ]
+    if isinstance(value, np.ndarray):
+        return _describe(value.tolist(), seen)
+    if isinstance(value, list | tuple):
+        return [_describe(member, seen) for member in value]
     if isinstance(value, types.FunctionType):
         captured = [cell.cell_contents for cell in value.__closure__ or ()]
         return _describe([qualified_name(value), value.__code__.co_consts, captured], seen)
-    # Cirq's own description of an object leaves out what it has cached.
-    has_json = hasattr(value, "_json_dict_")
-    fields = value._json_dict_() if has_json else getattr(value, "__dict__", {})
-    kept = {name: field for name, field in fields.items() if "cache" not in name}
+    kept = {name: field for name, field in _fields(value).items() if "cache" not in name}
     return [qualified_name(type(value)), _describe(kept, seen)]
+
+
+def _fields(value: Any) -> Mapping[str, Any]:
+    """What an object was built from, without what it has worked out since."""
+    if dataclasses.is_dataclass(value):
+        return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+    return value._json_dict_() if hasattr(value, "_json_dict_") else getattr(value, "__dict__", {})

@@ -66,9 +66,11 @@ class NoisyBackend(RehearsalBackend):
         return program.forecast() | {"fidelity": float(np.prod(1 - np.array(gates + readout)))}
 
     def _load_target(self) -> Target:
+        import cirq
+
         from qanom.compilation import Target
 
-        return Target.of(self.name, None)
+        return Target(cirq.CZTargetGateset(additional_gates=[cirq.ZPowGate]))
 
     def _add_noise(self, circuit: cirq.Circuit) -> cirq.Circuit:
         import cirq

@@ -100,16 +100,16 @@ class SamplerBackend(PlacedBackend):
 
         if self._compiles:
             program = self.program(job.template)
-            circuit, details = program.circuit, program.details()
+            circuit, details, lanes = program.circuit, program.details(), len(program.lanes)
             sweep = sweep_of(program.swept_symbols, program.sweep_table(job))
         else:
-            circuit, details = job.template.circuit, {}
+            circuit, details, lanes = job.template.circuit, {}, 1
             sweep = sweep_of(job.template.symbols, job.parameter_table())
         results = with_retries(
             lambda: self.sampler.run_sweep(circuit, sweep, job.shots), self.retry_seconds
         )
         ordered = type(self.sampler) in (cirq.Simulator, cirq.DensityMatrixSimulator)
-        return Result(read_shots(results, sweep, job, self.lanes), ordered, details)
+        return Result(read_shots(results, sweep, job, lanes), ordered, details)
 
     def _load_target(self) -> Target:
         from qanom.compilation import Target

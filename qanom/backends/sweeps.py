@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +22,7 @@ def sweep_of(symbols: Sequence[str], table: np.ndarray) -> cirq.Zip:
 
 def read_shots(results: Sequence[cirq.Result], sweep: cirq.Zip, job: Job, lanes: int = 1) -> Shots:
     """Each result holds the circuits of `lanes` successive items under one setting."""
+    results = list(results) if isinstance(results, Iterable) else []
     if len(results) != len(sweep):
         raise BackendError(
             f"The sampler returned {len(results)} results for {len(sweep)} circuits. "

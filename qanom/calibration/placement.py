@@ -14,8 +14,6 @@ from qanom.errors import QanomError
 _BEAM_WIDTH = 20_000
 # Outweighs any real loss, so that a placement holds as many pinned qubits as it can.
 _PIN_REWARD = 1e6
-# The coherent errors of a coupler's successive gates add in amplitude, not in probability.
-_COHERENT_GAIN = 2.0
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,6 @@ class Chip:
         losses = _losses(coupler.gate_error for coupler in snapshot.couplers)
         for coupler, loss in zip(snapshot.couplers, losses, strict=True):
             a, b = map(self.names.index, coupler.qubits)
-            loss += (_COHERENT_GAIN - 1) * coupler.coherent_error
             self.coupling[a, b] = self.coupling[b, a] = loss
 
     def place(self, workload: Workload, lanes: int) -> list[list[str]] | None:

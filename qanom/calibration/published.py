@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     import cirq_google
 
 
-def entangler_metric(entangler: str | None, quantity: str = "pauli") -> str:
-    return f"two_qubit_parallel_{entangler}_gate_xeb_{quantity}_error_per_cycle"
+def entangler_metric(entangler: str | None) -> str:
+    return f"two_qubit_parallel_{entangler}_gate_xeb_pauli_error_per_cycle"
 
 
 def published_snapshot(
@@ -27,7 +27,7 @@ def published_snapshot(
     def metric(key: str, *qubits: cirq.Qid) -> float | None:
         table = calibration[key] if calibration is not None and key in calibration else {}
         values = table.get(qubits) or table.get(qubits[::-1])  # type: ignore[arg-type]
-        return float(values[0]) if values else None
+        return float(f"{values[0]:.6g}") if values else None
 
     def of_qubit(qubit: cirq.Qid) -> QubitMetrics:
         p01, p10 = (metric(f"single_qubit_{kind}_error", qubit) for kind in ("p00", "p11"))
@@ -40,16 +40,8 @@ def published_snapshot(
         )
 
     def of_coupler(a: cirq.Qid, b: cirq.Qid) -> CouplerMetrics:
-        theta, phi = (
-            metric(entangler_metric(entangler, f"entangler_{angle}"), a, b) or 0.0
-            for angle in ("theta", "phi")
-        )
-        return CouplerMetrics(
-            qubits=(qubit_name(a), qubit_name(b)),
-            gate_error=metric(entangler_metric(entangler), a, b),
-            # The infidelity of fSim(θ, φ) against the identity, to second order.
-            coherent_error=min(theta**2 / 2 + 3 * phi**2 / 16, 1.0),
-        )
+        error = metric(entangler_metric(entangler), a, b)
+        return CouplerMetrics(qubits=(qubit_name(a), qubit_name(b)), gate_error=error)
 
     assert device.metadata is not None
     millis = calibration.timestamp if calibration is not None else 0

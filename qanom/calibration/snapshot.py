@@ -41,11 +41,10 @@ class QubitMetrics(_Record):
 
 
 class CouplerMetrics(_Record):
-    """The two-qubit gate on one pair: its Pauli error, and the part that is a wrong unitary."""
+    """A pair of coupled qubits, and the Pauli error of the two-qubit gate on it."""
 
     qubits: tuple[str, str]
     gate_error: Rate | None = None
-    coherent_error: Rate = 0.0
 
 
 class Snapshot(_Record):

@@ -11,8 +11,7 @@ import numpy as np
 import sympy
 
 from qanom.calibration.placement import Chip, Workload
-from qanom.calibration.snapshot import qubit_name
-from qanom.compilation.lowering import lower
+from qanom.compilation.lowering import lower, without_z_gates
 from qanom.compilation.program import Program
 from qanom.compilation.rotations import isolate_symbols
 from qanom.compilation.routing import Route, routes
@@ -58,13 +57,10 @@ def compile_template(
 def _route_and_place(
     template: Template, direct: Route, measured: list[int], target: Target, chip: Chip, lanes: int
 ) -> Program:
-    assert target.device is not None and target.device.metadata is not None
-    qubit_of = {qubit_name(qubit): qubit for qubit in target.device.metadata.qubit_set}
-    n_sites = template.n_qubits
+    n_sites, qubit_of = template.n_qubits, target.qubits
     fits = lanes * n_sites <= chip.usable.sum()
-    for route in (
-        routes(list(direct.operations), n_sites, _open_graph(chip, n_sites)) if fits else ()
-    ):
+    candidates = routes(list(direct.operations), n_sites, _open_graph(chip, n_sites))
+    for route in candidates if fits else ():
         # Lowering is the slow step, so a route is first tried with its couplers alone.
         if chip.place(_couplers_only(route, n_sites), 1) is None:
             continue
@@ -99,7 +95,8 @@ def _couplers_only(route: Route, n_sites: int) -> Workload:
 def _unplaced(template: Template, route: Route, measured: list[int], target: Target) -> Program:
     operations, expressions = _with_plain_symbols(lower(route.operations, target.gateset))
     sites = [route.final[qubit] for qubit in measured]
-    return Program(template, schedule(operations), expressions, sites, (), ())
+    gates = schedule(operations) if target.takes_z else without_z_gates(schedule(operations))
+    return Program(template, gates, expressions, sites, (), ())
 
 
 def _with_plain_symbols(

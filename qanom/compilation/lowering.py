@@ -68,13 +68,22 @@ def _native_pulse(
 ) -> list[cirq.Operation]:
     if cirq.is_diagonal(matrix):
         turn = np.angle(matrix[1, 1] / matrix[0, 0]) / np.pi
-        if abs(turn) < 1e-9:
-            return []
-        op = cirq.Z(qubit) ** turn
-    else:
-        # Preferred to the gate set's own choice: Google's noise models charge no other pulse.
-        op = cirq.PhasedXZGate.from_matrix(matrix).on(qubit)
+        return [cirq.Z(qubit) ** turn] if abs(turn) > 1e-9 else []
+    # Preferred to the gate set's own choice: Google's noise models charge no other pulse.
+    op = cirq.PhasedXZGate.from_matrix(matrix).on(qubit)
     return [op] if op in gateset else _synthesise(cirq.Circuit(op), gateset)
+
+
+def without_z_gates(circuit: cirq.Circuit) -> cirq.Circuit:
+    """Writes each Z rotation as a PhasedXZ gate without a pulse."""
+
+    def rewrite(op: cirq.Operation, _: int) -> cirq.Operation:
+        if not isinstance(op.gate, cirq.ZPowGate):
+            return op
+        phase = cirq.PhasedXZGate(x_exponent=0, z_exponent=op.gate.exponent, axis_phase_exponent=0)
+        return phase.on(*op.qubits)
+
+    return cirq.map_operations(circuit, rewrite)
 
 
 def _synthesise(

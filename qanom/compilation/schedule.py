@@ -13,7 +13,8 @@ from qanom.calibration.placement import Workload
 
 def is_virtual(op: cirq.Operation) -> bool:
     """A Z rotation only shifts the phase of later pulses: it takes no time and adds no error."""
-    return isinstance(op.gate, cirq.ZPowGate)
+    pulseless = isinstance(op.gate, cirq.PhasedXZGate) and op.gate.x_exponent == 0
+    return pulseless or isinstance(op.gate, cirq.ZPowGate)
 
 
 def schedule(operations: Iterable[cirq.Operation]) -> cirq.Circuit:

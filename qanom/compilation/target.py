@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cirq
 import cirq_google
 
 from qanom.calibration.published import entangler_metric, published_snapshot
-from qanom.calibration.snapshot import Snapshot
+from qanom.calibration.snapshot import Snapshot, qubit_name
 
 # Named as in Google's metrics. CZ follows sqrt-iSWAP because the devices that take both do not
 # calibrate it, and SYC is last because a swept ZZ takes the most of it.
@@ -26,6 +27,24 @@ class Target:
     gateset: cirq.CompilationTargetGateset
     device: cirq.Device | None = None
     snapshot: Snapshot | None = None
+
+    @property
+    def qubits(self) -> dict[str, cirq.Qid]:
+        """The device's qubits, by name."""
+        listed = getattr(getattr(self.device, "metadata", None), "qubit_set", ())
+        return {qubit_name(qubit): qubit for qubit in sorted(listed)}
+
+    @cached_property
+    def takes_z(self) -> bool:
+        """Google's devices take Z rotations, though Cirq's gate sets write them as PhasedXZ."""
+        rotation = cirq.Z(next(iter(self.qubits.values()), cirq.LineQubit(0))) ** 0.3
+        if self.device is None:
+            return rotation in self.gateset
+        try:
+            self.device.validate_operation(rotation)
+        except ValueError:
+            return False
+        return True
 
     @classmethod
     def of(

@@ -1,0 +1,68 @@
+"""Measures the readout of every qubit of a device, for a snapshot."""
+
+from __future__ import annotations
+
+import secrets
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qanom.backends.base import Backend
+from qanom.backends.placed import PlacedBackend
+from qanom.calibration.readout import confusion_matrices, readout_job
+from qanom.calibration.snapshot import Snapshot, qubit_name
+from qanom.errors import QanomError
+from qanom.identity import digest, mix
+from qanom.records import Cost, Template
+
+if TYPE_CHECKING:
+    import cirq
+
+# About as many as a circuit reads at once, and few enough for a simulator.
+_QUBITS_AT_ONCE = 8
+
+
+class ReadoutSurvey:
+    """Prepares 0 and 1 on each qubit that is not excluded, a group of qubits at a time."""
+
+    def __init__(self, backend: Backend, shots: int) -> None:
+        target = backend.target if isinstance(backend, PlacedBackend) else None
+        if target is None or target.snapshot is None:
+            raise QanomError(
+                f"The backend {backend.identity()['name']} has no device to calibrate. Choose "
+                "willow_pink, rainbow, weber, engine:PROJECT/PROCESSOR or a factory with a device."
+            )
+        assert isinstance(backend, PlacedBackend)
+        self._backend, self._shots, self._published = backend, shots, target.snapshot
+        qubits = [q for name, q in target.qubits.items() if name not in backend.exclude_qubits]
+        starts = range(0, len(qubits), _QUBITS_AT_ONCE)
+        self._groups = [qubits[start : start + _QUBITS_AT_ONCE] for start in starts]
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(2 * len(self._groups), 2 * len(self._groups) * self._shots)
+
+    def run(self, seed: int = 0) -> Snapshot:
+        """The published snapshot with each qubit's measured readout errors."""
+        qubits = dict(self._published.qubits)
+        for group in self._groups:
+            for qubit, matrix in zip(group, self._confusion(group, seed), strict=True):
+                name, errors = qubit_name(qubit), (float(matrix[1, 0]), float(matrix[0, 1]))
+                rounded = tuple(round(error, 9) for error in errors)
+                qubits[name] = qubits[name].model_copy(update={"measured_readout": rounded})
+        now = datetime.now(UTC).replace(microsecond=0)
+        return self._published.model_copy(
+            update={"qubits": qubits, "measured": now, "readout_shots": self._shots}
+        )
+
+    def _confusion(self, group: list[cirq.Qid], seed: int) -> np.ndarray:
+        import cirq
+
+        key, width = digest([seed, list(map(qubit_name, group))]), len(group)
+        seeds = mix(int(key, 16), np.arange(2)[None])
+        job = readout_job(Template(key, cirq.Circuit(), width, width, {}), 1, self._shots, seeds)
+        job = replace(job, template=replace(job.template, placed_as=None), id=secrets.token_hex(8))
+        self._backend.program(job.template, on=group)
+        return confusion_matrices(self._backend.run(job).shots, width)[0]
