@@ -8,7 +8,9 @@ class QanomError(ValueError):
 class MissingShotsError(QanomError):
     """A result needs circuits that are not stored, and there is no backend to run them."""
 
-    def __init__(self, circuits: int, shots: int, remedy: str = "Give the kernel a backend.") -> None:
+    def __init__(
+        self, circuits: int, shots: int, remedy: str = "Give the kernel a backend."
+    ) -> None:
         super().__init__(circuits, shots, remedy)
         self.circuits, self.shots, self.remedy = circuits, shots, remedy
 

@@ -86,7 +86,9 @@ class QuantumKernel(BaseEstimator):
         request, rows, columns = self._request(X, Y)
         entries = len(rows.of_row) * len(columns.of_row)
         check_memory(
-            BYTES_PER_ENTRY * entries, f"A kernel of {entries:,} entries", "Take fewer rows at once."
+            BYTES_PER_ENTRY * entries,
+            f"A kernel of {entries:,} entries",
+            "Take fewer rows at once.",
         )
         estimate = self.resolved_protocol().estimate(request)
         return _expanded(estimate, lambda block: columns.expand(rows.expand(block), 1), rows)
@@ -102,7 +104,9 @@ class QuantumKernel(BaseEstimator):
     @property
     def usage(self) -> Usage:
         """The circuits and shots behind all that this kernel has computed."""
-        return vars(self).setdefault("_usage", Usage())
+        if not hasattr(self, "_usage"):
+            self._usage = Usage()
+        return self._usage
 
     def resolved_feature_map(self) -> FeatureMap:
         if hasattr(self.feature_map, "all_operations"):
@@ -149,9 +153,9 @@ class QuantumKernel(BaseEstimator):
 
     @property
     def session(self) -> Session:
-        session = vars(self).get("_session")
+        session: Session | None = getattr(self, "_session", None)
         if session is None or not session.serves(self.backend, self.store):
-            session = vars(self)["_session"] = Session(self.backend, self.store)
+            session = self._session = Session(self.backend, self.store)
         return session
 
     def _request(self, X: Any, Y: Any, in_key_order: bool = False) -> tuple[Request, _Side, _Side]:
@@ -161,7 +165,9 @@ class QuantumKernel(BaseEstimator):
         source = self.source(tables[0].shape[1])
         angles = source.feature_map.angles(np.vstack(tables))
         if np.abs(angles).max() > _LARGEST_ANGLE:
-            raise QanomError(f"An angle of {np.abs(angles).max():.3g} is too large: scale the rows.")
+            raise QanomError(
+                f"An angle of {np.abs(angles).max():.3g} is too large: scale the rows."
+            )
         points, point_of_row = Points.distinct(angles)
         rows = _Side.of(point_of_row[: len(tables[0])], in_key_order)
         columns = rows if Y is None else _Side.of(point_of_row[len(tables[0]) :], in_key_order)
@@ -169,7 +175,7 @@ class QuantumKernel(BaseEstimator):
         return Request(source, points, rows.points, columns.points, mitigations), rows, columns
 
     def __sklearn_clone__(self) -> QuantumKernel:
-        """Clones share the backend, the shots and the budget, so a search pays for nothing twice."""
+        """Clones share the backend, the shots and the budget, so nothing is paid for twice."""
         shared = {"backend": self.backend, "store": self.store}
         own = type(self)(**self.get_params(deep=False) | dict.fromkeys(shared))
         copy = BaseEstimator.__sklearn_clone__(own).set_params(**shared)
@@ -204,7 +210,9 @@ class _Side:
         return block if self.in_order else block.take(self.of_row, axis)
 
 
-def _expanded(estimate: Estimate, expand: Callable[[np.ndarray], np.ndarray], rows: _Side) -> Estimate:
+def _expanded(
+    estimate: Estimate, expand: Callable[[np.ndarray], np.ndarray], rows: _Side
+) -> Estimate:
     """From distinct points back to the rows that were asked for."""
 
     def replicates(rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -242,7 +250,9 @@ def as_dataset(estimate: Estimate) -> xarray.Dataset:
     import xarray
 
     block = ("row", "column")
-    dataset = xarray.Dataset({"value": (block, estimate.value), "stderr": (block, estimate.stderr())})
+    dataset = xarray.Dataset(
+        {"value": (block, estimate.value), "stderr": (block, estimate.stderr())}
+    )
     if estimate.purity:
         purity, stderr = estimate.purity()
         dataset.update({"purity": ("row", purity), "purity_stderr": ("row", stderr)})

@@ -47,7 +47,7 @@ class StoredSpending:
         return sum(self._shots[name] for name in names)
 
     def charge(self, limit: int, shots: int) -> None:
-        """Raise unless `shots` more fit. The writer's lock is held, and the store will list them."""
+        """Raise unless `shots` more fit. The lock is held, and the store will list them."""
         check_budget(limit, self.spent(), shots, paid=True)
 
 

@@ -61,7 +61,9 @@ class Runner:
         if self.keep == "bitstrings":
             return "outcomes"
         experiment = self.experiment
-        return compact_form(experiment.protocol, experiment.n_qubits, shots, self.backend.calibrates)
+        return compact_form(
+            experiment.protocol, experiment.n_qubits, shots, self.backend.calibrates
+        )
 
     def stored_bytes(self, cost: Cost) -> int:
         """About what that many circuits and shots take on disk."""

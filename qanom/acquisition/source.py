@@ -183,4 +183,7 @@ def _uniform_parts(match: Match, taken: np.ndarray) -> Iterator[tuple[Match, int
     for rows, columns, count in parts:
         if count:
             items, settings = match.items[rows], match.settings[columns]
-            yield Match(match.header, items, settings, match.rows[rows], match.columns[columns]), int(count)
+            yield (
+                Match(match.header, items, settings, match.rows[rows], match.columns[columns]),
+                int(count),
+            )

@@ -17,8 +17,8 @@ import numpy as np
 if TYPE_CHECKING:
     import cirq
 
-# One state of this size is 34 MB, and each further qubit costs five times the time.
-MAX_QUBITS = 11
+# Each further qubit costs five times the time, and a thousand trajectories are then cheaper.
+MAX_QUBITS = 10
 
 _COEFFICIENTS_AT_ONCE = 1 << 17
 

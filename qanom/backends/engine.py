@@ -113,9 +113,7 @@ class EngineBackend(PlacedBackend):
             sent = self._submit(name, program.circuit, sweep, job.shots)
         else:
             # The calibration, and with it the best placement, may have changed since.
-            circuit = self._call(sent.program().get_circuit)
-            if circuit != program.circuit:
-                details = self._placement_in(circuit, details)
+            details = self._placement_in(self._call(sent.program().get_circuit), details)
         results = self._call(lambda: self._wait_for(sent))
         shots = read_shots(results, sweep, job, len(program.lanes))
         return Result(shots, ordered=False, details=details | {"engine_job": name})

@@ -35,6 +35,10 @@ class FeatureMap(BaseEstimator, ABC):
     def parameters(self, angles: np.ndarray) -> np.ndarray:
         """The values of the symbols, one row a point."""
 
+    @abstractmethod
+    def sensitivity(self) -> float:
+        """How far a unit of angle turns the state: for nearby rows 1 - K ≈ (this |Δa| / 2)²."""
+
     def n_qubits(self, n_features: int) -> int:
         return n_features
 

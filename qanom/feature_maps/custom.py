@@ -16,6 +16,8 @@ from qanom.records import symbol_names
 if TYPE_CHECKING:
     import cirq
 
+_WIDEST_PROBE = 16
+
 
 class CircuitFeatureMap(FeatureMap):
     """Encodes a row by giving `scale * x` to the symbols of a circuit.
@@ -63,6 +65,22 @@ class CircuitFeatureMap(FeatureMap):
         # The text form, because Cirq's JSON refuses functions such as sin and users' own gates.
         operations = [re.sub(r" at 0x\w+", "", repr(op)) for op in self.template.all_operations()]
         return {"name": "circuit", "circuit": digest(operations), "symbols": self._names()}
+
+    def sensitivity(self) -> float:
+        """By simulating small random steps, or 1 for a circuit too wide for that."""
+        if self.n_qubits(0) > _WIDEST_PROBE:
+            return 1.0
+        names, losses = self._names(), []
+        for start, step in np.random.default_rng(0).standard_normal((8, 2, len(names))):
+            before, after = (
+                self.template.final_state_vector(
+                    param_resolver=dict(zip(names, values.tolist(), strict=True)),
+                    dtype=np.complex128,
+                )
+                for values in (0.2 * start, 0.2 * start + 1e-3 * step / np.linalg.norm(step))
+            )
+            losses.append(max(1 - abs(np.vdot(before, after)) ** 2, 0.0))
+        return round(2e3 * float(np.sqrt(np.mean(losses))), 2) or 1.0
 
     def n_qubits(self, n_features: int) -> int:
         return len(self.template.all_qubits())

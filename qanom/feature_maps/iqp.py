@@ -31,7 +31,9 @@ class IQPFeatureMap(FeatureMap):
 
     name = "iqp"
 
-    def __init__(self, layers: int = 2, scale: float | str = 1.0, entanglement: str = "all") -> None:
+    def __init__(
+        self, layers: int = 2, scale: float | str = 1.0, entanglement: str = "all"
+    ) -> None:
         self.layers = layers
         self.scale = scale
         self.entanglement = entanglement
@@ -43,6 +45,10 @@ class IQPFeatureMap(FeatureMap):
 
     def identity(self) -> dict[str, Any]:
         return {"name": self.name, "layers": int(self.layers), "entanglement": self.entanglement}
+
+    def sensitivity(self) -> float:
+        # Near a = 0, layers turn a qubit about X and Z by turns, and only one of the two moves it.
+        return (self.layers + 1) // 2
 
     def pairs(self, n_qubits: int) -> list[tuple[int, int]]:
         line = list(pairwise(range(n_qubits)))

@@ -89,6 +89,10 @@ class Protocol(BaseEstimator, ABC):
     def check(self) -> None:
         """Refuse settings that make no sense."""
 
+    def resolution(self) -> float:
+        """Kernel values below this say nothing more about how far apart two rows are."""
+        return 1e-3
+
     def default_mitigations(self) -> tuple[str, ...]:
         return self.mitigations
 

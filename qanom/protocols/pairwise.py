@@ -54,7 +54,12 @@ class PairProtocol(SampledProtocol):
         if request.source.noisy and "depolarizing" in request.mitigations:
             floor = self._mixed_value(request.source.n_qubits)
             value, variance_of_entry = _undo_depolarizing(
-                request, value, variance_of_entry, mean[pair_of_point], variance[pair_of_point], floor
+                request,
+                value,
+                variance_of_entry,
+                mean[pair_of_point],
+                variance[pair_of_point],
+                floor,
             )
 
         def replicates(rng: np.random.Generator) -> Iterator[np.ndarray]:

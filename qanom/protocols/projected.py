@@ -15,6 +15,10 @@ from qanom.protocols.local_bases import LocalBasisProtocol, values_of_axes
 from qanom.protocols.sums import sum_over_shots
 from qanom.records import Estimate
 
+# At the automatic scale, typical rows then have K near 0.05, so a score reflects its neighbours.
+DEFAULT_GAMMA = 5.0
+SMALLEST_GAUSSIAN = 1e-300
+
 
 class ProjectedKernel(LocalBasisProtocol):
     """Measures every qubit in the X, Y and Z bases: three circuits a point.
@@ -26,13 +30,16 @@ class ProjectedKernel(LocalBasisProtocol):
     name = "projected"
     mitigations = ("readout",)
 
-    def __init__(self, shots: int = 300, gamma: float = 0.25) -> None:
+    def __init__(self, shots: int = 250, gamma: float = DEFAULT_GAMMA) -> None:
         self.shots = shots
         self.gamma = gamma
 
     @property
     def n_settings(self) -> int:
         return 3
+
+    def resolution(self) -> float:
+        return SMALLEST_GAUSSIAN
 
     def check(self) -> None:
         super().check()

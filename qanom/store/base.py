@@ -13,7 +13,9 @@ from qanom.store.documents import Document
 SHELVES = ("records", "segments", "pending")
 
 # A document's name: its shelf, its stem, and the start of its SHA-256.
-NAME = re.compile(rf"(?P<shelf>{'|'.join(SHELVES)})/(?P<stem>[\w-]+)-(?P<digest>[0-9a-f]{{16}})\.h5")
+NAME = re.compile(
+    rf"(?P<shelf>{'|'.join(SHELVES)})/(?P<stem>[\w-]+)-(?P<digest>[0-9a-f]{{16}})\.h5"
+)
 
 
 class Store(ABC):

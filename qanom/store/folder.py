@@ -91,7 +91,9 @@ class FolderStore(Store):
             lock = filelock.FileLock(self.path / _LOCK, is_singleton=True)
             held = lock.acquire(blocking=wait)
         except filelock.Timeout:
-            raise QanomError(f"Another process is writing to {self.path}. Try again later.") from None
+            raise QanomError(
+                f"Another process is writing to {self.path}. Try again later."
+            ) from None
         except OSError as error:
             raise QanomError(
                 f"Cannot write to {self.path}: {error.strerror}. Use a folder that can be written."

@@ -20,7 +20,9 @@ class MemoryStore(Store):
         self._documents: dict[str, Document] = {}
 
     def names(self, shelf: str, prefix: str = "") -> list[str]:
-        return sorted(name for name in list(self._documents) if name.startswith(f"{shelf}/{prefix}"))
+        return sorted(
+            name for name in list(self._documents) if name.startswith(f"{shelf}/{prefix}")
+        )
 
     def put(self, shelf: str, stem: str, document: Document) -> str:
         name = f"{shelf}/{stem}-{0:016}.h5"

@@ -25,7 +25,9 @@ def purity_floor(per_setting: np.ndarray, width: int) -> np.ndarray:
     return np.maximum(per_setting.std(axis=1) / np.sqrt(per_setting.shape[1]), 0.5**width)
 
 
-def normalise(request: Request, raw: np.ndarray, purity: np.ndarray, floor: np.ndarray) -> np.ndarray:
+def normalise(
+    request: Request, raw: np.ndarray, purity: np.ndarray, floor: np.ndarray
+) -> np.ndarray:
     """Kᵢⱼ / √(Pᵢ Pⱼ) if purity is mitigated. A point with itself gives 1, or else its purity."""
     if "purity" not in request.mitigations:
         raw[request.same] = purity[request.rows[request.same[0]]]
@@ -37,7 +39,7 @@ def normalise(request: Request, raw: np.ndarray, purity: np.ndarray, floor: np.n
 
 
 def resampling_weights(rng: np.random.Generator, count: int, ratio: float) -> np.ndarray:
-    """Bayesian bootstrap weights on the settings, shrunk to the design's variance. They sum to 1."""
+    """Bayesian bootstrap weights on the settings, shrunk to the design's variance."""
     weights = 1 + np.sqrt(min(ratio, 1.0)) * (rng.exponential(size=count) - 1)
     return weights / weights.sum()
 
@@ -52,7 +54,9 @@ class CrossCorrelation:
         self.request, self.plan, self.qubits, self.layout = request, plan, qubits, layout
         self.dense = len(qubits) <= MAX_DENSE_QUBITS
         self.count = len(plan.settings)
-        self._step = max(1, _DENSE_BYTES // (8 * len(plan.left) << len(qubits))) if self.dense else 1
+        self._step = (
+            max(1, _DENSE_BYTES // (8 * len(plan.left) << len(qubits))) if self.dense else 1
+        )
         self._only_chunk: Correlators | OutcomeLists | None = None
         if self._step < self.count:
             request.source.require(plan)
@@ -154,7 +158,7 @@ class CrossCorrelation:
 def _noise_terms(
     chunk: Correlators, noise: np.ndarray, u: int, rows: np.ndarray, columns: np.ndarray
 ) -> tuple[_Pair, _Pair]:
-    """What adding `noise` does to one setting's overlaps and purities, to first and second order."""
+    """What `noise` does to one setting's overlaps and purities, to first and second order."""
     signal, bias = chunk.scaled[:, u], chunk.norms[:, u] - chunk.purities[:, u]
     linear = noise[rows] @ signal[columns].T + signal[rows] @ noise[columns].T
     quadratic = noise[rows] @ noise[columns].T

@@ -67,7 +67,12 @@ class Embedded:
     def __init__(
         self, request: Request, correlators: Correlators, layout: Layout, embed: Embedding
     ) -> None:
-        self.request, self.correlators, self.layout, self.embed = request, correlators, layout, embed
+        self.request, self.correlators, self.layout, self.embed = (
+            request,
+            correlators,
+            layout,
+            embed,
+        )
         self.count, width = layout.words.shape
         self.floor = purity_floor(correlators.purities, width)
         self.measured = embed(correlators, np.full(self.count, 1 / self.count))
@@ -95,7 +100,10 @@ class Embedded:
             raw = inner_products(features, request.rows, request.columns)
             return normalise(request, raw, purity, self.floor)
 
-        kernel, purity = self._estimate(value), self._estimate(lambda _, purity: purity[request.rows])
+        kernel, purity = (
+            self._estimate(value),
+            self._estimate(lambda _, purity: purity[request.rows]),
+        )
         return Estimate(
             kernel.value, kernel.stderr, kernel.replicates, lambda: (purity.value, purity.stderr())
         )

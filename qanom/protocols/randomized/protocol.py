@@ -8,10 +8,22 @@ from typing import Any
 import numpy as np
 
 from qanom.errors import QanomError
-from qanom.limits import MAX_SETTINGS, MAX_SHOTS_PER_CIRCUIT, check_choice, check_count, check_memory
+from qanom.limits import (
+    MAX_SETTINGS,
+    MAX_SHOTS_PER_CIRCUIT,
+    check_choice,
+    check_count,
+    check_memory,
+)
 from qanom.protocols.base import Request
 from qanom.protocols.local_bases import LocalBasisProtocol, axes_of_values, values_of_axes
-from qanom.protocols.projected import check_gamma, gaussian_estimate, measure_qubits
+from qanom.protocols.projected import (
+    DEFAULT_GAMMA,
+    SMALLEST_GAUSSIAN,
+    check_gamma,
+    gaussian_estimate,
+    measure_qubits,
+)
 from qanom.protocols.randomized.correlators import Correlators
 from qanom.protocols.randomized.cross import MAX_DENSE_QUBITS, CrossCorrelation
 from qanom.protocols.randomized.designs import DESIGNS, Layout, draw_axes
@@ -55,7 +67,7 @@ class RandomizedMeasurements(LocalBasisProtocol):
         design: str = "auto",
         estimator: str = "cross",
         qubits: Sequence[int] | None = None,
-        gamma: float = 0.25,
+        gamma: float = DEFAULT_GAMMA,
     ) -> None:
         self.settings = settings
         self.shots = shots
@@ -82,6 +94,9 @@ class RandomizedMeasurements(LocalBasisProtocol):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"design": self._design}
 
+    def resolution(self) -> float:
+        return SMALLEST_GAUSSIAN if self.estimator == "projected" else super().resolution()
+
     def default_mitigations(self) -> tuple[str, ...]:
         # A reduced state is mixed without any noise, so its purity is no error to divide out.
         return self.mitigations if self.qubits is None else ("readout",)
@@ -92,7 +107,9 @@ class RandomizedMeasurements(LocalBasisProtocol):
     def _subset(self, n_qubits: int) -> list[int]:
         qubits = sorted(range(n_qubits) if self.qubits is None else self.qubits)
         if not qubits or len(set(qubits) & set(range(n_qubits))) != len(qubits):
-            raise QanomError(f"A subset names distinct qubits from 0 to {n_qubits - 1}, not {qubits}.")
+            raise QanomError(
+                f"A subset names distinct qubits from 0 to {n_qubits - 1}, not {qubits}."
+            )
         return qubits
 
     def _dependence(self, n_qubits: int) -> Layout:
@@ -137,7 +154,9 @@ class RandomizedMeasurements(LocalBasisProtocol):
         """Each qubit's Bloch vector is the least-squares fit to its ⟨Z⟩ over the settings."""
         axes = self._axes(request).transpose(1, 0, 2)
         if (np.linalg.matrix_rank(axes, tol=1e-6) < 3).any():
-            raise QanomError("The projected estimator needs three axes a qubit: take more settings.")
+            raise QanomError(
+                "The projected estimator needs three axes a qubit: take more settings."
+            )
         qubits, solve = self._subset(request.source.n_qubits), np.linalg.pinv(axes)
         measured, variance = (values[..., qubits] for values in measure_qubits(request, self))
         bloch, variance = (

@@ -20,7 +20,10 @@ def read_blocks(
         correction = None
         if block.confusion is not None and "readout" in request.mitigations:
             correction = invert_confusion(block.confusion[qubits])
-        yield replace(block, shots=_marginal(block.shots, request.source.n_qubits, qubits)), correction
+        yield (
+            replace(block, shots=_marginal(block.shots, request.source.n_qubits, qubits)),
+            correction,
+        )
 
 
 def _marginal(shots: Shots, n_qubits: int, qubits: list[int]) -> Shots:

@@ -52,7 +52,9 @@ class OutcomeLists:
                 entries.append(np.broadcast_arrays(point, outcomes.astype(int), weights, number))
         entries.sort(key=lambda entry: entry[0][0])
         point, outcome, weight, number = np.hstack(entries)
-        return cls(len(qubits), point, outcome, weight, number, [c for _, c in corrections.values()])
+        return cls(
+            len(qubits), point, outcome, weight, number, [c for _, c in corrections.values()]
+        )
 
     @cached_property
     def counts(self) -> np.ndarray:

@@ -1,0 +1,172 @@
+"""Data sets that need no file, and the split into training and scored rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from qanom.errors import QanomError
+from qanom.spec import Data
+from qanom.tables import Table, read_table
+
+_TRAINING_SHARE = 0.7
+_OPENML_FRAUD_ID = 1597
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Table
+    test: Table
+    notes: tuple[str, ...] = ()
+
+
+def breast_cancer() -> pd.DataFrame:
+    """The Wisconsin diagnostic data in scikit-learn: all benign rows, every tenth malignant one."""
+    from sklearn.datasets import load_breast_cancer
+
+    frame = load_breast_cancer(as_frame=True).frame
+    frame["malignant"] = 1 - frame.pop("target")
+    rare = (frame["malignant"] == 0) | (frame["malignant"].cumsum() % 10 == 1)
+    return frame[rare].reset_index(drop=True)
+
+
+def fraud() -> pd.DataFrame:
+    """The credit-card fraud table from OpenML, without Time and Amount. scikit-learn caches it."""
+    from sklearn.datasets import fetch_openml
+
+    try:
+        frame = fetch_openml(data_id=_OPENML_FRAUD_ID, as_frame=True, n_retries=1).frame
+    except OSError as error:
+        raise QanomError(
+            f"Cannot fetch the fraud table from OpenML ({error}). Give it as a file instead, with "
+            "--label Class --ignore Time,Amount."
+        ) from None
+    return frame.drop(columns=["Time", "Amount"], errors="ignore").astype({"Class": int})
+
+
+def synthetic(n_train: int = 500, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The paper's two Gaussian clusters: training rows, and 86 normal and 39 uniform test rows."""
+    rng = np.random.RandomState(seed)
+    train = 0.3 * rng.randn(n_train // 2, 2)
+    anomalies = rng.uniform(-4, 4, (39, 2))
+    normal = 0.3 * rng.randn(43, 2)
+
+    def frame(rows: list[np.ndarray], n_anomalies: int) -> pd.DataFrame:
+        table = pd.DataFrame(np.vstack(rows), columns=["x1", "x2"])
+        return table.assign(label=(np.arange(len(table)) >= len(table) - n_anomalies).astype(int))
+
+    return frame([train + 2, train - 2], 0), frame([normal + 2, normal - 2, anomalies], 39)
+
+
+_NAMED = {"breast-cancer": (breast_cancer, "malignant"), "fraud": (fraud, "Class")}
+
+
+def read_source(data: Data) -> Table:
+    """The whole table that `data` names, before any split."""
+    source: str | pd.DataFrame = data.table
+    label = data.label
+    if data.table in _NAMED and not Path(data.table).is_file():
+        load, own_label = _NAMED[data.table]
+        source, label = load(), label or own_label
+    reading = {"anomaly_value": data.anomaly_value, "ignore": data.ignore, "missing": data.missing}
+    try:
+        return read_table(source, label=label, **reading)  # type: ignore[arg-type]
+    except QanomError as error:
+        if data.test is None or label is None:
+            raise
+        # A training table of normal rows often has no label column. Its test table then must.
+        try:
+            table = read_table(source, ignore=data.ignore, missing=data.missing)
+        except QanomError:
+            raise error from None
+        if label.strip().casefold() in (name.casefold() for name in table.schema.header):
+            raise
+        if _read_test(data, table).labels is None:
+            raise
+        return table
+
+
+def _read_test(data: Data, train: Table) -> Table:
+    assert data.test is not None
+    return read_table(
+        data.test,
+        label=data.label,
+        anomaly_value=data.anomaly_value,
+        missing=data.missing,
+        like=train.schema,
+    )
+
+
+def load_split(data: Data, seed: int, table: Table | None = None) -> Split:
+    """Training rows and rows to score. `table` is `read_source(data)`, if it has been read."""
+    if data.table == "synthetic" and not Path(data.table).is_file():
+        return _synthetic_split(data, seed)
+    table = read_source(data) if table is None else table
+    # The paper's own generator and order of draws, so that its seeds give its splits.
+    rng = np.random.RandomState(seed)
+    normal = np.arange(len(table)) if table.labels is None else np.flatnonzero(table.labels == 0)
+    held_out = data.test is None and table.labels is not None
+    size = data.train_size or (_TRAINING_SHARE if held_out else None)
+    train = _draw(rng, normal, size, "train_size", "normal rows")
+    if held_out:
+        return Split(table.take(train), table.take(_held_out(rng, table, train, data)), table.notes)
+    test = table if data.test is None else _read_test(data, table)
+    notes = tuple(dict.fromkeys(table.notes + test.notes))
+    scored = np.sort(_draw(rng, np.arange(len(test)), data.test_size, "test_size", "rows"))
+    return Split(table.take(train), test.take(scored), notes)
+
+
+def _synthetic_split(data: Data, seed: int) -> Split:
+    n_train = data.train_size or 500
+    if not (isinstance(n_train, int) and 2 <= n_train <= 10_000_000):
+        raise QanomError("The synthetic data takes a train_size from 2 to 10,000,000 rows.")
+    if data.test or data.test_size not in (None, 125) or data.test_anomalies not in (None, 39):
+        raise QanomError("The synthetic data has its own 125 test rows, 39 of them anomalies.")
+    train, test = synthetic(n_train, seed)
+    return Split(read_table(train, label="label"), read_table(test, label="label"))
+
+
+def _count(size: float, available: int) -> int:
+    return int(size) if size >= 1 else max(1, round(size * available))
+
+
+def _draw(
+    rng: np.random.RandomState, pool: np.ndarray, size: float | None, option: str, kind: str
+) -> np.ndarray:
+    if not len(pool):
+        raise QanomError(f"The table has no {kind}. Check --label and --anomaly-value.")
+    if size is None:
+        return pool
+    if _count(size, len(pool)) > len(pool):
+        raise QanomError(f"{option} asks for {size:,} {kind}, and there are {len(pool):,}.")
+    return rng.choice(pool, _count(size, len(pool)), replace=False)
+
+
+def _held_out(
+    rng: np.random.RandomState, table: Table, train: np.ndarray, data: Data
+) -> np.ndarray:
+    """The rest of the table, or a sample of it with the table's share of anomalies."""
+    assert table.labels is not None
+    anomalies = np.flatnonzero(table.labels)
+    normal = np.setdiff1d(np.flatnonzero(table.labels == 0), train)
+    if data.test_size is None and data.test_anomalies is None:
+        if not len(normal) + len(anomalies):
+            raise QanomError("train_size leaves no row to score. Lower it, or give --test.")
+        return np.union1d(normal, anomalies)
+    total = _count(data.test_size, len(table)) if data.test_size else None
+    n_anomalies = data.test_anomalies
+    if n_anomalies is None:
+        assert total is not None
+        usual = max(1, round(total * len(anomalies) / len(table)), total - len(normal))
+        n_anomalies = min(usual, len(anomalies))
+    n_normal = len(normal) if total is None else total - n_anomalies
+    if not (0 <= n_normal <= len(normal) and n_anomalies <= len(anomalies)):
+        raise QanomError(
+            f"test_size asks for {n_normal:,} normal rows and {n_anomalies:,} anomalies, and "
+            f"{len(normal):,} and {len(anomalies):,} are left after training."
+        )
+    drawn = [rng.choice(normal, n_normal, False), rng.choice(anomalies, n_anomalies, False)]
+    return np.sort(np.concatenate(drawn))

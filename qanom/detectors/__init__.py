@@ -1,0 +1,19 @@
+"""Outlier detectors on a quantum kernel, as scikit-learn estimators."""
+
+from qanom.detectors.bagging import RotatedBagging
+from qanom.detectors.base import Detector
+from qanom.detectors.linear import LinearOneClassSVM
+from qanom.detectors.nystrom import NystromOneClassSVM
+from qanom.detectors.ocsvm import QuantumOneClassSVM
+from qanom.detectors.rbf import RBFOneClassSVM
+from qanom.detectors.subsampling import VariableSubsampling
+
+__all__ = [
+    "Detector",
+    "LinearOneClassSVM",
+    "NystromOneClassSVM",
+    "QuantumOneClassSVM",
+    "RBFOneClassSVM",
+    "RotatedBagging",
+    "VariableSubsampling",
+]

@@ -1,0 +1,64 @@
+"""Rotated feature bagging, the default detector."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from qanom.detectors.subsampling import VariableSubsampling
+from qanom.kernels import QuantumKernel
+
+_COMPONENTS = 12
+
+
+class RotatedBagging(VariableSubsampling):
+    """Variable subsampling in which each component sees its own random rotation of all columns.
+
+    A component encodes d - 1 rotated coordinates and the length of the rest, so no direction is
+    lost however wide the table is. Its score is log Σⱼ αⱼ K(x, xⱼ), standardised: the logarithm
+    keeps far rows apart where the kernel itself has fallen to zero. The number of components is
+    fixed, so scoring a row costs the same whatever the size of the training set.
+
+    `n_qubits` is an upper limit here: a narrower table takes one qubit a column.
+    """
+
+    name = "bagging"
+    default_protocol = "projected"
+
+    def __init__(
+        self,
+        kernel: QuantumKernel | None = None,
+        nu: float = 0.5,
+        n_qubits: int | None = None,
+        *,
+        n_components: int = _COMPONENTS,
+        combine: str = "mean",
+        preprocessing: str = "auto",
+        false_alarm_rate: float | None = 0.05,
+        psd: str = "clip",
+        all_pairs: bool = False,
+        random_state: int = 0,
+    ) -> None:
+        super().__init__(
+            kernel,
+            nu,
+            n_qubits,
+            n_components=n_components,
+            combine=combine,
+            preprocessing=preprocessing,
+            false_alarm_rate=false_alarm_rate,
+            psd=psd,
+            all_pairs=all_pairs,
+            random_state=random_state,
+        )
+
+    def _count(self, n_train: int) -> int:
+        return _COMPONENTS if self.n_components is None else self.n_components
+
+    def _n_rotations(self) -> int:
+        return self._count(0)
+
+    def _view(self, component: int) -> int:
+        return component
+
+    def _transform(self, scores: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(scores, self.kernel_.resolved_protocol().resolution()))

@@ -1,0 +1,221 @@
+"""What every detector shares: checking input, the encoding, and the calibrated threshold."""
+
+from __future__ import annotations
+
+import numbers
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OutlierMixin, clone
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from qanom.detectors import conformal
+from qanom.detectors.blocks import each, row_blocks
+from qanom.errors import QanomError
+from qanom.feature_maps import IQPFeatureMap
+from qanom.identity import digest
+from qanom.kernels import QuantumKernel
+from qanom.limits import MAX_QUBITS, check_choice, check_count
+from qanom.preprocessing import PREPROCESSINGS, Encoding, fit_encoding
+from qanom.records import Cost
+from qanom.store import Document
+from qanom.tables import match_columns
+
+DEFAULT_QUBITS = 6
+_LEAST_ROWS = 3
+
+
+class Detector(OutlierMixin, BaseEstimator, ABC):
+    """An outlier detector. A subclass that sets `name` can be chosen by that name.
+
+    All of them take these parameters:
+        kernel: A `QuantumKernel`. If it names no feature map, that is `IQPFeatureMap` with an
+            automatic scale. If it names no protocol, the detector chooses one.
+        nu: The one-class SVM's ν, in (0, 1].
+        n_qubits: Features after preprocessing. By default 6, or fewer for a narrow table.
+        preprocessing: "auto", "paper", "paper-whitened" or "none".
+        false_alarm_rate: The share of normal rows to flag, calibrated on held-out training
+            rows. With None, all rows train and the SVM's own boundary decides.
+        random_state: The seed of the hold-out, the subsamples and the rotations.
+
+    Attributes:
+        kernel_: The kernel on angles. `kernel_.usage` counts its circuits and shots.
+        encoding_: The frozen preprocessing, scale included.
+        training_rows_: The positions in X of the rows that were not held out.
+        offset_: `decision_function` is `score_samples` minus this.
+    """
+
+    name: ClassVar[str]
+    default_protocol: ClassVar[str]
+    # It uses the encoding but no quantum kernel.
+    classical: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        kernel: QuantumKernel | None = None,
+        nu: float = 0.1,
+        n_qubits: int | None = None,
+        *,
+        preprocessing: str = "auto",
+        false_alarm_rate: float | None = 0.05,
+        random_state: int = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.nu = nu
+        self.n_qubits = n_qubits
+        self.preprocessing = preprocessing
+        self.false_alarm_rate = false_alarm_rate
+        self.random_state = random_state
+
+    @abstractmethod
+    def _fit(self, conditioned: np.ndarray) -> float:
+        """Fit the model, and give the normality at its own boundary."""
+
+    @abstractmethod
+    def _normality(
+        self, conditioned: np.ndarray, n_replicates: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Each row's score, higher for normal rows, followed by replicates: (1 + n, row)."""
+
+    @abstractmethod
+    def _cost(self, kernel: QuantumKernel, width: int, n_train: int, n_new: int) -> Cost:
+        """Of fitting on `n_train` rows and scoring `n_new`, with the fewest support vectors."""
+
+    def _n_rotations(self) -> int:
+        return 0
+
+    def _check(self, n_train: int) -> None:
+        """Refuse the subclass's own settings, or a training set too large for it."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn what is normal from the rows of X. `y` is ignored."""
+        X = validate_data(self, X, dtype=np.float64, order="C")
+        self.kernel_ = self.build_kernel()
+        width, held_out = self._prepare(self.kernel_, *X.shape)
+        order = np.random.default_rng([self.random_state, len(X)]).permutation(len(X))
+        self.training_rows_ = np.sort(order[held_out:])
+        self.encoding_ = self._frozen_encoding(X[self.training_rows_], width)
+        self.kernel_.feature_map.set_params(scale=1.0)
+        # The tolerance keeps rows that lie exactly on the boundary from being flagged by rounding.
+        self.offset_ = self._fit(self.encoding_.condition(X[self.training_rows_])) - 1e-12
+        self.calibration_scores_ = None
+        if self.false_alarm_rate is not None:
+            self.calibration_scores_ = np.sort(self._stream(X[order[:held_out]], 0)[0])
+            limit = conformal.threshold(self.calibration_scores_, self.false_alarm_rate)
+            self.offset_ = limit - 1e-12 * abs(limit)
+        return self
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Higher for rows that look more normal."""
+        return self._stream(self._rows(X), 0)[0]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Negative for anomalies."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """-1 for an anomaly, and 1 for a normal row."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def p_values(self, X: Any) -> np.ndarray:
+        """The chance that a normal row looks at least as anomalous as each row."""
+        return self.p_values_of(self.score_samples(X))
+
+    def p_values_of(self, scores: np.ndarray) -> np.ndarray:
+        if self.calibration_scores_ is None:
+            raise QanomError("p-values need held-out rows: fit with a false_alarm_rate.")
+        return conformal.p_values(self.calibration_scores_, scores + 1e-12 * np.abs(scores))
+
+    def resample_scores(self, X: Any, n_replicates: int = 32) -> np.ndarray:
+        """`score_samples` as other shots might have given it, with the model held fixed."""
+        scores = self._stream(self._rows(X), n_replicates)
+        return scores[0] + scores[1:] - scores[1:].mean(axis=0)
+
+    def angles(self, X: Any, view: int = 0) -> np.ndarray:
+        """What `kernel_` sees of each row. A rotated ensemble has a view a component."""
+        rows = self._rows(X)
+        return self.encoding_.angles(self.encoding_.condition(rows), view)
+
+    def forecast(self, n_train: int, n_new: int, n_columns: int) -> tuple[Cost, int]:
+        """The cost of fitting and scoring, and the number of angles. It checks all settings."""
+        kernel = self.build_kernel()
+        width, held_out = self._prepare(kernel, n_train, n_columns)
+        return self._cost(kernel, width, n_train - held_out, n_new + held_out), width
+
+    def build_kernel(self) -> QuantumKernel:
+        """A clone of `kernel` with its defaults filled in."""
+        if not isinstance(self.kernel, QuantumKernel | None):
+            raise QanomError(f"kernel must be a QuantumKernel, not {self.kernel!r}.")
+        kernel = QuantumKernel() if self.kernel is None else clone(self.kernel)
+        named = kernel.feature_map is not None
+        kernel.feature_map = kernel.resolved_feature_map() if named else IQPFeatureMap(scale="auto")
+        kernel.protocol = kernel.protocol or self.default_protocol
+        kernel.protocol = kernel.resolved_protocol()
+        return kernel
+
+    def _prepare(self, kernel: QuantumKernel, n_rows: int, n_columns: int) -> tuple[int, int]:
+        """Check every setting, and give the number of angles and of held-out rows."""
+        kernel.check()
+        rate = self.false_alarm_rate
+        if not (isinstance(self.nu, numbers.Real) and 0 < float(self.nu) <= 1):
+            raise QanomError(f"nu must be above 0 and at most 1, not {self.nu!r}.")
+        if not (rate is None or (isinstance(rate, numbers.Real) and 0 < rate < 1)):
+            raise QanomError(f"false_alarm_rate must be between 0 and 1, not {rate!r}.")
+        check_choice("preprocessing", self.preprocessing, PREPROCESSINGS)
+        check_count("random_state", self.random_state, 0, 2**32 - 1)
+        if n_rows < _LEAST_ROWS:
+            raise QanomError(
+                f"{n_rows} sample(s) are too few to train on: at least {_LEAST_ROWS} rows are "
+                "needed, and 38 for a false-alarm rate of 0.05."
+            )
+        held_out = 0 if rate is None else conformal.calibration_size(n_rows)
+        width = self._width(kernel.feature_map.fixed_width(), n_columns)
+        self._check(n_rows - held_out)
+        return width, held_out
+
+    def _width(self, fixed: int | None, n_columns: int) -> int:
+        usual = n_columns if self.preprocessing == "none" else min(DEFAULT_QUBITS, n_columns)
+        width = fixed or (usual if self.n_qubits is None else self.n_qubits)
+        check_count("The number of qubits", width, 1, MAX_QUBITS)
+        if fixed is None and self._n_rotations():
+            return min(width, n_columns)
+        if width > n_columns:
+            raise QanomError(
+                f"{width} qubits are more than the table's {n_columns} feature(s). "
+                f"Take at most {n_columns}."
+            )
+        return width
+
+    def _frozen_encoding(self, X: np.ndarray, width: int) -> Encoding:
+        """A run keeps it, so that another machine's arithmetic cannot move the points."""
+        feature_map, store = self.kernel_.feature_map, self.kernel_.session.store
+        scale = feature_map.scale if feature_map.scale == "auto" else float(feature_map.scale)
+        settings: dict[str, Any] = {
+            "method": self.preprocessing,
+            "width": int(width),
+            "scale": scale,
+            "sensitivity": float(feature_map.sensitivity()),
+            "n_rotations": self._n_rotations(),
+            "seed": int(self.random_state),
+        }
+        stored = store.remember(
+            "encoding",
+            digest(settings, X),
+            lambda: Document(settings, fit_encoding(X, **settings).variables()),
+        )
+        return Encoding(**{name: stored[name] for name in stored.variables})
+
+    def _rows(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "offset_")
+        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
+            X = match_columns(X, self.feature_names_in_)
+        return validate_data(self, X, dtype=np.float64, order="C", reset=False)
+
+    def _stream(self, X: np.ndarray, n_replicates: int) -> np.ndarray:
+        rng = np.random.default_rng(self.random_state)
+
+        def score(block: np.ndarray) -> np.ndarray:
+            return self._normality(self.encoding_.condition(block), n_replicates, rng)
+
+        return np.hstack(list(each(score, row_blocks(X, X.shape[1]))))

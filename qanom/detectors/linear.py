@@ -1,0 +1,58 @@
+"""A one-class SVM on the randomized kernel's explicit features."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from qanom.detectors.base import Detector
+from qanom.detectors.blocks import each, row_blocks, weighted_sums
+from qanom.detectors.expansion import expansion_cost
+from qanom.detectors.streaming import fit_linear_svm
+from qanom.errors import QanomError
+from qanom.kernels import QuantumKernel
+from qanom.records import Cost
+
+
+class LinearOneClassSVM(Detector):
+    """Scores a row by w·φ(x), where φ(x)·φ(y) is the randomized kernel.
+
+    Rows stream through in blocks and no n × n matrix is built, so time is linear in the rows.
+    It takes the parameters of `Detector`.
+    """
+
+    name = "linear"
+    default_protocol = "randomized"
+
+    def _cost(self, kernel: QuantumKernel, width: int, n_train: int, n_new: int) -> Cost:
+        _n_features(kernel, width)
+        return expansion_cost(kernel, n_train, n_new, 0)
+
+    def _fit(self, conditioned: np.ndarray) -> float:
+        self.coef_, boundary = fit_linear_svm(
+            lambda block: self.kernel_.features(block).value,
+            self.encoding_.angles(conditioned),
+            _n_features(self.kernel_, self.encoding_.width),
+            self.nu,
+            self.random_state,
+        )
+        return boundary
+
+    def _normality(
+        self, conditioned: np.ndarray, n_replicates: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        def sums(block: np.ndarray) -> np.ndarray:
+            return weighted_sums(self.kernel_.features(block), self.coef_, n_replicates, rng)
+
+        blocks = row_blocks(self.encoding_.angles(conditioned), len(self.coef_))
+        return np.hstack(list(each(sums, blocks)))
+
+
+def _n_features(kernel: QuantumKernel, width: int) -> int:
+    n_qubits = kernel.resolved_feature_map().n_qubits(width)
+    count = kernel.resolved_protocol().n_explicit_features(n_qubits)
+    if count is None:
+        raise QanomError(
+            "The linear detector needs explicit features, which the randomized protocol's cross "
+            "and shadow estimators have. For other kernels, the nystrom detector is linear too."
+        )
+    return count

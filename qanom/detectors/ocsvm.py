@@ -1,0 +1,67 @@
+"""The one-class SVM on a quantum kernel."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from qanom.detectors.base import Detector
+from qanom.detectors.expansion import check_svm, expansion_cost, fit_svm
+from qanom.kernels import QuantumKernel
+from qanom.records import Cost
+
+
+class QuantumOneClassSVM(Detector):
+    """Scores a row by Σⱼ αⱼ K(x, xⱼ), with α from scikit-learn's solver and Σ α = 1.
+
+    Beside the parameters of `Detector`:
+        psd: How the training matrix is repaired: "clip", "shift", "flip" or "none".
+        all_pairs: Measure new rows against every training row, not only the support vectors.
+            It costs more, and lets ν or the mitigation change later without new shots.
+
+    Attributes:
+        support_: The positions in X of the support vectors.
+        psd_repairs_: What the repair changed, as a list of one.
+    """
+
+    name = "ocsvm"
+    default_protocol = "inversion"
+
+    def __init__(
+        self,
+        kernel: QuantumKernel | None = None,
+        nu: float = 0.1,
+        n_qubits: int | None = None,
+        *,
+        preprocessing: str = "auto",
+        false_alarm_rate: float | None = 0.05,
+        psd: str = "clip",
+        all_pairs: bool = False,
+        random_state: int = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.nu = nu
+        self.n_qubits = n_qubits
+        self.preprocessing = preprocessing
+        self.false_alarm_rate = false_alarm_rate
+        self.psd = psd
+        self.all_pairs = all_pairs
+        self.random_state = random_state
+
+    def _check(self, n_train: int) -> None:
+        check_svm(n_train, self.psd)
+
+    def _cost(self, kernel: QuantumKernel, width: int, n_train: int, n_new: int) -> Cost:
+        return expansion_cost(kernel, n_train, n_new, n_train * (1 if self.all_pairs else self.nu))
+
+    def _fit(self, conditioned: np.ndarray) -> float:
+        angles = self.encoding_.angles(conditioned)
+        self.svm_ = fit_svm(self.kernel_, angles, self.nu, self.psd, self.all_pairs)
+        self.support_ = self.training_rows_[self.svm_.support]
+        self.psd_repairs_ = [self.svm_.repair]
+        return self.svm_.boundary
+
+    def _normality(
+        self, conditioned: np.ndarray, n_replicates: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        angles = self.encoding_.angles(conditioned)
+        return self.svm_.expansion.evaluate(self.kernel_, angles, n_replicates, rng)

@@ -1,0 +1,36 @@
+"""The classical baseline of the paper."""
+
+from __future__ import annotations
+
+import numpy as np
+from sklearn.svm import OneClassSVM
+
+from qanom.detectors.base import Detector
+from qanom.detectors.expansion import usable_nu
+from qanom.kernels import QuantumKernel
+from qanom.records import Cost
+
+
+class RBFOneClassSVM(Detector):
+    """scikit-learn's one-class SVM with `gamma="scale"`, on the features that the qubits would get.
+
+    It takes the parameters of `Detector`, and runs no circuit.
+    """
+
+    name = "rbf"
+    default_protocol = "exact"
+    classical = True
+
+    def _cost(self, kernel: QuantumKernel, width: int, n_train: int, n_new: int) -> Cost:
+        return Cost()
+
+    def _fit(self, conditioned: np.ndarray) -> float:
+        svm = OneClassSVM(nu=usable_nu(self.nu, len(conditioned)), gamma="scale")
+        self.svm_ = svm.fit(self.encoding_.angles(conditioned))
+        return float(svm.offset_[0])
+
+    def _normality(
+        self, conditioned: np.ndarray, n_replicates: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        scores = self.svm_.score_samples(self.encoding_.angles(conditioned))
+        return np.tile(scores, (1 + n_replicates, 1))

@@ -1,0 +1,125 @@
+"""Variable subsampling: an ensemble of one-class SVMs on small random samples."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+import numpy as np
+
+from qanom.detectors.base import Detector
+from qanom.detectors.blocks import each
+from qanom.detectors.expansion import FittedSVM, check_svm, expansion_cost, fit_svm
+from qanom.kernels import QuantumKernel
+from qanom.limits import MAX_COMPONENTS, check_choice, check_count
+from qanom.records import Cost
+
+_SAMPLE_SIZES = 50, 100
+# Identical training rows have no spread to standardise by.
+_LEAST_SPREAD = 1e-3
+
+
+class VariableSubsampling(Detector):
+    """Combines one-class SVMs that each train on 50 to 100 random rows.
+
+    A component's score s is standardised as (s - mean) / std over its own training rows, so a
+    row's score never depends on the rows scored with it. Only pairs within a component, and new
+    rows against support vectors, are measured.
+
+    Beside the parameters of `Detector` and `QuantumOneClassSVM`:
+        n_components: By default one for each 100 training rows.
+        combine: "mean", or "max" for the component that finds the row most anomalous.
+    """
+
+    name = "subsampling"
+    default_protocol = "inversion"
+
+    def __init__(
+        self,
+        kernel: QuantumKernel | None = None,
+        nu: float = 0.1,
+        n_qubits: int | None = None,
+        *,
+        n_components: int | None = None,
+        combine: str = "mean",
+        preprocessing: str = "auto",
+        false_alarm_rate: float | None = 0.05,
+        psd: str = "clip",
+        all_pairs: bool = False,
+        random_state: int = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.nu = nu
+        self.n_qubits = n_qubits
+        self.n_components = n_components
+        self.combine = combine
+        self.preprocessing = preprocessing
+        self.false_alarm_rate = false_alarm_rate
+        self.psd = psd
+        self.all_pairs = all_pairs
+        self.random_state = random_state
+
+    def _count(self, n_train: int) -> int:
+        return max(1, n_train // 100) if self.n_components is None else self.n_components
+
+    def _check(self, n_train: int) -> None:
+        check_count("n_components", self._count(n_train), 1, MAX_COMPONENTS)
+        check_choice("combine", self.combine, ("mean", "max"))
+        check_svm(_SAMPLE_SIZES[1], self.psd)
+
+    def _samples(self, n_train: int) -> list[np.ndarray]:
+        """More components leave the earlier ones as they were, so their shots still serve."""
+        rng, samples = np.random.default_rng([self.random_state, n_train, 1]), []
+        for _ in range(self._count(n_train)):
+            size = min(n_train, int(rng.integers(*_SAMPLE_SIZES, endpoint=True)))
+            samples.append(rng.choice(n_train, size, replace=False))
+        return samples
+
+    def _view(self, component: int) -> int:
+        return 0
+
+    def _transform(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+    def _cost(self, kernel: QuantumKernel, width: int, n_train: int, n_new: int) -> Cost:
+        share, samples = 1 if self.all_pairs else self.nu, self._samples(n_train)
+        apart = sum(
+            (expansion_cost(kernel, len(s), n_new, share * len(s)) for s in samples), Cost()
+        )
+        if self._n_rotations():
+            return apart
+        # Components with one view share their points, and so their circuits.
+        n_used = len(np.unique(np.concatenate(samples)))
+        together = expansion_cost(kernel, n_used, n_new, n_used)
+        return min(apart, together, key=lambda cost: cost.circuits)
+
+    def _fit(self, conditioned: np.ndarray) -> float:
+        samples = self._samples(len(conditioned))
+
+        def fit(index: int) -> FittedSVM:
+            angles = self.encoding_.angles(conditioned[samples[index]], self._view(index))
+            return fit_svm(self.kernel_, angles, self.nu, self.psd, self.all_pairs)
+
+        self.components_ = list(each(fit, range(len(samples))))
+        self.samples_ = [self.training_rows_[sample] for sample in samples]
+        self.psd_repairs_ = [svm.repair for svm in self.components_]
+        trained = [self._transform(svm.training_scores) for svm in self.components_]
+        self.means_ = np.array([scores.mean() for scores in trained])
+        self.spreads_ = np.array([max(scores.std(), _LEAST_SPREAD) for scores in trained])
+        boundaries = self._transform(np.array([svm.boundary for svm in self.components_]))
+        standardised = (boundaries - self.means_) / self.spreads_
+        return float(standardised.mean() if self.combine == "mean" else standardised.min())
+
+    def _normality(
+        self, conditioned: np.ndarray, n_replicates: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        def standardised(index: int) -> np.ndarray:
+            angles = self.encoding_.angles(conditioned, self._view(index))
+            sums = self.components_[index].expansion.evaluate(
+                self.kernel_, angles, n_replicates, rng
+            )
+            return (self._transform(sums) - self.means_[index]) / self.spreads_[index]
+
+        scores = each(standardised, range(len(self.components_)))
+        if self.combine == "max":
+            return reduce(np.minimum, scores)
+        return reduce(np.add, scores) / len(self.components_)

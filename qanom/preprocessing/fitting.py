@@ -1,0 +1,114 @@
+"""Fits an encoding to training rows. docs/detectors.md has the figures behind the constants."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from qanom.errors import QanomError
+from qanom.preprocessing.encoding import Encoding, compress, project
+
+PREPROCESSINGS = ("auto", "paper", "paper-whitened", "none")
+
+# The RMS length of a row's rotation. Typical rows then have fidelity near exp(-0.6² / 2) = 0.84.
+_AUTO_SCALE = 0.6
+# The largest rotation of a qubit. At π/2 the pair phases a_j a_k already begin to wrap.
+_BOUND = 1.2
+# Partial whitening shows broken correlations without blowing up directions that are only noise.
+_WHITENING = 0.25
+_NEGLIGIBLE = 1e-12
+
+
+def fit_encoding(
+    X: np.ndarray,
+    method: str,
+    width: int,
+    scale: float | str,
+    sensitivity: float,
+    n_rotations: int,
+    seed: int,
+) -> Encoding:
+    """One view along the principal axes, or `n_rotations` views along random ones.
+
+    `sensitivity` is how far the feature map turns a qubit for a unit of angle.
+    """
+    n_columns, robust = X.shape[1], method == "auto"
+    if method == "none" and width != n_columns:
+        raise QanomError(
+            f'preprocessing="none" takes one qubit a column: {n_columns}, not {width}.'
+        )
+    center, spread, knee = _column_scales(X, method)
+    t = compress(X, center, spread, knee)
+    offset = t.mean(axis=0) * robust
+    t -= offset
+    axes, variances = _principal_axes(t)
+    n_kept = width - 1 if robust and width < n_columns else width
+
+    gains = np.zeros(0)
+    if n_rotations:
+        rng = np.random.default_rng([seed, n_columns])
+        projections = [_haar_axes(rng, n_columns, n_kept) for _ in range(n_rotations)]
+        if robust and (usual := variances.sum() / n_columns) > _NEGLIGIBLE:
+            gains = (1 + _WHITENING / (1 - _WHITENING) * variances / usual) ** -0.5 - 1
+            t += (t @ axes * gains) @ axes.T
+    elif method == "none":
+        projections = [np.eye(n_columns)]
+    else:
+        projections = [np.pad(axes, ((0, 0), (0, width)))[:, :n_kept]]
+
+    size = _AUTO_SCALE / sensitivity if scale == "auto" else float(scale)
+    shifts, factors = [], []
+    for projection in projections:
+        features = project(t, projection, n_kept < width)
+        if robust and n_rotations:
+            spreads = np.full(width, np.sqrt(width * np.mean(t**2)))
+        else:
+            spreads = _feature_scales(features, method, n_kept, scale == "auto")
+        shifts.append(features.mean(axis=0) * robust)
+        factors.append(size / np.where(spreads > 1e-6, spreads, 1.0))
+    bound = np.full(len(projections), _BOUND / sensitivity if robust else np.inf)
+    conditioning = center, spread, knee, offset, axes[:, : len(gains)], gains
+    views = np.array(projections), np.array(shifts), np.array(factors), bound
+    return Encoding(*conditioning, *views)
+
+
+def _column_scales(X: np.ndarray, method: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    straight = np.full(X.shape[1], np.inf)
+    if method == "none":
+        return np.zeros(X.shape[1]), np.ones(X.shape[1]), straight
+    unit = 2.0 ** np.frexp(np.abs(X).max(axis=0))[1].clip(max=1023)  # so that squares stay finite
+    center, spread = (X / unit).mean(axis=0) * unit, (X / unit).std(axis=0) * unit
+    constant = spread <= _NEGLIGIBLE * unit
+    center[constant] = X[0, constant]
+    if method != "auto":
+        return center, np.where(constant, 1.0, spread), straight
+    # A column that never moved in training is anomalous as soon as it does.
+    spread[constant] = 1e-6 * np.where(center == 0, 1.0, np.abs(center))[constant]
+    # Heavy tails bend early, so that their normal rows do not outrank anomalies.
+    kurtosis = np.mean(compress(X, center, spread, straight) ** 4, axis=0)
+    return center, spread, np.where(constant, 1.0, np.maximum(1.0, 6 / np.maximum(kurtosis, 1.0)))
+
+
+def _principal_axes(t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Axes (column, axis) and their variances. Each axis's largest training score is positive."""
+    scores, singular, axes = np.linalg.svd(t, full_matrices=False)
+    signs = np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(len(singular))])
+    return axes.T * signs, singular**2 / len(t)
+
+
+def _haar_axes(rng: np.random.Generator, n_columns: int, count: int) -> np.ndarray:
+    axes, triangle = np.linalg.qr(rng.standard_normal((n_columns, count)))
+    return axes * np.sign(np.diag(triangle))
+
+
+def _feature_scales(features: np.ndarray, method: str, n_kept: int, automatic: bool) -> np.ndarray:
+    """What to divide each feature by, so that their variances sum to 1 where the method asks it."""
+    spreads, width = features.std(axis=0), features.shape[1]
+    if method == "paper-whitened":
+        return spreads * np.sqrt(width)
+    if method != "auto" and not automatic:
+        return np.ones(width)
+    typical = np.sqrt(np.mean(spreads[: n_kept or width] ** 2))
+    scales = np.full(width, typical)
+    # The residual weighs as much as a kept component, unless training rows have none.
+    scales[n_kept:] = np.maximum(spreads[n_kept:], 0.01 * typical)
+    return scales * np.sqrt(width)

@@ -1,0 +1,49 @@
+"""Detection metrics. Anomalies are the positive class, and a higher score is more anomalous."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+Metrics = dict[str, float | None]
+
+# Row resamples fall from 100 towards this many on large tables, whose error is small anyway.
+_LEAST_RESAMPLES = 20
+
+
+def detection_metrics(labels: np.ndarray, score: np.ndarray, flagged: np.ndarray) -> Metrics:
+    """A metric that the labels leave undefined is None."""
+    anomalous = labels.astype(bool)
+    hits, n_flagged, n_anomalies = (int(x.sum()) for x in (anomalous & flagged, flagged, anomalous))
+    n_normal, ranked = len(labels) - n_anomalies, 0 < n_anomalies < len(labels)
+    return {
+        "average_precision": float(average_precision_score(anomalous, score)) if ranked else None,
+        "roc_auc": float(roc_auc_score(anomalous, score)) if ranked else None,
+        "precision": hits / n_flagged if n_flagged else 0.0,
+        "recall": hits / n_anomalies if n_anomalies else None,
+        "f1": 2 * hits / (n_flagged + n_anomalies) if n_anomalies else None,
+        "false_alarms": (n_flagged - hits) / n_normal if n_normal else None,
+    }
+
+
+def _spread(samples: Iterable[Metrics]) -> Metrics:
+    samples = list(samples)
+    return {
+        name: None if first is None else float(np.std([s[name] for s in samples], ddof=1))  # type: ignore[arg-type]
+        for name, first in samples[0].items()
+    }
+
+
+def shot_stderr(labels: np.ndarray, replicates: np.ndarray, threshold: float) -> Metrics:
+    """How much each metric would move if the same rows were measured again."""
+    return _spread(detection_metrics(labels, score, score > threshold) for score in replicates)
+
+
+def row_stderr(labels: np.ndarray, score: np.ndarray, flagged: np.ndarray, seed: int) -> Metrics:
+    """How much each metric would move on other test rows, by a bootstrap within each class."""
+    rng, classes = np.random.default_rng(seed), [np.flatnonzero(labels == c) for c in (0, 1)]
+    count = int(np.clip(2_000_000 // len(labels), _LEAST_RESAMPLES, 100))
+    draws = (np.concatenate([rng.choice(c, len(c)) for c in classes]) for _ in range(count))
+    return _spread(detection_metrics(labels[rows], score[rows], flagged[rows]) for rows in draws)

@@ -1,0 +1,214 @@
+"""Frozen settings of a run, read strictly from TOML."""
+
+from __future__ import annotations
+
+import difflib
+import numbers
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from qanom.errors import QanomError
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
+
+
+def _listed(value: Any) -> Any:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def _number(value: Any) -> Any:
+    """Reads "1e6" and "500" as whole numbers, and "0.7" as a share."""
+    if not isinstance(value, str | numbers.Real) or not _NUMBER.fullmatch(str(value)):
+        raise ValueError("must be a number")
+    if str(value).isdigit():  # a float would round a large seed
+        return int(str(value))
+    return int(float(value)) if float(value).is_integer() else float(value)
+
+
+def _size(value: Any) -> Any:
+    size = _number(value)
+    if not (0 < size < 1 or (isinstance(size, int) and size > 0)):
+        raise ValueError("must be a number of rows, or a share between 0 and 1")
+    return size
+
+
+def _text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float | Path) else value
+
+
+Count = Annotated[int, BeforeValidator(_number), Field(gt=0)]
+Natural = Annotated[int, BeforeValidator(_number), Field(ge=0, lt=2**63)]
+Size = Annotated[int | float, BeforeValidator(_size)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Rate = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Text = Annotated[str, BeforeValidator(_text)]
+Names = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Data(Section):
+    """Which rows train and which are scored."""
+
+    table: Text = "breast-cancer"
+    test: Text | None = None
+    label: Text | None = None
+    anomaly_value: Text | None = None
+    ignore: Names = ()
+    missing: Literal["error", "drop", "fill"] = "error"
+    train_size: Size | None = None
+    test_size: Size | None = None
+    test_anomalies: Natural | None = None
+
+
+class Acquisition(Section):
+    """What is measured. None leaves a setting to the protocol."""
+
+    protocol: str | None = None
+    feature_map: str = "iqp"
+    qubits: Count | None = None
+    layers: Count = 2
+    entanglement: str = "all"
+    scale: Positive | Literal["auto"] = "auto"
+    preprocessing: str = "auto"
+    shots: Count | None = None
+    settings: Count | None = None
+    design: str | None = None
+    destructive: bool | None = None
+    keep: Literal["bitstrings", "counts"] = "bitstrings"
+    seed: Annotated[Natural, Field(lt=2**32)] = 0
+    backend: str = "statevector"
+    exclude_qubits: Names | None = None
+    pin_qubits: Names | None = None
+    lanes: Count | None = None
+    snapshot: Text | None = None
+    depolarizing: Rate | None = None
+    readout_error: Rate | Annotated[tuple[Rate, Rate], BeforeValidator(_listed)] | None = None
+    max_shots: Natural | None = None
+    batch_size: Count | None = None
+
+    def backend_options(self) -> dict[str, Any]:
+        names = ("exclude_qubits", "pin_qubits", "lanes", "snapshot", "depolarizing")
+        return self.model_dump(include={*names, "readout_error"}, exclude_none=True)
+
+
+class Analysis(Section):
+    """How the shots become scores. None leaves a setting to the detector or the protocol."""
+
+    detector: str = "bagging"
+    nu: Annotated[float, Field(gt=0, le=1)] | None = None
+    false_alarm_rate: Share | Literal["none"] = 0.05
+    mitigation: str = "auto"
+    psd: str | None = None
+    components: Count | None = None
+    combine: str | None = None
+    landmarks: Count | None = None
+    all_pairs: bool | None = None
+    estimator: str | None = None
+    subset: Annotated[tuple[Natural, ...], BeforeValidator(_listed)] | None = None
+    gamma: Positive | None = None
+
+
+_SECTIONS: dict[str, type[Section]] = {
+    "data": Data,
+    "acquisition": Acquisition,
+    "analysis": Analysis,
+}
+
+SECTION_OF = {name: title for title, section in _SECTIONS.items() for name in section.model_fields}
+
+
+class Spec(Section):
+    data: Data = Data()
+    acquisition: Acquisition = Acquisition()
+    analysis: Analysis = Analysis()
+    # The user's own notes. They are stored with the run and never read.
+    metadata: dict[str, Any] = {}
+
+    def options(self) -> dict[str, Any]:
+        """Every setting by its own name, without the sections."""
+        sections = self.model_dump(exclude={"metadata"}).values()
+        flat = {name: value for section in sections for name, value in section.items()}
+        return flat | {"metadata": self.metadata}
+
+    def updated(self, options: Mapping[str, Any]) -> Spec:
+        """A copy with other settings, each given by its own name."""
+        nested = self.model_dump()
+        for name, value in options.items():
+            if name == "metadata":
+                nested[name] = value
+            elif name in SECTION_OF:
+                nested[SECTION_OF[name]][name] = value
+            else:
+                raise QanomError(f"There is no setting {name!r}.{_suggestion(name)}")
+        try:
+            return Spec.model_validate(nested)
+        except ValidationError as error:
+            raise QanomError(_explain(error)) from None
+
+
+def _suggestion(name: str) -> str:
+    close = difflib.get_close_matches(name, [*SECTION_OF, *_SECTIONS], n=1)
+    if not close:
+        return ""
+    place = f" in [{SECTION_OF[close[0]]}]" if close[0] in SECTION_OF else ""
+    return f" Did you mean {close[0]!r}{place}?"
+
+
+def _explain(error: ValidationError) -> str:
+    faults = error.errors()
+    name = faults[0]["loc"][:2][-1]
+    wishes = [
+        fault["msg"]
+        .removeprefix("Input should ")
+        .removeprefix("Value error, must ")
+        .split(", unable")[0]
+        for fault in faults
+        if fault["loc"][:2][-1] == name
+    ]
+    return f"{name} must {', or '.join(dict.fromkeys(wishes))}, not {faults[0]['input']!r}."
+
+
+def read_toml(path: str | Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise QanomError(f"Cannot read the spec {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise QanomError(f"{path} is not valid TOML: {error}.") from None
+
+
+def section_options(document: Mapping[str, Any], path: str | Path) -> dict[str, Any]:
+    """The settings that a spec's sections name. Files are found from the spec's own folder."""
+    options: dict[str, Any] = {}
+    for title, section in document.items():
+        if title == "metadata":
+            options[title] = section
+            continue
+        if title not in _SECTIONS or not isinstance(section, dict):
+            raise QanomError(f"{path}: {title!r} is not a section of a spec.{_suggestion(title)}")
+        for name, value in section.items():
+            if SECTION_OF.get(name) != title:
+                raise QanomError(f"{path}: [{title}] has no key {name!r}.{_suggestion(name)}")
+            beside = Path(path).parent / str(value)
+            is_file = name in ("table", "test", "snapshot") and beside.is_file()
+            options[name] = str(beside) if is_file else value
+    return options
+
+
+def read_options(path: str | Path) -> dict[str, Any]:
+    """The settings that a spec file names, checked."""
+    options = section_options(read_toml(path), path)
+    try:
+        Spec().updated(options)
+    except QanomError as error:
+        raise QanomError(f"{path}: {error}") from None
+    return options
