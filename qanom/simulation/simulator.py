@@ -61,10 +61,10 @@ def probabilities(lowered: GateList, job: Job) -> Iterator[tuple[slice, np.ndarr
     """Outcome probabilities (circuit, outcome), for one slice of the circuits after another."""
     prefix, suffix = _programs(lowered)
     tables = [_tables(p, job.points, job.points, job.settings) for p in (prefix, suffix)]
-    rows = np.zeros((*job.shape, len(SLOTS)), np.int64)
-    rows[..., 0], rows[..., 2] = job.left[:, None], np.arange(job.shape[1])
-    rows[..., 1] = 0 if job.right is None else job.right[:, None]
-    rows = rows.reshape(-1, len(SLOTS))
+    grid = np.zeros((*job.shape, len(SLOTS)), np.int64)
+    grid[..., 0], grid[..., 2] = job.left[:, None], np.arange(job.shape[1])
+    grid[..., 1] = 0 if job.right is None else job.right[:, None]
+    rows = grid.reshape(-1, len(SLOTS))
 
     basis = np.arange(1 << lowered.n_qubits, dtype=np.uint32)
     outcome_of_state = np.zeros_like(basis)

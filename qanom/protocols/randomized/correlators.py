@@ -20,7 +20,7 @@ _WALSH = np.array([[1.0, 1.0], [1.0, -1.0]])
 class Correlators:
     """`scaled` is ⟨Z_A⟩ √(3^|A| / D) as (point, setting, A), so that its inner product is pᵢᵀ W pⱼ.
 
-    `squares` is the mean square of one shot's `scaled`. Without readout correction that is 3^|A| / D
+    `squares` is the mean square of one shot's `scaled`. Without readout correction it is 3^|A| / D
     for every circuit.
     """
 

@@ -38,7 +38,8 @@ class OutcomeLists:
 
     @classmethod
     def read(cls, request: Request, plan: Plan, qubits: list[int]) -> OutcomeLists:
-        entries, corrections = [], {}
+        entries = []
+        corrections: dict[bytes | None, tuple[int, np.ndarray | None]] = {}
         for block, correction in read_blocks(request, plan, qubits):
             key = None if correction is None else correction.tobytes()
             number, _ = corrections.setdefault(key, (len(corrections), correction))
