@@ -6,6 +6,7 @@ import secrets
 import tempfile
 import weakref
 from pathlib import Path
+from typing import Any
 
 import filelock
 
@@ -26,25 +27,31 @@ def check_budget(limit: int | None, spent: int, shots: int, paid: bool) -> None:
         )
 
 
+def shots_of(facts: dict[str, Any]) -> int:
+    """What a job counts for: the shots asked for, or those returned if they are more."""
+    return max(facts["circuits"] * facts["requested_shots"], facts.get("shots", 0))
+
+
 class StoredSpending:
     """Everything that a run holds or has under way counts, whichever process asked for it."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._shots: dict[str, int] = {}
+        self._jobs: dict[str, tuple[str, int]] = {}
 
     def spent(self) -> int:
-        names = [
-            *self._store.names("segments"),
-            *self._store.names("pending"),
-            *self._store.names("records", "readout-"),
-        ]
-        for name in names:
-            if name not in self._shots:
-                facts = self._store.get(name, ()).description
-                asked = facts["circuits"] * facts["requested_shots"]
-                self._shots[name] = max(asked, facts.get("shots", 0))
-        return sum(self._shots[name] for name in names)
+        store = self._store
+        done = [*map(self._job, store.names("segments") + store.names("records", "readout-"))]
+        # A crash can leave a job both stored and pending.
+        returned = {job_id for job_id, _ in done}
+        waiting = [job for job in map(self._job, store.names("pending")) if job[0] not in returned]
+        return sum(shots for _, shots in done + waiting)
+
+    def _job(self, name: str) -> tuple[str, int]:
+        if name not in self._jobs:
+            facts = self._store.get(name, ()).description
+            self._jobs[name] = facts["job_id"], shots_of(facts)
+        return self._jobs[name]
 
     def charge(self, limit: int, shots: int) -> None:
         """Raise unless `shots` more fit. The lock is held, and the store will list them."""

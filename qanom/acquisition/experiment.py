@@ -40,6 +40,13 @@ def with_stored_gates(template: Template, session: Session) -> Template:
     return session.templates[template.key]
 
 
+def lost_calibration(key: str) -> DamagedRunError:
+    return DamagedRunError(
+        f"The readout calibration {key} is missing from the run. Restore it from a copy, or run "
+        "again with the backend to measure anew."
+    )
+
+
 @dataclass
 class Experiment:
     session: Session
@@ -131,7 +138,7 @@ class Experiment:
             return
         record = self.session.store.record("readout", readout)
         if record is None:
-            raise DamagedRunError(f"The readout calibration {readout} is missing from the run.")
+            raise lost_calibration(readout)
         self.usage.add_shots(readout, record["shots"].shape, slice(None), record["shots"], True)
         for lane, confusion in enumerate(record["confusion"]):
             on_lane = np.flatnonzero(rows % len(record["confusion"]) == lane)

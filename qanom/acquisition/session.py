@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -34,6 +35,7 @@ class Session:
         self._catalogs: dict[str, Catalog] = {}
         self._cache: dict[Any, Shots] = {}
         self._cached_bytes = 0
+        self._lock = threading.RLock()  # clones on several threads share the cache
         # For each experiment: its latest readout calibration, and the state of its template.
         self.calibrations: dict[str, Any] = {}
         self.templates: dict[str, Any] = {}
@@ -52,17 +54,16 @@ class Session:
         )
 
     def catalog(self, experiment: str) -> Catalog:
-        if experiment not in self._catalogs:
-            self._catalogs[experiment] = Catalog(self.store, experiment)
-        return self._catalogs[experiment]
+        return self._catalogs.setdefault(experiment, Catalog(self.store, experiment))
 
     def cached(self, key: Any, load: Callable[[], Shots]) -> Shots:
         """Counts that were read or measured lately. The least recently used make room."""
-        shots = self._cache.pop(key, None)
-        if shots is None:
-            shots = load()
-            self._cached_bytes += shots.nbytes
-        while self._cache and self._cached_bytes > CACHE_BYTES:
-            self._cached_bytes -= self._cache.pop(next(iter(self._cache))).nbytes
-        self._cache[key] = shots
+        with self._lock:
+            shots = self._cache.pop(key, None)
+            if shots is None:
+                shots = load()
+                self._cached_bytes += shots.nbytes
+            while self._cache and self._cached_bytes > CACHE_BYTES:
+                self._cached_bytes -= self._cache.pop(next(iter(self._cache))).nbytes
+            self._cache[key] = shots
         return shots

@@ -42,28 +42,62 @@ class Rectangle:
                     yield Rectangle(items, settings, self.first_shot + done, shots)
 
 
+@dataclass(frozen=True)
+class Share:
+    """How many of a match's shots each circuit takes, and whether they are its first."""
+
+    match: Match
+    taken: np.ndarray
+    first: np.ndarray
+
+
 def shortfall(plan: Plan, matches: Sequence[Match]) -> list[Rectangle]:
-    """The shots to add so that each circuit has been asked for `plan.shots`.
+    """The shots to add so that each circuit has been asked for `plan.shots`."""
+    return allot(plan, matches)[1]
+
+
+def allot(plan: Plan, matches: Sequence[Match]) -> tuple[list[Share], list[Rectangle]]:
+    """The stored shots that a plan uses, earliest first, and those that it lacks.
 
     Requests count, not returns: a sampler that gives fewer shots is not asked again.
     """
-    shape = len(plan.left), len(plan.settings)
+    items, settings = np.arange(len(plan.left)), np.arange(len(plan.settings))
     if not matches:
-        whole = Rectangle(np.arange(shape[0]), np.arange(shape[1]), 0, plan.shots)
-        return [whole] if plan.n_circuits else []
-    asked, end = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
+        return [], [Rectangle(items, settings, 0, plan.shots)] if plan.n_circuits else []
+    asked, end = np.zeros((2, len(items), len(settings)), np.int64)
+    shares, lacking = [], []
     for match in matches:
         where, header = np.ix_(match.items, match.settings), match.header
-        asked[where] += header.requested_shots
-        end[where] = header.first_shot + header.requested_shots
-    lacking = np.where(asked < plan.shots, (end << 32) + plan.shots - asked, 0)
-    items = np.flatnonzero(lacking.any(axis=1))
-    patterns = mix(lacking[items], np.arange(shape[1])).sum(axis=1)
+        before = asked[where]
+        if header.description.get("seeded"):
+            # These shots are known by their numbers: a gap is filled, and a second copy skipped.
+            start = min(header.first_shot, plan.shots)
+            lacking += _rectangles(match.items, match.settings, before, start - before)
+            taken = (before <= start) * min(header.requested_shots, plan.shots - start)
+            before = np.maximum(before, start)
+            end[where] = before + taken
+        else:
+            taken = np.minimum(plan.shots - before, header.requested_shots)
+            end[where] = np.maximum(end[where], header.first_shot + header.requested_shots)
+        asked[where] = before + taken
+        shares.append(Share(match, taken, before == 0))
+    return shares, lacking + _rectangles(items, settings, end, plan.shots - asked)
+
+
+def _rectangles(
+    items: np.ndarray, settings: np.ndarray, first_shot: np.ndarray, shots: np.ndarray
+) -> list[Rectangle]:
+    """Groups the circuits that lack the same shots."""
+    if shots.max() <= 0:
+        return []
+    codes = np.where(shots > 0, (first_shot << 32) + shots, 0)
+    rows = np.flatnonzero(codes.any(axis=1))
+    patterns = mix(codes[rows], np.arange(len(settings))).sum(axis=1)
     rectangles = []
     for pattern in np.unique(patterns):
-        alike = items[patterns == pattern]
-        row = lacking[alike[0]]
+        alike = rows[patterns == pattern]
+        row = codes[alike[0]]
         for code in np.unique(row[row > 0]).tolist():
-            settings = np.flatnonzero(row == code)
-            rectangles.append(Rectangle(alike, settings, code >> 32, code & 0xFFFFFFFF))
+            columns = settings[row == code]
+            rectangles.append(Rectangle(items[alike], columns, code >> 32, code & 0xFFFFFFFF))
     return rectangles

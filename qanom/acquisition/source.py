@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
 
 from qanom import progress
-from qanom.acquisition.experiment import Experiment, with_stored_gates
+from qanom.acquisition.experiment import Experiment, lost_calibration, with_stored_gates
 from qanom.acquisition.forms import compact, thin
 from qanom.acquisition.runner import Runner
 from qanom.acquisition.session import Session
-from qanom.acquisition.shortfall import Rectangle, shortfall
+from qanom.acquisition.shortfall import Rectangle, Share, allot
 from qanom.acquisition.usage import Usage
 from qanom.errors import DamagedRunError, MissingShotsError
 from qanom.feature_maps import FeatureMap
@@ -73,33 +74,61 @@ class ShotSource:
         return fidelities(template, self.feature_map.parameters(points.angles), rows, columns)
 
     def require(self, plan: Plan) -> None:
-        self._check(self._look_up(plan)[1])
+        if lacking := self._look_up(plan)[1]:
+            with self._writing(lacking):
+                self._check(self._look_up(plan)[1])
 
     def collect(self, plan: Plan) -> Iterator[Block]:
-        matches, lacking = self._look_up(plan)
+        shares, lacking = self._look_up(plan)
         if not lacking:
-            yield from self._read(plan, matches)
+            yield from self._read(shares)
             return
-        runner = self._check(lacking)
-        assert runner is not None
-        with self.session.store.writing():
+        with self._writing(lacking) as runner:
             # Another writer may have gone first, and a job from before a crash may be waiting.
             self.experiment.catalog.refresh()
             runner.collect_pending()
-            matches, lacking = self._look_up(plan)
+            shares, lacking = self._look_up(plan)
             self._check(lacking)
-            yield from self._read(plan, matches)
+            yield from self._read(shares)
             yield from self._measure(plan, runner, runner.pieces(lacking))
 
-    def _look_up(self, plan: Plan) -> tuple[list[Match], list[Rectangle]]:
+    @contextmanager
+    def _writing(self, lacking: Sequence[Rectangle]) -> Iterator[Runner]:
+        """The budget is judged under the lock, but a job that is refused makes no folder."""
+        store = self.session.store
+        if self.runner is None or (isinstance(store, FolderStore) and not store.exists):
+            self._check(lacking)
+        assert self.runner is not None
+        with store.writing():
+            yield self.runner
+
+    def _look_up(self, plan: Plan) -> tuple[list[Share], list[Rectangle]]:
         catalog = self.experiment.catalog
         catalog.refresh()
         matches = catalog.find(plan)
-        lacking = shortfall(plan, matches)
+        if matches and self.runner is not None:
+            self.experiment.register()  # in case its record was set aside
+        lost = self._lost_calibrations(matches)
+        # A device's past readout cannot be measured now, so the shots that need it are taken anew.
+        usable = [match for match in matches if match.header.description["readout"] not in lost]
+        shares, lacking = allot(plan, usable)
         if lacking:
             for name, error in catalog.damaged.items():
                 self._set_aside(name, error)
-        return matches, lacking
+            if lost and self.runner is None:
+                raise lost_calibration(min(lost))
+        return shares, lacking
+
+    def _lost_calibrations(self, matches: Sequence[Match]) -> set[str]:
+        """Those that the matches name and that were set aside. A simulator's is made again."""
+        store, runner = self.session.store, self.runner
+        lost = {match.header.description["readout"] for match in matches} - {None}
+        if lost:
+            lost -= {name.split("-")[1] for name in store.names("records", "readout-")}
+        if lost and runner is not None and runner.backend.reproducible and not runner.backend.paid:
+            with store.writing():
+                lost.discard(runner.calibrator.key_for(0))
+        return lost
 
     def _set_aside(self, name: str, error: DamagedRunError) -> None:
         """Only shots that are free are measured again without being asked."""
@@ -108,28 +137,20 @@ class ShotSource:
             raise error
         store.set_aside(name)
 
-    def _check(self, lacking: Sequence[Rectangle]) -> Runner | None:
+    def _check(self, lacking: Sequence[Rectangle]) -> None:
         cost = sum((rectangle.cost for rectangle in lacking), Cost())
-        if cost.circuits and self.runner is None:
+        if not cost.circuits:
+            return
+        if self.runner is None:
             raise MissingShotsError(cost.circuits, cost.shots)
         # A pending job is counted as spent and as lacking, so it is collected before the check.
-        pending = self.session.store.names("pending", f"{self.experiment.key}-")
-        if cost.circuits and self.runner is not None and not pending:
+        if not self.session.store.names("pending", f"{self.experiment.key}-"):
             self.runner.check(cost)
-        return self.runner
 
-    def _read(self, plan: Plan, matches: Sequence[Match]) -> Iterator[Block]:
-        """Stored shots in the order taken, up to the plan's number."""
-        wanted = np.full((len(plan.left), len(plan.settings)), plan.shots) if matches else None
-        for match in matches:
-            assert wanted is not None
-            where = np.ix_(match.items, match.settings)
-            before = wanted[where]
-            taken = np.minimum(before, match.header.requested_shots)
-            wanted[where] = before - taken
-            for part, count in _uniform_parts(match, taken):
-                shots = self._load(match.header, count).take(part.rows, part.columns)
-                first = wanted[np.ix_(part.items, part.settings)] + count == plan.shots
+    def _read(self, shares: Sequence[Share]) -> Iterator[Block]:
+        for share in shares:
+            for part, count, first in _uniform_parts(share):
+                shots = self._load(part.header, count).take(part.rows, part.columns)
                 yield from self._use(part, shots, first)
 
     def _load(self, header: SegmentHeader, count: int) -> Shots:
@@ -141,7 +162,7 @@ class ShotSource:
 
         def load_fewer() -> Shots:
             rng = np.random.default_rng(int(digest([experiment.key, count], header.keys), 16))
-            return thin(session.cached(header.name, load), count / header.requested_shots, rng)
+            return thin(session.cached(header.name, load), count, rng)
 
         if count == header.requested_shots:
             return session.cached(header.name, load)
@@ -170,8 +191,9 @@ class ShotSource:
         return self.experiment.blocks(match.items, match.settings, match.rows, shots, readout)
 
 
-def _uniform_parts(match: Match, taken: np.ndarray) -> Iterator[tuple[Match, int]]:
-    """Rectangles of a match that each take one number of shots. Nearly always there is one."""
+def _uniform_parts(share: Share) -> Iterator[tuple[Match, int, np.ndarray]]:
+    """Rectangles of a share that each take one number of shots. Nearly always there is one."""
+    match, taken = share.match, share.taken
     if taken.min() == taken.max():
         parts = [(slice(None), slice(None), taken.flat[0])]
     else:
@@ -183,7 +205,5 @@ def _uniform_parts(match: Match, taken: np.ndarray) -> Iterator[tuple[Match, int
     for rows, columns, count in parts:
         if count:
             items, settings = match.items[rows], match.settings[columns]
-            yield (
-                Match(match.header, items, settings, match.rows[rows], match.columns[columns]),
-                int(count),
-            )
+            part = Match(match.header, items, settings, match.rows[rows], match.columns[columns])
+            yield part, int(count), share.first[rows, columns]

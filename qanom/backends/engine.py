@@ -118,6 +118,10 @@ class EngineBackend(PlacedBackend):
         shots = read_shots(results, sweep, job, len(program.lanes))
         return Result(shots, ordered=False, details=details | {"engine_job": name})
 
+    def has_job(self, job_id: str) -> bool:
+        """Whether a job that an earlier process sent is running, or has shots to collect."""
+        return self._call(lambda: self._earlier_job(f"qanom-{job_id}"))[1] is not None
+
     @cached_property
     def _processor(self) -> Any:
         import cirq_google

@@ -31,7 +31,7 @@ def describe_sampler(sampler: Any, seen: tuple[int, ...] = ()) -> dict[str, Any]
         if _SECRET.search(name) or _BOOKKEEPING.search(name) or id(value) in seen:
             continue
         names_a_machine = _NAMES_A_MACHINE.search(name)
-        if isinstance(value, cirq.NoiseModel | cirq.Gate | float | np.floating):
+        if isinstance(value, cirq.NoiseModel | cirq.Gate) or _holds_rates(value):
             facts[name] = _describe(value)
         elif isinstance(value, cirq.Sampler):
             facts[name] = describe_sampler(value, seen)
@@ -40,6 +40,15 @@ def describe_sampler(sampler: Any, seen: tuple[int, ...] = ()) -> dict[str, Any]
         elif names_a_machine and hasattr(value, "__dict__"):
             facts[name] = describe_sampler(value, seen)
     return facts
+
+
+def _holds_rates(value: Any) -> bool:
+    if isinstance(value, Mapping | tuple):
+        members = value.values() if isinstance(value, Mapping) else value
+        return len(members) > 0 and all(map(_holds_rates, members))
+    return isinstance(value, float | np.floating) or (
+        isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    )
 
 
 def _describe(value: Any, seen: tuple[int, ...] = ()) -> Any:

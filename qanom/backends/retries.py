@@ -1,9 +1,13 @@
 """Retries of calls to a remote service, with backoff and a time limit."""
 
+import logging
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from qanom.errors import BackendError
+
+log = logging.getLogger("qanom")
 
 T = TypeVar("T")
 
@@ -39,13 +43,20 @@ def is_transient(error: BaseException) -> bool:
 
 def with_retries(call: Callable[[], T], seconds: float) -> T:
     """Repeats `call` after transient errors for up to `seconds`. Other errors propagate."""
-    from google.api_core import exceptions, retry
-
-    try:
-        return retry.Retry(is_transient, _FIRST_DELAY, _LONGEST_DELAY, timeout=seconds)(call)()
-    except exceptions.RetryError as error:
-        cause = describe_error(error.cause)
-        raise BackendError(
-            f"The backend kept failing ({cause}) for the {seconds:g} s allowed for retries. "
-            "Finished jobs are kept: run again to resume."
-        ) from None
+    # Not google-api-core's `Retry`, which logs the vendor's message.
+    deadline, delay = time.monotonic() + seconds, _FIRST_DELAY
+    while True:
+        try:
+            return call()
+        except Exception as error:
+            if not is_transient(error):
+                raise
+            cause = describe_error(error)
+        if time.monotonic() + delay > deadline:
+            raise BackendError(
+                f"The backend kept failing ({cause}) for the {seconds:g} s allowed for retries. "
+                "Finished jobs are kept: run again to resume."
+            )
+        log.warning("The backend failed (%s). Trying again in %g s.", cause, delay)
+        time.sleep(delay)
+        delay = min(2 * delay, _LONGEST_DELAY)

@@ -111,6 +111,10 @@ class SamplerBackend(PlacedBackend):
         ordered = type(self.sampler) in (cirq.Simulator, cirq.DensityMatrixSimulator)
         return Result(read_shots(results, sweep, job, lanes), ordered, details)
 
+    def has_job(self, job_id: str) -> bool:
+        """A sampler cannot be asked for an earlier process's job."""
+        return False
+
     def _load_target(self) -> Target:
         from qanom.compilation import Target
 

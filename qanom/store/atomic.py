@@ -16,10 +16,14 @@ def replacing(path: Path) -> Iterator[Path]:
     temporary = path.with_name(f"{PARTIAL}{secrets.token_hex(4)}-{path.name}")
     try:
         yield temporary
-        _sync(temporary, os.O_RDWR)
-        temporary.replace(path)
+        publish(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def publish(temporary: Path, path: Path) -> None:
+    _sync(temporary, os.O_RDWR)
+    temporary.replace(path)
     if os.name == "posix":
         _sync(path.parent, os.O_RDONLY)
 

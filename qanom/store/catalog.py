@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,26 +32,30 @@ class Catalog:
         self.headers: list[SegmentHeader] = []
         self.damaged: dict[str, DamagedRunError] = {}
         self._known: set[str] = set()
+        self._lock = threading.RLock()  # a kernel's clones share the catalog
         self._n_indexed = 0
         # Sorted (keys, places), each at least twice the next, so adding and finding stay cheap.
         self._levels: list[tuple[np.ndarray, np.ndarray]] = []
 
     def refresh(self) -> None:
         """Take in the segments that have appeared since the last call."""
-        names = self.store.names("segments", f"{self.experiment}-")
-        if not self._known.issubset(names):  # one was set aside
-            self.headers, self._known, self._n_indexed, self._levels = [], set(), 0, []
-        self.damaged = {}
-        for name in names:
-            if name not in self._known:
-                try:
-                    self.add(read_header(self.store, name))
-                except DamagedRunError as error:
-                    self.damaged[name] = error
+        with self._lock:
+            names, damaged = self.store.names("segments", f"{self.experiment}-"), {}
+            if not self._known.issubset(names):  # one was set aside
+                self.headers, self._known, self._n_indexed, self._levels = [], set(), 0, []
+            for name in names:
+                if name not in self._known:
+                    try:
+                        self.add(read_header(self.store, name))
+                    except DamagedRunError as error:
+                        damaged[name] = error
+            self.damaged = damaged
 
     def add(self, header: SegmentHeader) -> None:
-        self.headers.append(header)
-        self._known.add(header.name)
+        with self._lock:
+            if header.name not in self._known:
+                self.headers.append(header)
+                self._known.add(header.name)
 
     def _index_new_segments(self) -> None:
         fresh = list(enumerate(self.headers[self._n_indexed :], self._n_indexed))
@@ -67,12 +72,14 @@ class Catalog:
 
     def find(self, plan: Plan) -> list[Match]:
         """Every segment that holds some of the plan's circuits, earliest shots first."""
-        self._index_new_segments()
-        if not self._levels:
+        with self._lock:
+            self._index_new_segments()
+            levels, headers = list(self._levels), self.headers
+        if not levels:
             return []
         by_key = np.argsort(plan.keys)
         wanted, found = plan.keys[by_key], []
-        for keys, places in self._levels:
+        for keys, places in levels:
             first = np.searchsorted(keys, wanted)
             count = np.searchsorted(keys, wanted, side="right") - first
             within = np.arange(count.sum()) - np.repeat(np.cumsum(count) - count, count)
@@ -83,7 +90,7 @@ class Catalog:
         numbers, starts = np.unique(places >> 32, return_index=True)
         matches = []
         for number, start, stop in zip(numbers, starts, [*starts[1:], None], strict=False):
-            header = self.headers[number]
+            header = headers[number]
             _, settings, columns = np.intersect1d(plan.settings, header.settings, True, True)
             if len(settings):
                 rows = places[start:stop] & 0xFFFFFFFF

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import io
 import json
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,29 +35,41 @@ class Document:
 
 
 def _tag(value: Any) -> Any:
+    """As strict JSON. A key that starts with "$" gains another, so that it is never a tag."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {f"${k}" if str(k).startswith("$") else k: _tag(v) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_tag, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$float": str(value)}
     for tag, kind in _DATES.items():
         if isinstance(value, kind):
             return {tag: value.isoformat()}  # type: ignore[attr-defined]
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    raise TypeError(f"{type(value).__name__} cannot be stored in a run")
+    return value
 
 
 def _untag(table: dict[str, Any]) -> Any:
-    if len(table) == 1 and (tag := next(iter(table))) in _DATES:
+    tag = next(iter(table), None)
+    if tag in _DATES:
         return _DATES[tag].fromisoformat(table[tag])  # type: ignore[attr-defined]
-    return table
+    if tag == "$float":
+        return float(table[tag])
+    return {key.removeprefix("$"): value for key, value in table.items()}
 
 
 def write_group(group: h5netcdf.Group, document: Document) -> None:
     # A variable, not attributes: those cannot hold None, booleans or more than 64 KiB.
-    text = np.array(json.dumps(document.description, default=_tag), dtype=object)
+    text = np.array(json.dumps(_tag(document.description)), dtype=object)
     for name, (dimensions, array) in {_DESCRIPTION: ((), text), **document.variables}.items():
         for dimension, size in zip(dimensions, array.shape, strict=True):
             if dimension not in group.dimensions:
                 group.dimensions[dimension] = size
         if array.dtype.kind in "OU":
             group.create_variable(name, dimensions, h5py.string_dtype(), data=array.astype(object))
+        elif not array.ndim:
+            group.create_variable(name, (), data=array)
         elif array.size:
             rows = min(len(array), max(1, _CHUNK_BYTES * len(array) // array.nbytes))
             chunks = (rows, *array.shape[1:])

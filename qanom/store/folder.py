@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import errno
 import hashlib
 import logging
 import os
@@ -16,7 +17,7 @@ import filelock
 
 from qanom import __version__
 from qanom.errors import DamagedRunError, QanomError
-from qanom.store.atomic import PARTIAL, replacing
+from qanom.store.atomic import PARTIAL, publish, replacing
 from qanom.store.base import NAME, SHELVES, Store
 from qanom.store.documents import Document, decode, encode
 
@@ -25,11 +26,19 @@ log = logging.getLogger("qanom")
 FORMAT_VERSION = 1
 
 _MARKER, _MANIFEST, _LOCK = "run.h5", "manifest.txt", ".lock"
+_LISTED = ("records", "segments")
+_MISSING = "is missing"
+_QUIET_SECONDS = 2
 _LIBRARIES = ("cirq-core", "cirq-google", "numpy", "numba", "scikit-learn", "h5py")
 
 
 def now() -> str:
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
+
+
+def _matches_checksum(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.name.endswith(f"-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}.h5")
 
 
 class FolderStore(Store):
@@ -41,6 +50,7 @@ class FolderStore(Store):
         self.path = Path(path).expanduser().absolute()
         self.read_only = read_only
         self._verified: dict[str, tuple[int, int]] = {}
+        self._reconciled = False
         if self.exists:
             version = self.header()["format_version"]
             if version > FORMAT_VERSION:
@@ -49,6 +59,8 @@ class FolderStore(Store):
                     f"up to version {FORMAT_VERSION}. Upgrade qanom-cirq to open it."
                 )
         elif self.path.exists() and not self._is_vacant():
+            if any(map(NAME.fullmatch, self._manifest())):
+                raise self._header_error("is missing")
             raise QanomError(f"{self.path} exists and is not a qanom run. Choose another folder.")
 
     @property
@@ -66,14 +78,24 @@ class FolderStore(Store):
         """The format version, and when and with which libraries the run was made."""
         try:
             header = decode(self.path / _MARKER).description
-            int(header["format_version"])
-        except (OSError, KeyError, ValueError) as error:
-            raise DamagedRunError(f"{self.path / _MARKER} is damaged: restore a copy.") from error
-        return header
+            return header | {"format_version": int(header["format_version"])}
+        except (OSError, LookupError, RuntimeError, TypeError, ValueError) as error:
+            raise self._header_error("is damaged, or not from qanom") from error
+
+    def _header_error(self, fault: str) -> DamagedRunError:
+        return DamagedRunError(
+            f"{self.path / _MARKER} {fault}. It holds no shots: restore it from a copy, or take "
+            "that of any run made by the same version of qanom."
+        )
 
     def _manifest(self) -> set[str]:
         path = self.path / _MANIFEST
-        return set(path.read_text(errors="replace").split()) if path.exists() else set()
+        return set(path.read_text(errors="replace").split()) if path.is_file() else set()
+
+    def _list(self, name: str) -> None:
+        # A line cut short by a crash is no valid name, and the next starts afresh.
+        with (self.path / _MANIFEST).open("a") as manifest:
+            manifest.write(f"\n{name}")
 
     def names(self, shelf: str, prefix: str = "") -> list[str]:
         # The manifest tells of lost files. A file that a crash kept out of it counts all the same.
@@ -86,27 +108,49 @@ class FolderStore(Store):
     def writing(self, wait: bool = True) -> Iterator[None]:
         if self.read_only:
             raise QanomError(f"{self.path} is open for analysis only.")
-        try:
+        with self._explained():
             self.path.mkdir(parents=True, exist_ok=True)
             lock = filelock.FileLock(self.path / _LOCK, is_singleton=True)
-            held = lock.acquire(blocking=wait)
-        except filelock.Timeout:
-            raise QanomError(
-                f"Another process is writing to {self.path}. Try again later."
-            ) from None
-        except OSError as error:
-            raise QanomError(
-                f"Cannot write to {self.path}: {error.strerror}. Use a folder that can be written."
-            ) from error
+            try:
+                held = lock.acquire(timeout=_QUIET_SECONDS, blocking=wait)
+            except filelock.Timeout:
+                busy = f"Another process is writing to {self.path}."
+                if not wait:
+                    raise QanomError(f"{busy} Try again later.") from None
+                log.warning("%s Waiting for it.", busy)
+                held = lock.acquire()
         with held:
             if lock.lock_counter == 1:
-                self._prepare()
+                with self._explained():
+                    self._prepare()
             yield
 
+    @contextmanager
+    def _explained(self, rescue: Callable[[], str] = str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            remedy = "make room and run again" if full else "use a folder that can be written"
+            raise QanomError(
+                f"Cannot write to {self.path}: {error.strerror}. Finished work is kept: "
+                f"{remedy}.{rescue()}"
+            ) from error
+
     def _prepare(self) -> None:
-        for folder in ("", *SHELVES):
-            for leftover in (self.path / folder).glob(f"{PARTIAL}*.h5"):
-                leftover.unlink()
+        """Clear up after a writer that was killed. Shots that it wrote in full are kept."""
+        for shelf in ("", *SHELVES):
+            for leftover in (self.path / shelf).glob(f"{PARTIAL}*"):
+                name = leftover.name.removeprefix(PARTIAL).partition("-")[2]
+                if shelf in _LISTED and _matches_checksum(leftover):
+                    publish(leftover, leftover.with_name(name))
+                elif shelf or name in (_MARKER, _MANIFEST):
+                    leftover.unlink()
+        if not self._reconciled:
+            present = {name for shelf in _LISTED for name in self.names(shelf)}
+            for name in sorted(present - self._manifest()):
+                self._list(name)
+            self._reconciled = True
         if not self.exists:
             versions = {"qanom": __version__} | {n: metadata.version(n) for n in _LIBRARIES}
             header = {"format_version": FORMAT_VERSION, "created": now(), "versions": versions}
@@ -119,21 +163,17 @@ class FolderStore(Store):
     def put(self, shelf: str, stem: str, document: Document) -> str:
         content = encode(document)
         name = f"{shelf}/{stem}-{hashlib.sha256(content).hexdigest()[:16]}.h5"
+        paid = document.description.get("paid")
         with self.writing():
-            try:
-                with replacing(self.path / name) as temporary:
-                    temporary.write_bytes(content)
-            except OSError as error:
-                rescue = self._rescue(name, content) if document.description.get("paid") else ""
-                raise QanomError(
-                    f"Cannot write to {self.path}: {error.strerror}. Finished work is kept: "
-                    f"make room and run again.{rescue}"
-                ) from error
+            with (
+                self._explained(lambda: self._rescue(name, content) if paid else ""),
+                replacing(self.path / name) as temporary,
+            ):
+                temporary.write_bytes(content)
             self._verified[name] = self._stamp(name)
-            if shelf != "pending":
-                # A line cut short by a crash is no valid name, and the next starts afresh.
-                with (self.path / _MANIFEST).open("a") as manifest:
-                    manifest.write(f"\n{name}")
+            if shelf in _LISTED:
+                with self._explained():
+                    self._list(name)
         return name
 
     def _rescue(self, name: str, content: memoryview) -> str:
@@ -156,23 +196,29 @@ class FolderStore(Store):
 
     def fault(self, name: str) -> str | None:
         """What is wrong with a file, if anything. An unchanged file is read only once."""
-        if not (self.path / name).is_file():
-            return "is missing"
-        stamp = self._stamp(name)
-        if self._verified.get(name) != stamp:
-            with (self.path / name).open("rb") as file:
-                if not name.endswith(f"-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}.h5"):
-                    return "is truncated or altered"
-            self._verified[name] = stamp
+        try:
+            stamp = self._stamp(name)
+            if self._verified.get(name) != stamp and not _matches_checksum(self.path / name):
+                return "is truncated or altered"
+        except FileNotFoundError:
+            return _MISSING
+        self._verified[name] = stamp
         return None
 
     def get(self, name: str, variables: Collection[str] | None = None) -> Document:
-        if fault := self.fault(name):
-            raise DamagedRunError(
-                f"{self.path / name} {fault}.\nRestore it from a copy, or set it aside and "
-                f"measure again with: qanom run -o {self.path} --repair"
-            )
-        return decode(self.path / name, variables)
+        try:
+            if not (fault := self.fault(name)):
+                return decode(self.path / name, variables)
+        except PermissionError as error:
+            raise QanomError(f"Cannot read {self.path / name}: {error.strerror}.") from error
+        except (OSError, LookupError, ValueError):  # it decayed after it was verified
+            self._verified.pop(name, None)
+            if not (fault := self.fault(name)):
+                raise
+        raise DamagedRunError(
+            f"{self.path / name} {fault}.\nRestore it from a copy, or set it aside and "
+            f"measure again with: qanom run -o {self.path} --repair"
+        )
 
     def finish(self, name: str) -> None:
         (self.path / name).unlink(missing_ok=True)
@@ -180,11 +226,14 @@ class FolderStore(Store):
     def faults(self) -> dict[str, str]:
         """Every damaged or lost file. This reads every checksum."""
         names = [name for shelf in SHELVES for name in self.names(shelf)]
-        return {name: fault for name in names if (fault := self.fault(name))}
+        self._verified.clear()
+        faults = {name: fault for name in names if (fault := self.fault(name))}
+        # A writer may have finished a pending job since it was listed.
+        return {n: f for n, f in faults.items() if n.startswith(_LISTED) or f != _MISSING}
 
     def set_aside(self, name: str) -> None:
         """Move a damaged file to damaged/, so that what it held can be measured again."""
-        with self.writing():
+        with self.writing(), self._explained():
             if (self.path / name).exists():
                 folder = self.path / "damaged"
                 folder.mkdir(exist_ok=True)

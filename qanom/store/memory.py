@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
+from typing import Any
 
 from qanom.store.base import Store
 from qanom.store.documents import Document
@@ -18,6 +20,13 @@ class MemoryStore(Store):
         self.parent = parent
         self.nbytes = 0
         self._documents: dict[str, Document] = {}
+        self._lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
 
     def names(self, shelf: str, prefix: str = "") -> list[str]:
         return sorted(
@@ -37,7 +46,7 @@ class MemoryStore(Store):
         del self._documents[name]
 
     def writing(self) -> AbstractContextManager[object]:
-        return nullcontext()
+        return self._lock
 
     def remember(self, kind: str, key: str, compute: Callable[[], Document]) -> Document:
         if self.parent is not None and kind in ("encoding", "gates"):
