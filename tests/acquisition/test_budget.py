@@ -1,0 +1,82 @@
+"""`max_shots` is never exceeded."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+
+from qanom import QuantumOneClassSVM
+from qanom.acquisition.budget import StoredSpending
+from qanom.backends.sampler import SamplerBackend
+from qanom.errors import BudgetError
+from qanom.store import FolderStore
+from tests.acquisition.lab import Service, files, kernel, rows
+
+X = rows(5)
+
+
+@pytest.fixture(params=["store", "no store"])
+def store(request, tmp_path):
+    return tmp_path / "run" if request.param == "store" else None
+
+
+@pytest.mark.parametrize(("limit", "message"), [(None, "may cost"), (0, "1,500"), (1499, "1,500")])
+def test_a_job_beyond_the_limit_sends_nothing_and_makes_no_folder(tmp_path, store, limit, message):
+    service = Service()
+    with pytest.raises(BudgetError, match=message):
+        kernel(store, service, max_shots=limit, batch_size=1)(X)
+    assert service.calls == 0 and not list(tmp_path.iterdir())
+
+
+def test_the_limit_covers_all_calls_clones_and_pickles(store):
+    service = Service()
+    original = kernel(store, service, max_shots=2000)
+    copies = [clone(original), pickle.loads(pickle.dumps(original))]
+    original(X)
+    for spender in (original, *copies):
+        with pytest.raises(BudgetError, match="1,500 of the 2,000"):
+            spender(rows(3, seed=1))
+    copies[0](X)
+    assert service.shots == 1500
+
+
+def test_stored_shots_need_no_budget(tmp_path):
+    whole = kernel(tmp_path, Service())(X)
+    np.testing.assert_array_equal(kernel(tmp_path, Service(), max_shots=None)(X), whole)
+
+
+def test_calibrations_count_towards_the_limit(store, monkeypatch):
+    monkeypatch.setattr("qanom.acquisition.calibrator._SHOTS_BETWEEN", 500)
+    service = Service()
+    backend = SamplerBackend(service, calibrates=True, max_circuits=5)
+    with pytest.raises(BudgetError):
+        kernel(store, backend, max_shots=45_000)(X)
+    assert service.shots == 2 * (20_000 + 500)
+
+
+def test_a_job_that_is_both_stored_and_pending_counts_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(FolderStore, "finish", lambda store, name: None)
+    kernel(tmp_path, Service())(X)
+    assert len(files(tmp_path, "pending")) == 1
+    assert StoredSpending(FolderStore(tmp_path)).spent() == 1500
+
+
+def test_a_grid_search_on_two_workers_stays_within_the_limit(tmp_path, store):
+    bill, data, everything = tmp_path / "bill", rows(8), [(np.arange(8),) * 2]
+    paid = kernel(store, Service(bill=bill), max_shots=8000)
+    search = GridSearchCV(
+        QuantumOneClassSVM(paid, false_alarm_rate=None),
+        {"kernel__feature_map__scale": [0.3, 0.5, 0.7, 0.9]},
+        scoring=lambda detector, X: detector.offset_,
+        cv=everything,
+        n_jobs=2,
+        refit=False,
+    )
+    with warnings.catch_warnings(action="ignore"):
+        search.fit(data)
+    # Each fit takes 36 circuits, so two of the four are affordable.
+    assert 3600 <= sum(map(int, bill.read_text().split())) <= 8000
+    assert np.isnan(search.cv_results_["mean_test_score"]).sum() >= 2
