@@ -58,13 +58,36 @@ class CircuitFeatureMap(FeatureMap):
                 f"A feature map needs a column for each of its symbols, and at least one: the "
                 f"circuit has {sorted(present)} and the columns are {names}."
             )
-        if not cirq.has_unitary(cirq.resolve_parameters(self.template, dict.fromkeys(names, 0.3))):
+        if len(set(names)) < len(names):
+            raise QanomError(f"Each column needs a symbol of its own, not {names}.")
+        if any(qubit.dimension != 2 for qubit in self.template.all_qubits()):
+            raise QanomError("A feature map acts on qubits, not on qudits.")
+        # One by one, since Cirq calls a circuit that ends in measurements unitary.
+        if not all(map(cirq.has_unitary, self._probed(self._unrolled()).all_operations())):
             raise QanomError("A feature map must be unitary: leave out measurements and noise.")
 
+    def _probed(self, part: Any) -> Any:
+        """Part of the circuit, at fixed values that differ from symbol to symbol."""
+        import cirq
+
+        values = {name: 0.3 + 0.5 / (2 + index) for index, name in enumerate(self._names())}
+        return cirq.resolve_parameters(part, values)
+
     def identity(self) -> dict[str, Any]:
-        # The text form, because Cirq's JSON refuses functions such as sin and users' own gates.
-        operations = [re.sub(r" at 0x\w+", "", repr(op)) for op in self.template.all_operations()]
+        operations = [self._describe(op) for op in self._unrolled().all_operations()]
         return {"name": "circuit", "circuit": digest(operations), "symbols": self._names()}
+
+    def _describe(self, operation: cirq.Operation) -> str:
+        """The text form, since Cirq's JSON refuses functions such as sin and users' own gates."""
+        import cirq
+
+        text, addresses = re.subn(r" at 0x\w+", "", repr(operation))
+        gate = getattr(operation.gate, "sub_gate", operation.gate)
+        if not addresses and type(gate).__module__.startswith("cirq"):
+            return text
+        # The text of a user's own gate may leave out its arguments, so add what it does.
+        matrix = cirq.unitary(self._probed(operation)).astype(complex)
+        return text + digest(sorted(cirq.parameter_names(operation)), matrix.round(6) + 0.0)
 
     def sensitivity(self) -> float:
         """By simulating small random steps, or 1 for a circuit too wide for that."""
@@ -88,12 +111,16 @@ class CircuitFeatureMap(FeatureMap):
     def fixed_width(self) -> int:
         return len(self._names())
 
+    def _unrolled(self) -> cirq.Circuit:
+        import cirq
+
+        return cirq.unroll_circuit_op(self.template, deep=True, tags_to_check=None).unfreeze()
+
     def _flattened(self) -> tuple[cirq.Circuit, list[Any], list[Any]]:
         """The circuit with a plain symbol for each expression, the expressions, the symbols."""
         import cirq
 
-        unrolled = cirq.unroll_circuit_op(self.template, deep=True, tags_to_check=None)
-        circuit, symbol_of = cirq.flatten(unrolled.unfreeze())
+        circuit, symbol_of = cirq.flatten(self._unrolled())
         expressions = sorted(symbol_of, key=str)
         return circuit, expressions, [symbol_of[expression] for expression in expressions]
 
@@ -111,7 +138,12 @@ class CircuitFeatureMap(FeatureMap):
         import sympy
 
         circuit, expressions, symbols = self._flattened()
-        evaluate = sympy.lambdify([sympy.Symbol(name) for name in self._names()], expressions)
+        # Symbols are told apart by name, as in Cirq, whatever their assumptions.
+        columns = {name: sympy.Dummy() for name in self._names()}
+        evaluate = sympy.lambdify(
+            list(columns.values()),
+            [e.xreplace({s: columns[s.name] for s in e.free_symbols}) for e in expressions],
+        )
         with np.errstate(all="ignore"):
             values = np.column_stack(evaluate(*angles.T)).astype(float)
         if not np.isfinite(values).all():

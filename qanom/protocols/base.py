@@ -122,6 +122,11 @@ class SampledProtocol(Protocol):
     ) -> tuple[cirq.Circuit, list[cirq.LineQubit]]:
         """The template's gates, and the qubits to measure."""
 
+    @property
+    def n_settings(self) -> int:
+        """Circuits a point, or a pair of points."""
+        return 1
+
     def n_circuit_qubits(self, n_qubits: int) -> int:
         """Qubits in the template, for a feature map on `n_qubits`."""
         return n_qubits
@@ -178,7 +183,10 @@ class SampledProtocol(Protocol):
 
         rows = [row for row in (x, y) if row is not None]
         if len(rows) != len(self.slots):
-            raise QanomError(f"A circuit of the {self.name} protocol takes {len(self.slots)} rows.")
+            wanted = "one row" if len(self.slots) == 1 else "two rows"
+            raise QanomError(f"A circuit of the {self.name} protocol takes {wanted}.")
+        self.check()
+        check_count("setting", setting, 0, self.n_settings - 1)
         angles = feature_map.angles(np.array(rows, dtype=float))
         template = self.template(feature_map, angles.shape[1])
         settings = self.setting_values(feature_map.n_qubits(angles.shape[1]), setting + 1, seed)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
 from qanom.protocols.pairwise import PairProtocol
 
@@ -31,7 +32,12 @@ class InversionTest(PairProtocol):
     ) -> tuple[cirq.Circuit, list[cirq.LineQubit]]:
         import cirq
 
-        undo = cirq.inverse(feature_map.circuit(n_features, "y"))
+        undo = cirq.inverse(feature_map.circuit(n_features, "y"), None)
+        if undo is None:
+            raise QanomError(
+                "The inversion test undoes the feature map, and Cirq cannot invert one of its "
+                "gates. Give that gate a __pow__ method, or take another protocol."
+            )
         qubits = cirq.LineQubit.range(feature_map.n_qubits(n_features))
         return feature_map.circuit(n_features, "x") + undo, qubits
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,11 +47,6 @@ class LocalBasisProtocol(SampledProtocol):
 
     A last turn about Z would change no outcome, so two angles give every one-qubit basis.
     """
-
-    @property
-    @abstractmethod
-    def n_settings(self) -> int:
-        """Circuits a point."""
 
     def cost(self, n_train: int, n_new: int, n_reference: int, noisy: bool) -> Cost:
         circuits = (n_train + n_new) * self.n_settings

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qanom.errors import DamagedRunError
 from qanom.records import Gate, GateList, Template
 
 if TYPE_CHECKING:
@@ -24,6 +26,9 @@ class _UnsupportedGateError(Exception):
 def lower(template: Template) -> GateList | None:
     """The template's gates, or None if the fast simulator lacks one of them."""
     if template.lowered is not None:
+        # The compiled kernels would write past the state of a narrower template.
+        if template.lowered.n_qubits != template.n_qubits:
+            raise DamagedRunError("The gates stored in the run are those of another circuit.")
         return template.lowered
     if template.key not in _lowered:
         try:
@@ -59,7 +64,7 @@ def _gates(operation: cirq.Operation) -> Iterator[Gate]:
     symbols = cirq.parameter_symbols(operation)
     if len(qubits) <= _WIDEST_GATE and not symbols:
         yield Gate(qubits, "", 0, np.zeros(1), cirq.unitary(operation)[None].astype(complex))
-    elif len(qubits) <= _WIDEST_GATE and len(symbols) == 1 and isinstance(gate, cirq.EigenGate):
+    elif len(qubits) <= _WIDEST_GATE and len(symbols) == 1 and _is_rotation(gate):
         yield _rotation(gate, qubits, *symbols)
     elif (pieces := cirq.decompose_once(operation, None)) is not None:
         for piece in pieces:
@@ -68,13 +73,30 @@ def _gates(operation: cirq.Operation) -> Iterator[Gate]:
         raise _UnsupportedGateError
 
 
+def _is_rotation(gate: Any) -> bool:
+    """A power of a fixed gate, controlled or not: only its exponent is symbolic."""
+    import cirq
+
+    if isinstance(gate, cirq.ControlledGate):
+        return _is_rotation(gate.sub_gate)
+    return isinstance(gate, cirq.EigenGate) and not cirq.is_parameterized(gate._with_exponent(1.0))
+
+
 def _rotation(gate: Any, qubits: tuple[int, ...], symbol: Any) -> Gate:
+    import cirq
+
+    if isinstance(gate, cirq.ControlledGate):
+        target = _rotation(gate.sub_gate, qubits, symbol)
+        on = np.zeros(gate.control_qid_shape)
+        on[tuple(np.transpose(list(gate.control_values.expand())))] = 1
+        idle = np.kron(np.diag(1 - on.ravel()), np.eye(target.parts.shape[1]))
+        parts = np.array([*np.kron(np.diag(on.ravel()), target.parts), idle])
+        return replace(target, turns=np.append(target.turns, 0.0), parts=parts)
     slope, offset = gate.exponent.diff(symbol), gate.exponent.subs(symbol, 0)
     if not slope.is_number:
         raise _UnsupportedGateError
     turns, projectors = map(np.array, zip(*gate._eigen_components(), strict=True))
-    if turns.dtype == object or projectors.dtype == object:
-        raise _UnsupportedGateError
+    turns = turns + gate.global_shift  # a global phase matters under a control
     parts = np.exp(1j * np.pi * float(offset) * turns)[:, None, None] * projectors
     return Gate(qubits, symbol.name[0], int(symbol.name[1:]), float(slope) * turns, parts)
 
@@ -97,6 +119,8 @@ def gates_from_json(stored: dict[str, Any]) -> GateList:
     for qubits in (lowered.measured, *(gate.qubits for gate in gates)):
         if len(set(qubits) & set(range(lowered.n_qubits))) != len(qubits):
             raise ValueError("a stored gate lies outside its circuit")
-    if any(gate.parts.shape[1:] != (1 << len(gate.qubits),) * 2 for gate in gates):
-        raise ValueError("a stored gate has the wrong size")
+    for gate in gates:
+        width = len(gate.qubits)
+        if not 0 < width <= _WIDEST_GATE or gate.parts.shape[1:] != (1 << width,) * 2:
+            raise ValueError("a stored gate has the wrong size")
     return lowered
