@@ -41,15 +41,16 @@ def confusion_matrices(shots: Shots, n_measured: int) -> np.ndarray:
     return np.stack([1 - read_one, read_one], axis=2)
 
 
-def invert_confusion(confusion: np.ndarray) -> np.ndarray:
-    """Each qubit's correction C[qubit, true, read]."""
-    contrast = np.linalg.det(confusion)
-    worst = int(np.argmin(np.abs(contrast)))
-    if abs(contrast[worst]) < _LEAST_CONTRAST:
+def invert_confusion(confusion: np.ndarray, qubits: list[int] | None = None) -> np.ndarray:
+    """The correction C[qubit, true, read] of each qubit, or of those in `qubits`."""
+    qubits = list(range(len(confusion))) if qubits is None else qubits
+    contrast = np.abs(np.linalg.det(confusion))
+    worst = qubits[np.argmin(contrast[qubits])]
+    if contrast[worst] < _LEAST_CONTRAST:
         errors = confusion[worst, 1, 0], confusion[worst, 0, 1]
         raise QanomError(
             f"Readout of qubit {worst} cannot be corrected: with error rates {errors[0]:.2f} and "
             f"{errors[1]:.2f} it tells almost nothing. Exclude that qubit, or leave readout out "
             "of the mitigation."
         )
-    return np.linalg.inv(confusion)
+    return np.linalg.inv(confusion[qubits])

@@ -24,7 +24,7 @@ class ProjectedKernel(LocalBasisProtocol):
     """Measures every qubit in the X, Y and Z bases: three circuits a point.
 
     K(i, j) = exp(-γ Σ (⟨P_q⟩ᵢ - ⟨P_q⟩ⱼ)²), over qubits q and P in X, Y, Z. At γ = 1/4 it agrees
-    with the fidelity for nearby product states.
+    with the fidelity for nearby product states. The sum is estimated without bias.
     """
 
     name = "projected"
@@ -55,7 +55,7 @@ class ProjectedKernel(LocalBasisProtocol):
         return np.stack([(outcomes >> bit) & 1 for bit in reversed(range(n_qubits))], axis=-1)
 
     def estimate(self, request: Request) -> Estimate:
-        bloch, variance = measure_qubits(request, self)
+        bloch, variance = measure_qubits(request, self, list(range(request.source.n_qubits)))
         n_points = len(request.points)
         return gaussian_estimate(
             request, bloch.reshape(n_points, -1), variance.reshape(n_points, -1), self.gamma
@@ -67,10 +67,12 @@ def check_gamma(gamma: object) -> None:
         raise QanomError(f"gamma must be a positive number, not {gamma!r}.")
 
 
-def measure_qubits(request: Request, protocol: LocalBasisProtocol) -> tuple[np.ndarray, np.ndarray]:
-    """Each qubit's ⟨Z⟩ under each setting, and its variance: (point, setting, qubit)."""
+def measure_qubits(
+    request: Request, protocol: LocalBasisProtocol, qubits: list[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those qubits' ⟨Z⟩ under each setting, and its variance: (point, setting, qubit)."""
     n_qubits, plan = request.source.n_qubits, protocol._plan(request.points)
-    shape = (len(request.points), len(plan.settings), n_qubits)
+    shape = (len(request.points), len(plan.settings), len(qubits))
     total, variance, counts = np.zeros(shape), np.zeros(shape), np.zeros((*shape[:2], 1))
     for block in request.source.collect(plan):
         ones, taken = block.shots.data.astype(float), block.shots.counts[..., None].astype(float)
@@ -78,9 +80,9 @@ def measure_qubits(request: Request, protocol: LocalBasisProtocol) -> tuple[np.n
             ones = sum_over_shots(
                 block.shots, n_qubits, lambda shot: ProjectedKernel().tally(shot, n_qubits)
             )
-        if_zero, if_one = 1.0, -1.0
+        ones, if_zero, if_one = ones[..., qubits], 1.0, -1.0
         if block.confusion is not None and "readout" in request.mitigations:
-            if_zero, if_one = (np.array([1.0, -1.0]) @ invert_confusion(block.confusion)).T
+            if_zero, if_one = (np.array([1.0, -1.0]) @ invert_confusion(block.confusion, qubits)).T
         where, rate = np.ix_(block.items, block.settings), (ones + 1) / (taken + 2)
         total[where] += if_zero * (taken - ones) + if_one * ones
         variance[where] += (if_zero - if_one) ** 2 * taken * rate * (1 - rate)
@@ -91,24 +93,32 @@ def measure_qubits(request: Request, protocol: LocalBasisProtocol) -> tuple[np.n
 def gaussian_estimate(
     request: Request, features: np.ndarray, variance: np.ndarray, gamma: float
 ) -> Estimate:
-    """exp(-γ |fᵢ - fⱼ|²) for features f (point, feature) with independent errors."""
+    """exp(-γ |fᵢ - fⱼ|²) for features f (point, feature) with independent errors.
+
+    Noise lengthens every distance by its variance, which is taken off again.
+    """
     rows, columns = request.rows, request.columns
 
-    def kernel(features: np.ndarray) -> np.ndarray:
+    def kernel(features: np.ndarray, excess: np.ndarray) -> np.ndarray:
         # cdist sums each entry alone, so no entry depends on the rows that come with it.
-        return np.exp(-gamma * cdist(features[rows], features[columns], "sqeuclidean"))
+        squares = cdist(features[rows], features[columns], "sqeuclidean")
+        squares -= np.add.outer(excess[rows], excess[columns])
+        return np.exp(-gamma * np.maximum(squares, 0))
 
     def stderr() -> np.ndarray:
         spread = np.zeros_like(value)
         for feature, noise in zip(features.T, variance.T, strict=True):
             both = np.add.outer(noise[rows], noise[columns])
             spread += 4 * np.subtract.outer(feature[rows], feature[columns]) ** 2 * both
-        return gamma * value * np.sqrt(spread)
+        # The exponent is normal, so K is log-normal. Nothing in [0, 1] spreads by more than 1/2.
+        growth = np.exp(np.minimum(gamma**2 * spread, 300))
+        return np.minimum(value * np.sqrt(growth * (growth - 1)), 0.5)
 
     def replicates(rng: np.random.Generator) -> Iterator[np.ndarray]:
         noise = np.sqrt(variance)
         while True:
-            yield kernel(features + noise * rng.standard_normal(features.shape))
+            yield kernel(features + noise * rng.standard_normal(features.shape), 2 * excess)
 
-    value = kernel(features)
+    excess = variance.sum(axis=1)
+    value = kernel(features, excess)
     return Estimate(value, stderr, replicates)

@@ -39,8 +39,8 @@ def normalise(
 
 
 def resampling_weights(rng: np.random.Generator, count: int, ratio: float) -> np.ndarray:
-    """Bayesian bootstrap weights on the settings, shrunk to the design's variance."""
-    weights = 1 + np.sqrt(min(ratio, 1.0)) * (rng.exponential(size=count) - 1)
+    """Weights that pick a random half of the settings, shrunk to the design's variance."""
+    weights = 1 + np.sqrt(min(ratio, 1.0)) * rng.permutation(np.resize([1.0, -1.0], count))
     return weights / weights.sum()
 
 

@@ -13,8 +13,8 @@ DESIGNS = ("auto", "haar", "pauli", "orthogonal")
 
 # An array has at most 3**6 settings. The next one takes a new frame.
 _MOST_GENERATORS = 6
-# Changing one qubit's axis leaves this correlation between two settings' estimates. It is exact
-# for pure product states, where the squared components of a unit vector have variance 4/45.
+# Changing one qubit's axis is taken to leave this correlation between two settings' estimates.
+# It fits strongly entangled states. Pure product states have 3/4, so their error bars are too wide.
 _AXIS_CORRELATION = 1 / 3
 
 

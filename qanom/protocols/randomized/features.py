@@ -35,23 +35,29 @@ def shadow_embedding(axes: np.ndarray, layout: Layout) -> Embedding:
     independent, 3^-|A| if they agree on A, and nothing if they are orthogonal there.
     """
     count, width = layout.words.shape
-    independent = count**2 - (np.bincount(layout.frames) ** 2).sum()
-    tensors = []
+    one_frame = layout.frames[-1] == 0
+    tensors, groups = [], []
     for subset in range(1 << width):
         qubits = [qubit for qubit in range(width) if subset >> (width - 1 - qubit) & 1]
         labels = np.column_stack([layout.frames, layout.words[:, qubits]])
-        agreeing = (np.unique(labels, axis=0, return_counts=True)[1] ** 2).sum()
-        tensor = reduce(
-            lambda left, qubit: (left[:, :, None] * axes[:, None, qubit]).reshape(count, -1),
-            qubits,
-            np.ones((count, 1)),
+        groups.append(np.unique(labels, axis=0, return_inverse=True)[1].ravel())
+        tensors.append(
+            reduce(
+                lambda left, qubit: (left[:, :, None] * axes[:, None, qubit]).reshape(count, -1),
+                qubits,
+                np.ones((count, 1)),
+            )
         )
-        tensors.append(tensor / np.sqrt(agreeing + independent / 3 ** len(qubits)))
 
     def embed(correlators: Correlators, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # In one array, each Pauli string's settings enter from both sides of the product.
-        emphasis = (count * weights[:, None]) ** (1.0 if independent else 0.5)
-        weighted = [tensor * emphasis for tensor in tensors]
+        emphasis = np.sqrt(weights) if one_frame else weights
+        # Pairs are counted with their weights, so that a resampled estimate is unbiased too.
+        independent = emphasis.sum() ** 2 - (np.bincount(layout.frames, emphasis) ** 2).sum()
+        weighted = []
+        for tensor, group in zip(tensors, groups, strict=True):
+            pairs = (np.bincount(group, emphasis) ** 2).sum() + independent / tensor.shape[1]
+            weighted.append(tensor * (emphasis[:, None] / np.sqrt(pairs)))
         by_subset = np.ascontiguousarray(np.moveaxis(correlators.scaled, 2, 0))
         features = np.hstack(list(map(np.matmul, by_subset, weighted)))
         gains = np.column_stack([(tensor**2).sum(axis=1) for tensor in weighted])
@@ -67,12 +73,8 @@ class Embedded:
     def __init__(
         self, request: Request, correlators: Correlators, layout: Layout, embed: Embedding
     ) -> None:
-        self.request, self.correlators, self.layout, self.embed = (
-            request,
-            correlators,
-            layout,
-            embed,
-        )
+        self.request, self.correlators = request, correlators
+        self.layout, self.embed = layout, embed
         self.count, width = layout.words.shape
         self.floor = purity_floor(correlators.purities, width)
         self.measured = embed(correlators, np.full(self.count, 1 / self.count))
@@ -88,10 +90,13 @@ class Embedded:
             return (statistic(*sample) for sample in self._resampled(rng))
 
         def stderr() -> np.ndarray:
+            if self.count < 2:
+                return np.full_like(value, np.inf)
             samples = replicates(np.random.default_rng(self.request.source.seed))
             return np.std(list(islice(samples, _BOOTSTRAP_SAMPLES)), axis=0, ddof=1)
 
-        return Estimate(statistic(*self.measured), stderr, replicates)
+        value = statistic(*self.measured)
+        return Estimate(value, stderr, replicates)
 
     def kernel(self) -> Estimate:
         request = self.request

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from qanom.errors import QanomError
 from qanom.limits import (
+    MAX_QUBITS,
     MAX_SETTINGS,
     MAX_SHOTS_PER_CIRCUIT,
     check_choice,
@@ -49,7 +50,7 @@ class RandomizedMeasurements(LocalBasisProtocol):
         settings: Bases a point. Orthogonal arrays do best at powers of three.
         shots: Shots a setting.
         design: "haar" (independent), "pauli" (random X, Y, Z), or "orthogonal" (an orthogonal
-            array in a Haar frame). "auto" takes the last, which is never worse.
+            array in a Haar frame). "auto" takes the last.
         estimator: "cross" (the formula above), "shadow" (classical shadows) or "projected".
         qubits: A subset of the qubits, for the kernel of their reduced states.
         gamma: The bandwidth of the "projected" estimator.
@@ -90,6 +91,11 @@ class RandomizedMeasurements(LocalBasisProtocol):
         check_choice("design", self.design, DESIGNS)
         check_choice("estimator", self.estimator, ESTIMATORS)
         check_gamma(self.gamma)
+        if self.qubits is not None:
+            if not isinstance(self.qubits, Collection):
+                raise QanomError(f"qubits is a list of qubits, like [0, 2], not {self.qubits!r}.")
+            for qubit in self.qubits:
+                check_count("A qubit of the subset", qubit, 0, MAX_QUBITS - 1)
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"design": self._design}
@@ -105,7 +111,7 @@ class RandomizedMeasurements(LocalBasisProtocol):
         return values_of_axes(draw_axes(self._design, n_qubits, count, seed))
 
     def _subset(self, n_qubits: int) -> list[int]:
-        qubits = sorted(range(n_qubits) if self.qubits is None else self.qubits)
+        qubits = sorted(map(int, range(n_qubits) if self.qubits is None else self.qubits))
         if not qubits or len(set(qubits) & set(range(n_qubits))) != len(qubits):
             raise QanomError(
                 f"A subset names distinct qubits from 0 to {n_qubits - 1}, not {qubits}."
@@ -158,7 +164,7 @@ class RandomizedMeasurements(LocalBasisProtocol):
                 "The projected estimator needs three axes a qubit: take more settings."
             )
         qubits, solve = self._subset(request.source.n_qubits), np.linalg.pinv(axes)
-        measured, variance = (values[..., qubits] for values in measure_qubits(request, self))
+        measured, variance = measure_qubits(request, self, qubits)
         bloch, variance = (
             np.einsum("qau,puq->pqa", matrix, values).reshape(len(values), -1)
             for matrix, values in ((solve, measured), (solve**2, variance))

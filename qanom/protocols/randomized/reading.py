@@ -19,7 +19,7 @@ def read_blocks(
     for block in request.source.collect(plan):
         correction = None
         if block.confusion is not None and "readout" in request.mitigations:
-            correction = invert_confusion(block.confusion[qubits])
+            correction = invert_confusion(block.confusion, qubits)
         yield (
             replace(block, shots=_marginal(block.shots, request.source.n_qubits, qubits)),
             correction,
