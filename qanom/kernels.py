@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -131,7 +132,8 @@ class QuantumKernel(BaseEstimator):
         check_count("random_state", self.random_state, 0, 2**63)
         if self.batch_size is not None:
             check_count("batch_size", self.batch_size, 1, 2**31)
-        if self.max_shots is not None and not 0 <= self.max_shots < np.inf:
+        limit = 0 if self.max_shots is None else self.max_shots
+        if not (isinstance(limit, numbers.Real) and 0 <= float(limit) < np.inf):
             raise QanomError(f"max_shots must be a number of shots, not {self.max_shots!r}.")
 
     def source(self, n_features: int) -> ShotSource:

@@ -24,7 +24,9 @@ def choose_mitigations(mitigation: str | Iterable[str], protocol: Protocol) -> f
     if mitigation == "none":
         return frozenset()
     names = mitigation.replace(",", "+").split("+") if isinstance(mitigation, str) else mitigation
-    chosen = frozenset(name.strip() for name in names)
+    chosen = frozenset(
+        str(name).strip() for name in (names if isinstance(names, Iterable) else [names])
+    )
     if unknown := chosen - set(protocol.mitigations):
         raise QanomError(
             f"The {protocol.name} protocol has no mitigation {min(unknown)!r}. Choose from: "
@@ -50,8 +52,10 @@ def repair_psd(matrix: np.ndarray, method: str = "clip") -> tuple[np.ndarray, PS
     """
     check_choice("psd", method, PSD_METHODS)
     matrix = np.asarray(matrix, float)
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+    if matrix.ndim != 2 or not 0 < matrix.shape[0] == matrix.shape[1]:
         raise QanomError("Only a square training matrix can be repaired.")
+    if not np.isfinite(matrix).all():
+        raise QanomError("A matrix with NaN or infinite entries cannot be repaired.")
     repaired = (matrix + matrix.T) / 2
     eigenvalues, vectors = np.linalg.eigh(repaired)
     least, negative = float(eigenvalues[0]), eigenvalues < 0

@@ -51,7 +51,10 @@ def checked_outcomes(outcomes: Any, n_qubits: int, bit_order: str, counts: Any =
     """Outcomes in qanom's bit order. `counts` gives each circuit's shots, where they differ."""
     check_count("n_qubits", n_qubits, 1, MAX_QUBITS)
     check_choice("bit_order", bit_order, BIT_ORDERS)
-    data = np.asarray(outcomes)
+    try:
+        data = np.asarray(outcomes)
+    except ValueError:
+        raise QanomError("Every point needs the same number of settings and shots.") from None
     if data.ndim != 3 or data.dtype.kind not in "iu" or not data.size:
         raise QanomError(
             "Outcomes are whole numbers in an array (point, setting, shot), not "
@@ -62,6 +65,8 @@ def checked_outcomes(outcomes: Any, n_qubits: int, bit_order: str, counts: Any =
             f"Outcomes run from {data.min()} to {data.max()}, which does not fit {n_qubits} qubits."
         )
     counts = np.full(data.shape[:2], data.shape[2]) if counts is None else np.asarray(counts, int)
+    if counts.shape != data.shape[:2] or counts.max() > data.shape[2]:
+        raise QanomError(f"The numbers of shots do not fit outcomes of shape {data.shape}.")
     if counts.min() < 2:
         raise QanomError("An unbiased purity needs at least 2 shots of every point and setting.")
     data = data.astype(outcome_dtype(n_qubits))
