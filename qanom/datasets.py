@@ -14,6 +14,7 @@ from qanom.tables import Table, read_table
 
 _TRAINING_SHARE = 0.7
 _OPENML_FRAUD_ID = 1597
+_NOT_FRAUD_FEATURES = ["Time", "Amount"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Split:
     train: Table
     test: Table
     notes: tuple[str, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Training rows, rows to score, and columns."""
+        return len(self.train), len(self.test), self.train.features.shape[1]
 
 
 def breast_cancer() -> pd.DataFrame:
@@ -44,7 +50,7 @@ def fraud() -> pd.DataFrame:
             f"Cannot fetch the fraud table from OpenML ({error}). Give it as a file instead, with "
             "--label Class --ignore Time,Amount."
         ) from None
-    return frame.drop(columns=["Time", "Amount"], errors="ignore").astype({"Class": int})
+    return frame.drop(columns=_NOT_FRAUD_FEATURES, errors="ignore").astype({"Class": int})
 
 
 def synthetic(n_train: int = 500, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -64,22 +70,31 @@ def synthetic(n_train: int = 500, seed: int = 0) -> tuple[pd.DataFrame, pd.DataF
 _NAMED = {"breast-cancer": (breast_cancer, "malignant"), "fraud": (fraud, "Class")}
 
 
-def read_source(data: Data) -> Table:
-    """The whole table that `data` names, before any split."""
+def read_source(data: Data) -> Table | None:
+    """The whole table that `data` names, before any split. None if each seed generates its own."""
+    if data.table == "synthetic" and not Path(data.table).is_file():
+        return None
     source: str | pd.DataFrame = data.table
-    label = data.label
+    label, ignore = data.label, data.ignore
     if data.table in _NAMED and not Path(data.table).is_file():
         load, own_label = _NAMED[data.table]
         source, label = load(), label or own_label
-    reading = {"anomaly_value": data.anomaly_value, "ignore": data.ignore, "missing": data.missing}
+        # One spec serves for the fraud table as a file and from OpenML.
+        ignore = tuple(name for name in ignore if name not in _NOT_FRAUD_FEATURES)
     try:
-        return read_table(source, label=label, **reading)  # type: ignore[arg-type]
+        return read_table(
+            source,
+            label=label,
+            anomaly_value=data.anomaly_value,
+            ignore=ignore,
+            missing=data.missing,
+        )
     except QanomError as error:
         if data.test is None or label is None:
             raise
         # A training table of normal rows often has no label column. Its test table then must.
         try:
-            table = read_table(source, ignore=data.ignore, missing=data.missing)
+            table = read_table(source, ignore=ignore, missing=data.missing)
         except QanomError:
             raise error from None
         if label.strip().casefold() in (name.casefold() for name in table.schema.header):
@@ -102,9 +117,9 @@ def _read_test(data: Data, train: Table) -> Table:
 
 def load_split(data: Data, seed: int, table: Table | None = None) -> Split:
     """Training rows and rows to score. `table` is `read_source(data)`, if it has been read."""
-    if data.table == "synthetic" and not Path(data.table).is_file():
-        return _synthetic_split(data, seed)
     table = read_source(data) if table is None else table
+    if table is None:
+        return _synthetic_split(data, seed)
     # The paper's own generator and order of draws, so that its seeds give its splits.
     rng = np.random.RandomState(seed)
     normal = np.arange(len(table)) if table.labels is None else np.flatnonzero(table.labels == 0)

@@ -1,5 +1,6 @@
 """A progress bar over circuits, which any layer can advance."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,10 +10,17 @@ from tqdm import tqdm
 _bar: ContextVar[tqdm | None] = ContextVar("progress_bar", default=None)
 
 
+def new_bar(total: int | None, unit: str) -> tqdm:
+    every = 0.1 if sys.stderr.isatty() else 10  # seconds: a log file keeps every update
+    return tqdm(
+        total=total, unit=f" {unit}", unit_scale=True, leave=False, delay=1, mininterval=every
+    )
+
+
 @contextmanager
 def progress_bar(circuits: int | None = None) -> Iterator[None]:
     """Show, on stderr, the circuits that are read or measured inside the block."""
-    with tqdm(total=circuits, unit=" circuits", unit_scale=True, leave=False, delay=1) as bar:
+    with new_bar(circuits, "circuits") as bar:
         token = _bar.set(bar)
         try:
             yield

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, OutlierMixin, clone
@@ -24,6 +24,14 @@ from qanom.tables import match_columns
 
 DEFAULT_QUBITS = 6
 _LEAST_ROWS = 3
+
+
+class MeasuredBlock(NamedTuple):
+    """Positions in X: all pairs of `rows` were measured, and new rows meet `reference`."""
+
+    rows: np.ndarray
+    reference: np.ndarray
+    view: int = 0
 
 
 class Detector(OutlierMixin, BaseEstimator, ABC):
@@ -82,6 +90,10 @@ class Detector(OutlierMixin, BaseEstimator, ABC):
     def _cost(self, kernel: QuantumKernel, width: int, n_train: int, n_new: int) -> Cost:
         """Of fitting on `n_train` rows and scoring `n_new`, with the fewest support vectors."""
 
+    @abstractmethod
+    def measured_blocks(self) -> list[MeasuredBlock]:
+        """The parts of the kernel that the fitted model rests on, one for each component."""
+
     def _n_rotations(self) -> int:
         return 0
 
@@ -91,20 +103,32 @@ class Detector(OutlierMixin, BaseEstimator, ABC):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what is normal from the rows of X. `y` is ignored."""
         X = validate_data(self, X, dtype=np.float64, order="C")
-        self.kernel_ = self.build_kernel()
-        width, held_out = self._prepare(self.kernel_, *X.shape)
-        order = np.random.default_rng([self.random_state, len(X)]).permutation(len(X))
-        self.training_rows_ = np.sort(order[held_out:])
-        self.encoding_ = self._frozen_encoding(X[self.training_rows_], width)
-        self.kernel_.feature_map.set_params(scale=1.0)
+        held_out = self._fit_encoding(X)
         # The tolerance keeps rows that lie exactly on the boundary from being flagged by rounding.
         self.offset_ = self._fit(self.encoding_.condition(X[self.training_rows_])) - 1e-12
         self.calibration_scores_ = None
         if self.false_alarm_rate is not None:
-            self.calibration_scores_ = np.sort(self._stream(X[order[:held_out]], 0)[0])
+            self.calibration_scores_ = np.sort(self._stream(X[held_out], 0)[0])
             limit = conformal.threshold(self.calibration_scores_, self.false_alarm_rate)
             self.offset_ = limit - 1e-12 * abs(limit)
         return self
+
+    def pilot_angles(self, X: np.ndarray, n_rows: int) -> np.ndarray:
+        """Some rows of X as a fit on X would encode them. Nothing is measured."""
+        pilot = clone(self)
+        pilot._fit_encoding(X)
+        rows = np.random.default_rng(self.random_state).permutation(len(X))[:n_rows]
+        return pilot.encoding_.angles(pilot.encoding_.condition(X[rows]))
+
+    def _fit_encoding(self, X: np.ndarray) -> np.ndarray:
+        """Fit all that needs no circuit, and give the positions of the held-out rows."""
+        self.kernel_ = self.build_kernel()
+        width, n_held_out = self._prepare(self.kernel_, *X.shape)
+        order = np.random.default_rng([self.random_state, len(X)]).permutation(len(X))
+        self.training_rows_ = np.sort(order[n_held_out:])
+        self.encoding_ = self._frozen_encoding(X[self.training_rows_], width)
+        self.kernel_.feature_map.set_params(scale=1.0)
+        return order[:n_held_out]
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Higher for rows that look more normal."""

@@ -35,10 +35,11 @@ class Expansion:
 
 @dataclass(frozen=True)
 class FittedSVM:
-    """`support` holds positions among the training rows. The weights sum to 1."""
+    """`support` and `reference` hold positions among the training rows. The weights sum to 1."""
 
     expansion: Expansion
     support: np.ndarray
+    reference: np.ndarray
     boundary: float
     training_scores: np.ndarray
     repair: PSDRepair
@@ -67,10 +68,10 @@ def fit_svm(
     total = svm.dual_coef_.sum()
     weights = np.zeros(len(angles))
     weights[svm.support_] = svm.dual_coef_[0] / total
-    used = slice(None) if all_pairs else svm.support_
+    used = np.arange(len(angles)) if all_pairs else svm.support_
     # New rows are never repaired, so training rows are scored from the measured matrix too.
     expansion, scores = Expansion(angles[used], weights[used]), measured @ weights
-    return FittedSVM(expansion, svm.support_, float(svm.offset_[0] / total), scores, repair)
+    return FittedSVM(expansion, svm.support_, used, float(svm.offset_[0] / total), scores, repair)
 
 
 def expansion_cost(kernel: QuantumKernel, n_train: int, n_new: int, n_reference: float) -> Cost:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from qanom.detectors.base import Detector
+from qanom.detectors.base import Detector, MeasuredBlock
 from qanom.detectors.blocks import each, row_blocks, weighted_sums
 from qanom.detectors.expansion import expansion_cost
-from qanom.detectors.streaming import fit_linear_svm
+from qanom.detectors.streaming import fit_linear_svm, streaming_order
 from qanom.errors import QanomError
 from qanom.kernels import QuantumKernel
 from qanom.records import Cost
@@ -36,6 +36,11 @@ class LinearOneClassSVM(Detector):
             self.random_state,
         )
         return boundary
+
+    def measured_blocks(self) -> list[MeasuredBlock]:
+        # In the order of measurement, so that the first rows lie in few segments.
+        rows = self.training_rows_[streaming_order(len(self.training_rows_), self.random_state)]
+        return [MeasuredBlock(rows, rows)]
 
     def _normality(
         self, conditioned: np.ndarray, n_replicates: int, rng: np.random.Generator

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from qanom.detectors.base import Detector
+from qanom.detectors.base import Detector, MeasuredBlock
 from qanom.detectors.expansion import Expansion, check_svm, expansion_cost
 from qanom.detectors.streaming import fit_linear_svm
 from qanom.kernels import QuantumKernel
@@ -22,6 +22,7 @@ class NystromOneClassSVM(Detector):
         n_landmarks: m, drawn at random from the training rows.
 
     Attributes:
+        landmarks_: Their positions in X.
         rank_: The number of directions above the noise floor.
     """
 
@@ -59,6 +60,7 @@ class NystromOneClassSVM(Detector):
         angles = self.encoding_.angles(conditioned)
         chosen = np.random.default_rng([self.random_state, 2]).permutation(len(angles))
         landmarks = angles[chosen[: self.n_landmarks]]
+        self.landmarks_ = self.training_rows_[chosen[: self.n_landmarks]]
         estimate = self.kernel_.block(landmarks)
         eigenvalues, vectors = np.linalg.eigh(estimate.value)
         noise = np.sqrt(np.mean(np.nan_to_num(estimate.stderr(), posinf=1.0) ** 2))
@@ -75,6 +77,9 @@ class NystromOneClassSVM(Detector):
         )
         self.expansion_ = Expansion(landmarks, basis @ weights)
         return boundary
+
+    def measured_blocks(self) -> list[MeasuredBlock]:
+        return [MeasuredBlock(self.landmarks_, self.landmarks_)]
 
     def _normality(
         self, conditioned: np.ndarray, n_replicates: int, rng: np.random.Generator

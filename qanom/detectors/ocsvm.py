@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from qanom.detectors.base import Detector
+from qanom.detectors.base import Detector, MeasuredBlock
 from qanom.detectors.expansion import check_svm, expansion_cost, fit_svm
 from qanom.kernels import QuantumKernel
 from qanom.records import Cost
@@ -59,6 +59,9 @@ class QuantumOneClassSVM(Detector):
         self.support_ = self.training_rows_[self.svm_.support]
         self.psd_repairs_ = [self.svm_.repair]
         return self.svm_.boundary
+
+    def measured_blocks(self) -> list[MeasuredBlock]:
+        return [MeasuredBlock(self.training_rows_, self.training_rows_[self.svm_.reference])]
 
     def _normality(
         self, conditioned: np.ndarray, n_replicates: int, rng: np.random.Generator

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from sklearn.svm import OneClassSVM
 
-from qanom.detectors.base import Detector
+from qanom.detectors.base import Detector, MeasuredBlock
 from qanom.detectors.expansion import usable_nu
 from qanom.kernels import QuantumKernel
 from qanom.records import Cost
@@ -28,6 +28,9 @@ class RBFOneClassSVM(Detector):
         svm = OneClassSVM(nu=usable_nu(self.nu, len(conditioned)), gamma="scale")
         self.svm_ = svm.fit(self.encoding_.angles(conditioned))
         return float(svm.offset_[0])
+
+    def measured_blocks(self) -> list[MeasuredBlock]:
+        return []
 
     def _normality(
         self, conditioned: np.ndarray, n_replicates: int, rng: np.random.Generator

@@ -16,6 +16,11 @@ _STEPS = 40_000
 _KEPT_ENTRIES = 50_000_000
 
 
+def streaming_order(n_rows: int, seed: int) -> np.ndarray:
+    """Shuffled, since a table sorted by time or by kind would bias the last steps."""
+    return np.random.default_rng(seed).permutation(n_rows)
+
+
 def fit_linear_svm(
     features_of: Callable[[np.ndarray], np.ndarray],
     angles: np.ndarray,
@@ -25,7 +30,7 @@ def fit_linear_svm(
 ) -> tuple[np.ndarray, float]:
     """The unit normal w of the boundary w·φ = ρ, and ρ: the ν-quantile of training scores."""
     nu = usable_nu(nu, len(angles))
-    shuffled = angles[np.random.default_rng(seed).permutation(len(angles))]
+    shuffled = angles[streaming_order(len(angles), seed)]
     blocks = row_blocks(shuffled, n_features)
     n_passes = -(-min(_STEPS, 200 * len(angles)) // len(angles))
     if len(angles) * n_features <= _KEPT_ENTRIES:

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from qanom.detectors.base import Detector
+from qanom.detectors.base import Detector, MeasuredBlock
 from qanom.detectors.blocks import each
 from qanom.detectors.expansion import FittedSVM, check_svm, expansion_cost, fit_svm
 from qanom.kernels import QuantumKernel
@@ -108,6 +108,12 @@ class VariableSubsampling(Detector):
         boundaries = self._transform(np.array([svm.boundary for svm in self.components_]))
         standardised = (boundaries - self.means_) / self.spreads_
         return float(standardised.mean() if self.combine == "mean" else standardised.min())
+
+    def measured_blocks(self) -> list[MeasuredBlock]:
+        return [
+            MeasuredBlock(rows, rows[svm.reference], self._view(index))
+            for index, (rows, svm) in enumerate(zip(self.samples_, self.components_, strict=True))
+        ]
 
     def _normality(
         self, conditioned: np.ndarray, n_replicates: int, rng: np.random.Generator

@@ -9,6 +9,15 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 Metrics = dict[str, float | None]
 
+METRIC_NAMES = {
+    "average_precision": "average precision",
+    "roc_auc": "ROC AUC",
+    "precision": "precision",
+    "recall": "recall",
+    "f1": "F1",
+    "false_alarms": "false-alarm rate",
+}
+
 # Row resamples fall from 100 towards this many on large tables, whose error is small anyway.
 _LEAST_RESAMPLES = 20
 

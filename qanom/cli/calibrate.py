@@ -1,0 +1,44 @@
+"""qanom calibrate"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from qanom.cli.output import json_option, show
+
+
+@click.command("calibrate")
+@click.option(
+    "--backend",
+    required=True,
+    help="willow_pink, rainbow, weber, engine:PROJECT/PROCESSOR or module:factory.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="calibration",
+    show_default=True,
+    help="The folder for the snapshot and its picture.",
+)
+@click.option("--qubits", metavar="N", help="Of the feature map to place.  [default: 6]")
+@click.option("--protocol", metavar="NAME", help="Of the circuit to place.  [default: projected]")
+@click.option("--layers", metavar="N", help="Of the feature map to place.  [default: 2]")
+@click.option("--shots", default=10_000, show_default=True, help="For each prepared state.")
+@click.option("--max-shots", metavar="N", help="A backend that may cost money needs this limit.")
+@click.option("--exclude-qubits", metavar="A,B", help="Qubits not to measure or use, such as 4_5.")
+@click.option("--pin-qubits", metavar="A,B", help="Qubits to use.")
+@click.option("--lanes", metavar="N", help="Disjoint placements to choose.  [default: 1]")
+@click.option("--seed", metavar="N", help="Of a virtual device's shots.  [default: 0]")
+@json_option
+def command(output: Path, shots: int, as_json: bool, **options: Any) -> None:
+    """Measure a device's readout, and choose its best qubits.
+
+    Writes a dated snapshot, which `qanom run --snapshot` takes, and a picture of the chip.
+    """
+    from qanom.spec import Spec
+    from qanom.workflows.calibrating import calibrate
+
+    spec = Spec().updated({name: value for name, value in options.items() if value is not None})
+    show(calibrate(spec, output, shots), as_json)

@@ -1,0 +1,41 @@
+"""`qanom export`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from qanom.cli import options
+from qanom.cli.output import json_option, show
+
+
+@click.command("export")
+@click.argument("run", type=Path)
+@click.option("-o", "--output", type=Path, required=True, metavar="PATH")
+@click.option(
+    "--what",
+    type=click.Choice(["kernel", "run", "circuits"]),
+    default="kernel",
+    help="kernel: .h5, .nc, .npz or .csv. run: one .h5 file. circuits: a folder. [kernel]",
+)
+@click.option("--component", type=click.IntRange(0), default=0, help="Of an ensemble's kernels.")
+@click.option("--limit", type=click.IntRange(0, 10**6), default=100, help="Most circuits. [100]")
+@options.settings(*options.ANALYSIS)
+@json_option
+def command(
+    run: Path, output: Path, what: str, component: int, limit: int, as_json: bool, **flags: Any
+) -> None:
+    """Write a kernel, a whole run or its circuits."""
+    given = options.given(flags)
+    if given and what != "kernel":
+        raise click.UsageError("Analysis options apply to --what kernel only.")
+    from qanom.workflows import exporting
+
+    if what == "kernel":
+        show(exporting.export_kernel(run, output, given, component), as_json)
+    elif what == "run":
+        show(exporting.export_run(run, output), as_json)
+    else:
+        from qanom.workflows.circuits import export_circuits
+
+        show(export_circuits(run, output, limit), as_json)

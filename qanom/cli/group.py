@@ -1,0 +1,40 @@
+"""Gathers the commands."""
+
+import importlib
+
+import click
+
+from qanom import __version__
+from qanom.cli.output import plain_errors
+
+_MODULES = {
+    "run": "run",
+    "plan": "plan",
+    "analyze": "analyze",
+    "score": "score",
+    "info": "info",
+    "export": "export",
+    "import": "import_",
+    "calibrate": "calibrate",
+    "study": "study",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        return importlib.import_module(f"qanom.cli.{_MODULES[cmd_name]}").command
+
+    def invoke(self, ctx: click.Context) -> object:
+        with plain_errors():
+            return super().invoke(ctx)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="qanom")
+def main() -> None:
+    """Anomaly detection with quantum kernels: measure once, keep every shot."""

@@ -1,0 +1,40 @@
+"""`qanom import`."""
+
+from pathlib import Path
+
+import click
+
+from qanom.cli.output import json_option, show
+
+
+@click.command("import")
+@click.argument("files", type=Path, nargs=-1, required=True)
+@click.option("-o", "--output", "folder", type=Path, required=True, metavar="RUN")
+@click.option(
+    "--bit-order",
+    type=click.Choice(["big", "little"]),
+    help="big: qubit 0 is the leftmost, most significant bit (Cirq). little: the last (Qiskit).",
+)
+@click.option("--qubits", type=int, help="Bits in an outcome, unless the file shows it.")
+@click.option(
+    "--same-settings",
+    is_flag=True,
+    help="Vouch that files without unitaries were measured in the same bases, in the same order.",
+)
+@json_option
+def command(
+    files: tuple[Path, ...],
+    folder: Path,
+    bit_order: str | None,
+    qubits: int | None,
+    same_settings: bool,
+    as_json: bool,
+) -> None:
+    """Take in shots from elsewhere, or an exported run.
+
+    An NPZ or HDF5 file holds `outcomes` (point, setting, shot), and may hold `unitaries`
+    (setting, qubit, 2, 2). A JSON file holds, for each point, a count dictionary a setting.
+    """
+    from qanom.workflows.importing import import_files
+
+    show(import_files(files, folder, qubits, bit_order, same_settings), as_json)

@@ -1,0 +1,90 @@
+"""A flag for each setting of a spec. `qanom.spec` checks their values."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+# Each setting's placeholder and help. A switch has no placeholder.
+_FLAGS: dict[str, tuple[str | None, str]] = {
+    "test": ("TABLE", "Rows to score, instead of a held-out split."),
+    "label": ("COLUMN", "Marks anomalies. Training then uses normal rows only."),
+    "anomaly_value": ("VALUE", "The anomalous label, unless labels are 0/1 or true/false."),
+    "ignore": ("A,B", "Columns to carry into the scores without using them."),
+    "missing": ("error|drop|fill", "What to do with rows that have gaps. [error]"),
+    "train_size": ("N", "Training rows, or a share of them. [0.7 of the normal rows]"),
+    "test_size": ("N", "Rows to score, or a share. [all the rest]"),
+    "test_anomalies": ("N", "Anomalies among the held-out rows. [the table's share]"),
+    "protocol": ("NAME", "exact, inversion, swap, randomized or projected. [the detector's]"),
+    "qubits": ("N", "Qubits a row. [6, or the number of columns]"),
+    "feature_map": ("NAME", "The circuit that encodes a row. [iqp]"),
+    "layers": ("N", "Layers of the feature map. [2]"),
+    "entanglement": ("NAME", "all, line, ring or none. [all]"),
+    "scale": ("X", "The factor from features to angles. [auto]"),
+    "preprocessing": ("NAME", "auto, paper, paper-whitened or none. [auto]"),
+    "shots": ("N", "Shots a circuit. [inversion, swap 1000; randomized 333; projected 250]"),
+    "settings": ("N", "Random bases a row, for the randomized protocol. [81]"),
+    "design": ("NAME", "How those are drawn: auto, haar, pauli or orthogonal. [auto]"),
+    "destructive": (None, "The swap test without an ancilla."),
+    "keep": ("bitstrings|counts", "Store every shot, or only tallies. [bitstrings]"),
+    "seed": ("N", "Seeds the split, the detector and simulated shots. [0]"),
+    "backend": (
+        "NAME",
+        "statevector, qsim, noisy, willow_pink, rainbow, weber, engine:PROJECT/PROCESSOR or "
+        "module:factory. [statevector]",
+    ),
+    "max_shots": ("N", "A limit on all the run's shots. A paid backend needs it."),
+    "batch_size": ("N", "The most circuits in one job."),
+    "exclude_qubits": ("A,B", "Device qubits never to use, such as 4_5."),
+    "pin_qubits": ("A,B", "Device qubits to use."),
+    "lanes": ("N", "Circuits to run side by side on a large chip. [1]"),
+    "snapshot": ("FILE", "Place qubits by this snapshot from `qanom calibrate`."),
+    "depolarizing": ("P", "Two-qubit gate error of the noisy backend. [0.005]"),
+    "readout_error": ("P", "Readout error of the noisy backend. [0.01]"),
+    "detector": ("NAME", "bagging, ocsvm, subsampling, nystrom, linear or rbf. [bagging]"),
+    "nu": ("X", "The one-class SVM's nu. [bagging 0.5, others 0.1]"),
+    "false_alarm_rate": ("X", "Share of normal rows to flag; none: the SVM's boundary. [0.05]"),
+    "mitigation": ("NAMES", "auto, none, or readout, purity, depolarizing joined by +. [auto]"),
+    "psd": ("NAME", "Repair of a training matrix: clip, shift, flip or none. [clip]"),
+    "components": ("N", "Members of an ensemble. [bagging 12; subsampling 1 in 100 rows]"),
+    "combine": ("mean|max", "How an ensemble's scores are combined. [mean]"),
+    "landmarks": ("N", "Landmarks of the nystrom detector. [100]"),
+    "all_pairs": (None, "Measure new rows against all training rows, so that nu can change later."),
+    "estimator": ("NAME", "How randomized shots are read: cross, shadow or projected. [cross]"),
+    "subset": ("0,1", "Read randomized shots on these qubits only."),
+    "gamma": ("X", "Bandwidth of the projected kernel. [5]"),
+}
+
+ALL = tuple(_FLAGS)
+ANALYSIS = ("shots", "settings", *ALL[ALL.index("detector") :])
+
+
+def settings(*names: str) -> Callable[[Any], Any]:
+    """Adds those flags, and --spec."""
+
+    def decorate(function: Any) -> Any:
+        for name in reversed(names):
+            placeholder, text = _FLAGS[name]
+            flag = "--" + name.replace("_", "-")
+            kind: Any = {"metavar": placeholder} if placeholder else {"is_flag": True}
+            function = click.option(flag, default=None, help=text, **kind)(function)
+        text = "Settings from a file. Flags override it."
+        return click.option("--spec", metavar="FILE.toml", help=text)(function)
+
+    return decorate
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """The settings that the user named, in the spec file or as flags."""
+    from qanom.spec import read_options
+
+    named = {name: value for name, value in flags.items() if value is not None}
+    return (read_options(named.pop("spec")) if "spec" in named else {}) | named
+
+
+def cluster_options(function: Any) -> Any:
+    jobs = click.option("--jobs", type=click.IntRange(1, 1024), help="Local Dask workers.")
+    return jobs(click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler.")(function))
+
+
+report_option = click.option("--report/--no-report", default=True, help="Write report.html.")

@@ -1,0 +1,73 @@
+"""`qanom run`, and the scripts that fix its protocol."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from qanom.cli import options
+from qanom.cli.output import json_option, plain_errors, show
+
+# Of a summary, what only --json and summary.json give.
+DETAILS = ("options", "columns", "psd_repair", "shot_stderr", "row_stderr", "diagnostics")
+
+_OF_A_PROTOCOL = ("shots", "settings", "design", "destructive", "estimator", "subset", "gamma")
+
+
+def _run_options(*names: str) -> Callable[[Any], Any]:
+    def decorate(function: Any) -> Any:
+        decorators = [
+            click.argument("table", required=False),
+            click.option("-o", "--output", "folder", type=Path, required=True, metavar="RUN"),
+            options.settings(*names),
+            click.option("--repair", is_flag=True, help="Set damaged files aside, measure anew."),
+            options.report_option,
+            options.cluster_options,
+            json_option,
+        ]
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def _run(
+    folder: Path,
+    repair: bool,
+    report: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    given = options.given(flags)
+    from qanom.workflows.running import run
+
+    summary = run(folder, given, repair=repair, report=report, jobs=jobs, scheduler=scheduler)
+    show(summary, as_json, DETAILS)
+
+
+@click.command("run")
+@_run_options(*options.ALL)
+def command(**arguments: Any) -> None:
+    """Measure, fit and score. Run it again to resume.
+
+    TABLE is a file, or breast-cancer (the default), synthetic or fraud. An existing RUN keeps its
+    settings: more --shots or --settings top it up.
+    """
+    _run(**arguments)
+
+
+def protocol_command(protocol: str, summary: str, *own: str) -> click.Command:
+    """`qanom run` with one protocol, showing only that protocol's options."""
+    shared = [name for name in options.ALL if name not in ("protocol", *_OF_A_PROTOCOL)]
+
+    @click.command(help=summary)
+    @_run_options(*own, *shared)
+    def script(**arguments: Any) -> None:
+        with plain_errors():
+            _run(protocol=protocol, **arguments)
+
+    return script

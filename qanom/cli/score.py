@@ -1,0 +1,29 @@
+"""`qanom score`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from qanom.cli import options
+from qanom.cli.output import json_option, show
+from qanom.cli.run import DETAILS
+
+_OWN = ("label", "anomaly_value", "missing", "backend", "max_shots", "batch_size")
+
+
+@click.command("score")
+@click.argument("run", type=Path)
+@click.argument("table", type=Path)
+@click.option("-o", "--output", type=Path, required=True, metavar="FILE.csv")
+@options.settings(*_OWN, *options.ANALYSIS)
+@json_option
+def command(run: Path, table: Path, output: Path, as_json: bool, **flags: Any) -> None:
+    """Score new rows, measuring only what is missing.
+
+    Options that are left out stay as in the run.
+    """
+    given = options.given(flags)
+    from qanom.workflows.scoring import score
+
+    show(score(run, table, output, given), as_json, DETAILS)

@@ -1,0 +1,48 @@
+"""`qanom study`."""
+
+from pathlib import Path
+
+import click
+
+from qanom.cli import options
+from qanom.cli.output import json_option, show
+
+
+@click.command("study")
+@click.argument("spec", type=Path)
+@click.option("-o", "--output", "folder", type=Path, required=True, metavar="DIR")
+@click.option(
+    "--table",
+    "tables",
+    multiple=True,
+    metavar="NAME=FILE",
+    help="Read the spec's data set NAME from a file.",
+)
+@click.option("--keep", type=click.Choice(["bitstrings", "counts"]), help="Override the spec.")
+@click.option("--seeds", type=click.IntRange(1), help="Take only the spec's first seeds.")
+@click.option("--max-qubits", type=click.IntRange(1), help="Leave out wider cells.")
+@options.cluster_options
+@json_option
+def command(
+    spec: Path,
+    folder: Path,
+    tables: tuple[str, ...],
+    keep: str | None,
+    seeds: int | None,
+    max_qubits: int | None,
+    jobs: int | None,
+    scheduler: str | None,
+    as_json: bool,
+) -> None:
+    """Run a grid of experiments. Run it again to resume."""
+    from qanom.workflows.studies.grid import read_study
+    from qanom.workflows.studies.running import run_study
+
+    study = read_study(spec, tables, keep=keep, n_seeds=seeds, max_qubits=max_qubits)
+    result = run_study(study, folder, jobs=jobs, scheduler=scheduler)
+    show(result, as_json)
+    if result["failed"]:
+        raise click.ClickException(
+            f"{len(result['failed'])} of {result['cells']} cells failed, and the others are kept. "
+            "Running again tries only those."
+        )

@@ -1,0 +1,137 @@
+"""What a training matrix says about its kernel, in numbers and in plain words."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+
+# The ridge on the classical kernel, without which its smallest eigenvalue decides everything.
+_RIDGE = 0.01
+
+
+def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With negative eigenvalues clipped, and the trace scaled to the number of rows."""
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    values = np.maximum(values, 0)
+    return values * len(values) / max(values.sum(), 1e-300), vectors
+
+
+def effective_rank(kernel: np.ndarray) -> float:
+    """exp(-Σ pₖ ln pₖ), with pₖ the eigenvalues' shares: 1 if all rows are alike, n if none are."""
+    shares = _eigen(kernel)[0] / len(kernel)
+    return float(np.exp(-(shares * np.log(np.maximum(shares, 1e-300))).sum()))
+
+
+def alignment(first: np.ndarray, second: np.ndarray) -> float:
+    """⟨A, B⟩ / (‖A‖ ‖B‖) for the centred matrices: 1 if they differ only in scale."""
+    a, b = (k - k.mean(axis=0) - k.mean(axis=1)[:, None] + k.mean() for k in (first, second))
+    return float((a * b).sum() / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-300))
+
+
+def geometric_difference(
+    quantum: np.ndarray, classical: np.ndarray, ridge: float = _RIDGE
+) -> float:
+    """g = √‖√Q √C (C + λ)⁻² √C √Q‖, for traces n (Huang et al., arXiv:2011.01938).
+
+    Far below √n, the classical kernel can learn whatever the quantum one can.
+    """
+    (q, q_vectors), (c, c_vectors) = _eigen(quantum), _eigen(classical)
+    factor = (np.sqrt(c) / (c + ridge))[:, None] * (c_vectors.T @ q_vectors) * np.sqrt(q)
+    return float(np.linalg.norm(factor, 2))
+
+
+def rbf_kernel(rows: np.ndarray) -> np.ndarray:
+    """With scikit-learn's `gamma="scale"`."""
+    return np.exp(-squareform(pdist(rows, "sqeuclidean")) / max(rows.var() * rows.shape[1], 1e-300))
+
+
+def rms_off_diagonal(matrix: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(matrix[np.triu_indices(len(matrix), 1)] ** 2)))
+
+
+@dataclass(frozen=True)
+class KernelSample:
+    """Some training rows' angles, and the kernel between them."""
+
+    angles: np.ndarray
+    value: np.ndarray
+    stderr: np.ndarray
+    purity: tuple[np.ndarray, np.ndarray] | None = None
+
+    @property
+    def entries(self) -> np.ndarray:
+        """Between rows that differ. Equal rows have 1 under any kernel."""
+        return self.value[np.triu_indices(len(self.value), 1)][pdist(self.angles) > 0]
+
+    def figures(self) -> dict[str, float | None]:
+        entries, classical = self.entries, rbf_kernel(self.angles)
+        return {
+            "rows": len(self.value),
+            "mean_entry": float(entries.mean()) if entries.size else None,
+            "spread": float(entries.std()) if entries.size else None,
+            "noise": rms_off_diagonal(self.stderr),
+            "effective_rank": effective_rank(self.value),
+            "rbf_alignment": alignment(self.value, classical),
+            "geometric_difference": geometric_difference(self.value, classical),
+        }
+
+    def warnings(self, per_entry_settings: bool) -> list[str]:
+        entries, noise = self.entries, rms_off_diagonal(self.stderr)
+        if not entries.size:
+            return ["The sampled training rows are all the same, so any other row is an anomaly."]
+        (low, high), spread = np.quantile(entries, [0.05, 0.95]), float(entries.std())
+        if low > 0.97:
+            return [
+                f"The kernel has concentrated near 1: nearly all pairs of training rows are above "
+                f"{low:.3f}, so it can hardly tell them apart. Raise --scale, or leave it at auto."
+            ]
+        # Unrelated states overlap by 1 / D on average, and by less than 3 / D in 95% of pairs.
+        unrelated = min(max(4 * 0.5 ** self.angles.shape[1], 0.02), 0.25)
+        if high < unrelated + 2 * min(noise, 0.05):
+            return [
+                f"The kernel has concentrated near 0: nearly all pairs of training rows are below "
+                f"{high:.3f}, so every row looks new. Lower --scale or leave it at auto, or take "
+                "fewer --qubits or --layers."
+            ]
+        if spread**2 < 2 * noise**2:
+            more = "--settings and --shots" if per_entry_settings else "--shots"
+            return [
+                f"The kernel's spread is lost in shot noise: its entries vary by {spread:.2g}, and "
+                f"their error is {noise:.2g}. Run again with ten times the {more}, which tops the "
+                "run up."
+            ]
+        return []
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """The RMS error bar of kernel entries with fewer shots, and with fewer settings."""
+
+    by_shots: dict[int, float]
+    by_settings: dict[int, float]
+
+    def shot_share(self) -> float | None:
+        """Of the variance a + b / shots, the second term's share at the full number."""
+        if len(self.by_shots) < 2 or not all(map(math.isfinite, self.by_shots.values())):
+            return None
+        shots, errors = np.array(sorted(self.by_shots.items())[-3:]).T
+        slope = np.polyfit(shots[-1] / shots, errors**2, 1)[0]
+        return float(np.clip(slope / max(errors[-1] ** 2, 1e-300), 0, 1))
+
+    def advice(self) -> str:
+        share = self.shot_share()
+        if share is None:
+            return "There are too few shots or settings to tell how the error falls."
+        halved = (
+            f"Twice the shots would cut the kernel's error by {1 - math.sqrt(1 - share / 2):.0%}."
+        )
+        if not self.by_settings:
+            return halved
+        better = "shots help as much as more settings" if share > 0.75 else "settings help most"
+        return (
+            f"Shot noise is {share:.0%} of the variance, and the choice of settings is the rest, "
+            f"so more {better}. {halved}"
+        )

@@ -1,0 +1,125 @@
+"""A whole run as one HDF5 file: a group for each document."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import h5netcdf
+import h5py
+import numpy as np
+
+from qanom import __version__
+from qanom.errors import DamagedRunError, QanomError
+from qanom.limits import check_memory
+from qanom.store.atomic import replacing
+from qanom.store.base import NAME, SHELVES, Store
+from qanom.store.documents import Document, read_group, write_group
+from qanom.store.folder import FORMAT_VERSION, FolderStore
+
+_UNREADABLE = (OSError, KeyError, ValueError, RuntimeError, TypeError, IndexError)
+
+
+def _checksum(document: Document) -> str:
+    """HDF5's own checksums leave out text, and so the description."""
+    sha = hashlib.sha256(json.dumps(document.description, default=str).encode())
+    for name in sorted(document.variables):
+        sha.update(np.ascontiguousarray(document[name]).tobytes())
+    return sha.hexdigest()
+
+
+def write_archive(store: FolderStore | ArchiveStore, path: Path) -> None:
+    checksums = {}
+    with replacing(path) as temporary, h5netcdf.File(temporary, "w") as file:
+        for name in (name for shelf in SHELVES for name in store.names(shelf)):
+            document = store.get(name)
+            write_group(file.create_group(name.removesuffix(".h5")), document)
+            checksums[name] = _checksum(document)
+        file.attrs["comment"] = "A qanom run. xarray.open_datatree shows its groups."
+        write_group(file, Document({"header": store.header(), "documents": checksums}))
+
+
+def is_archive(path: Path) -> bool:
+    try:
+        return "documents" in _read(path, "/", ()).description
+    except _UNREADABLE:
+        return False
+
+
+def read_arrays(path: Path, names: Collection[str]) -> dict[str, np.ndarray]:
+    """Those of the named arrays that anyone's HDF5 file has."""
+    with h5py.File(path, "r", locking=False) as file:
+        found = {name: file[name] for name in names if isinstance(file.get(name), h5py.Dataset)}
+        check_memory(3 * sum(array.nbytes for array in found.values()), "Reading it", "Split it.")
+        return {name: array[...] for name, array in found.items()}
+
+
+def _read(path: Path, group: str, variables: Collection[str] | None) -> Document:
+    with h5py.File(path, "r", locking=False) as file:
+        return read_group(file[group], variables)
+
+
+class ArchiveStore(Store):
+    """Reads such a file in place."""
+
+    persistent = True
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        if not is_archive(path):
+            raise QanomError(
+                f"{path} is neither a run folder nor a whole file from `qanom export --what run`."
+            )
+        index = _read(path, "/", ()).description
+        self._header, self._checksums = index["header"], index["documents"]
+        self._sound: set[str] = set()
+        if self._header["format_version"] > FORMAT_VERSION:
+            raise QanomError(
+                f"{path} has format version {self._header['format_version']}, and qanom "
+                f"{__version__} reads up to version {FORMAT_VERSION}. Upgrade qanom-cirq."
+            )
+
+    def header(self) -> dict:
+        return self._header
+
+    def names(self, shelf: str, prefix: str = "") -> list[str]:
+        start = f"{shelf}/{prefix}"
+        return sorted(n for n in self._checksums if n.startswith(start) and NAME.fullmatch(n))
+
+    def fault(self, name: str) -> str | None:
+        try:
+            if name not in self._sound and _checksum(self._group(name)) != self._checksums[name]:
+                return "is altered"
+        except _UNREADABLE:
+            return "cannot be read"
+        self._sound.add(name)
+        return None
+
+    def faults(self) -> dict[str, str]:
+        return {name: fault for name in self._checksums if (fault := self.fault(name))}
+
+    def get(self, name: str, variables: Collection[str] | None = None) -> Document:
+        if fault := self.fault(name):
+            raise DamagedRunError(f"{name} in {self.path} {fault}. Copy or export it again.")
+        return self._group(name, variables)
+
+    def _group(self, name: str, variables: Collection[str] | None = None) -> Document:
+        return _read(self.path, name.removesuffix(".h5"), variables)
+
+    def remember(self, kind: str, key: str, compute: Callable[[], Document]) -> Document:
+        return self.record(kind, key) or compute()
+
+    def writing(self) -> AbstractContextManager[object]:
+        raise self._read_only()
+
+    def put(self, shelf: str, stem: str, document: Document) -> str:
+        raise self._read_only()
+
+    def finish(self, name: str) -> None:
+        raise self._read_only()
+
+    def _read_only(self) -> QanomError:
+        return QanomError(f"{self.path} is for analysis only. `qanom import` makes it a folder.")

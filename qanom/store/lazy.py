@@ -1,0 +1,124 @@
+"""An experiment's segments as one xarray data set, read only as far as it is indexed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray
+from xarray.core import indexing
+
+from qanom.errors import QanomError
+from qanom.store.base import Store
+from qanom.store.segments import read_batch
+
+_LAST_DIMENSION = {"outcomes": "shot", "histogram": "outcome", "tally": "flag"}
+_SMALL = (
+    *("key", "left", "right", "point_key", "angles", "shots"),
+    *("setting", "setting_values", "unitary_real", "unitary_imag"),
+)
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """Where a segment lies in the whole. Its shots follow those of earlier segments."""
+
+    name: str
+    items: np.ndarray
+    settings: np.ndarray
+    starts: np.ndarray
+    counts: np.ndarray
+
+
+class _Joined(xarray.backends.BackendArray):
+    def __init__(self, store: Store, form: str, pieces: list[_Piece], totals: np.ndarray) -> None:
+        self.store, self.form, self.pieces = store, form, pieces
+        first = store.get(pieces[0].name, (form,))[form]
+        shots = form == "outcomes"
+        self.shape = (*totals.shape, int(totals.max()) if shots else first.shape[-1])
+        self.dtype = first.dtype if shots else np.min_scalar_type(int(totals.max()))
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        support = indexing.IndexingSupport.OUTER
+        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
+
+    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
+        picked = [np.arange(size)[index] for size, index in zip(self.shape, key, strict=True)]
+        items, settings, last = map(np.atleast_1d, picked)
+        result = np.zeros((len(items), len(settings), len(last)), self.dtype)
+        for piece in self.pieces:
+            (to_item, rows), (to_setting, columns) = (
+                _overlap(items, piece.items),
+                _overlap(settings, piece.settings),
+            )
+            if len(rows) and len(columns):
+                source = np.ix_(rows, columns)
+                data = self.store.get(piece.name, (self.form,))[self.form][source]
+                result[np.ix_(to_item, to_setting)] += self._select(piece, source, data, last)
+        return result.reshape([len(index) for index in picked if index.ndim])
+
+    def _select(self, piece: _Piece, source: Any, data: np.ndarray, last: np.ndarray) -> np.ndarray:
+        if self.form != "outcomes":
+            return data[..., last].astype(self.dtype)
+        starts, counts = piece.starts[source], piece.counts[source]
+        part = np.zeros((*starts.shape, len(last)), self.dtype)
+        for start, count in np.unique(np.stack([starts.ravel(), counts.ravel()]), axis=1).T:
+            row, column = np.nonzero((starts == start) & (counts == count))
+            within = np.flatnonzero((start <= last) & (last < start + count))
+            part[row[:, None], column[:, None], within] = data[row, column][:, last[within] - start]
+        return part
+
+
+def _overlap(wanted: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Positions in `wanted` of the values that are held, and their positions in `held`."""
+    order, found = np.argsort(held), np.flatnonzero(np.isin(wanted, held))
+    return found, order[np.searchsorted(held, wanted[found], sorter=order)]
+
+
+def lazy_shots(store: Store, experiment: str) -> xarray.Dataset:
+    """`shots` (item, setting) gives each circuit's real count. Outcomes past it are zero."""
+    names = store.names("segments", f"{experiment}-")
+    if not names:
+        raise QanomError("The run holds no shots: its protocol is exact, or none were taken yet.")
+    segments = {name: store.get(name, _SMALL) for name in names}
+    keys = np.unique(np.concatenate([segment["key"] for segment in segments.values()]))
+    n_settings = 1 + max(int(segment["setting"].max()) for segment in segments.values())
+    pieces: dict[str, list[_Piece]] = {}
+    totals: dict[str, np.ndarray] = {}
+    variables: dict[str, Any] = {}
+
+    def place(
+        name: str, dimensions: tuple[str, ...], where: np.ndarray, values: np.ndarray
+    ) -> None:
+        shape = (len(keys) if dimensions[0] == "item" else n_settings, *values.shape[1:])
+        if name not in variables:
+            variables[name] = dimensions, np.zeros(shape, values.dtype)
+        variables[name][1][where] = values
+
+    for name in sorted(names, key=lambda name: segments[name].description["first_shot"]):
+        segment, form = segments[name], segments[name].description["form"]
+        plan, items = read_batch(segment).plan, np.searchsorted(keys, segment["key"])
+        if form not in totals:
+            pieces[form], totals[form] = [], np.zeros((len(keys), n_settings), np.int64)
+        where = np.ix_(items, plan.settings)
+        pieces[form].append(
+            _Piece(name, items, plan.settings, totals[form][where], segment["shots"])
+        )
+        totals[form][where] += segment["shots"]
+        for label, side in (("angles", plan.left), ("right_angles", plan.right)):
+            if side is not None:
+                place(label, ("item", "feature"), items, plan.points.angles[side])
+        if "unitary_real" in segment:
+            unitaries = segment["unitary_real"] + 1j * segment["unitary_imag"]
+            dimensions = ("setting", "qubit", "matrix_row", "matrix_column")
+            place("unitaries", dimensions, plan.settings, unitaries)
+
+    for form, counts in totals.items():
+        joined = indexing.LazilyIndexedArray(_Joined(store, form, pieces[form], counts))
+        variables[form] = xarray.Variable(("item", "setting", _LAST_DIMENSION[form]), joined)
+        if len(totals) > 1:
+            variables[f"shots_in_{form}"] = ("item", "setting"), counts
+    variables["shots"] = ("item", "setting"), sum(totals.values())
+    coordinates = {"key": ("item", keys), "setting": np.arange(n_settings)}
+    return xarray.Dataset(variables, coordinates, {"experiment": experiment, "bit_order": "big"})

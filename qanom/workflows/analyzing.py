@@ -1,0 +1,69 @@
+"""`qanom analyze`: refit from stored shots. It has no backend, so it cannot measure."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from qanom.datasets import Split
+from qanom.errors import MissingShotsError, QanomError
+from qanom.spec import Analysis, Spec
+from qanom.workflows import outputs, preparing
+from qanom.workflows.building import build_detector
+from qanom.workflows.runs import Run, open_run
+from qanom.workflows.settings import AMOUNTS, as_flags, combined, command_line, unused
+
+
+def analyze(
+    path: Path, given: Mapping[str, Any], output: Path | None = None, *, report: bool = True
+) -> dict[str, Any]:
+    started, run = time.perf_counter(), open_run(path)
+    spec, split = reanalysis(run, given)
+    forecast = preparing.forecast(spec, split.shape, None)
+    if output is not None:
+        outputs.check_output_folder(output)
+    elif not (path.is_dir() and os.access(path, os.W_OK)):
+        raise QanomError(f"The analysis cannot be written into {path}. Name a folder with -o.")
+    detector = build_detector(spec, None, run.store)
+    with naming_the_command(run, path, spec):
+        scores = outputs.fit_and_score(detector, split, forecast.cost.circuits)
+    outputs.announce(split, unused(spec, given))
+    return outputs.write_analysis(
+        output or outputs.analysis_folder(path, spec),
+        spec,
+        split,
+        detector,
+        scores,
+        report=report,
+        started=started,
+        latest_in=None if output else path,
+    )
+
+
+def reanalysis(run: Run, given: Mapping[str, Any]) -> tuple[Spec, Split]:
+    stored, split = run.settings_and_rows()
+    return combined(stored, given), split
+
+
+@contextmanager
+def naming_the_command(run: Run, path: Path, spec: Spec) -> Iterator[None]:
+    """Tell which command measures the shots that the block misses."""
+    try:
+        yield
+    except MissingShotsError as error:
+        assert run.spec is not None
+        old, new = run.spec.options(), spec.options()
+        flags = {name: new[name] for name in Analysis.model_fields if new[name] != old[name]}
+        more = {name: new[name] for name in AMOUNTS if new[name] and new[name] > old[name]}
+        # Fewer shots give other support vectors than `qanom run` would find with all of them.
+        if any(new[name] != old[name] for name in AMOUNTS if name not in more):
+            flags["all_pairs"] = new["all_pairs"] is not None
+        if ":" in spec.acquisition.backend:
+            flags |= {"backend": spec.acquisition.backend, "max_shots": "N"}
+        command = command_line("run", "-o", path, *as_flags(flags | more))
+        error.remedy = f"\nTo measure them: {command}"
+        raise

@@ -1,0 +1,130 @@
+"""From a spec to the scikit-learn estimator that a Python user would build."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from qanom.backends import Backend
+from qanom.backends.resolve import resolve_backend
+from qanom.detectors import Detector
+from qanom.feature_maps import FeatureMap
+from qanom.kernels import QuantumKernel
+from qanom.plugins import lookup
+from qanom.protocols import Protocol
+from qanom.spec import Spec, read_options
+from qanom.store import Store
+
+# The settings that only some plug-ins take, each with the parameter that it sets.
+PROTOCOL_SETTINGS = {
+    "shots": "shots",
+    "settings": "settings",
+    "design": "design",
+    "destructive": "destructive",
+    "estimator": "estimator",
+    "subset": "qubits",
+    "gamma": "gamma",
+}
+DETECTOR_SETTINGS = {
+    "nu": "nu",
+    "psd": "psd",
+    "components": "n_components",
+    "combine": "combine",
+    "landmarks": "n_landmarks",
+    "all_pairs": "all_pairs",
+}
+_MAP_SETTINGS = {"layers": "layers", "scale": "scale", "entanglement": "entanglement"}
+
+
+def make_detector(
+    spec: Spec | str | os.PathLike[str] | None = None,
+    *,
+    store: str | os.PathLike[str] | Store | None = None,
+    **options: Any,
+) -> Detector:
+    """The unfitted detector that `qanom run` builds.
+
+    Args:
+        spec: A TOML file, or a `Spec`. Its [data] section is not used.
+        store: The run folder. With None nothing is written.
+        options: Settings by the names of their flags, such as `qubits=6`. They override the spec.
+            `backend` may also be a `cirq.Sampler`, or None to use stored shots only.
+    """
+    if not isinstance(spec, Spec):
+        spec = Spec().updated(read_options(os.fspath(spec)) if spec else {})
+    if isinstance(options.get("backend", ""), str):
+        spec = spec.updated(options)
+        named = spec.acquisition
+        backend = build_backend(spec) if named.backend_options() else named.backend
+    else:
+        backend = options.pop("backend")
+        spec = spec.updated(options)
+    return build_detector(spec, backend, store)
+
+
+def build_backend(spec: Spec, **options: Any) -> Backend:
+    return resolve_backend(spec.acquisition.backend, **spec.acquisition.backend_options() | options)
+
+
+def build_detector(spec: Spec, backend: Any, store: Any) -> Detector:
+    options, acquisition, rate = spec.options(), spec.acquisition, spec.analysis.false_alarm_rate
+    feature_map = lookup(FeatureMap, acquisition.feature_map, "feature map")
+    kernel = QuantumKernel(
+        feature_map=_configured(feature_map, _MAP_SETTINGS, options),
+        protocol=_protocol(spec),
+        backend=backend,
+        store=store,
+        mitigation=spec.analysis.mitigation,
+        max_shots=acquisition.max_shots,
+        keep=acquisition.keep,
+        batch_size=acquisition.batch_size,
+        random_state=acquisition.seed,
+    )
+    return _configured(_detector_class(spec), DETECTOR_SETTINGS, options).set_params(
+        kernel=kernel,
+        n_qubits=acquisition.qubits,
+        preprocessing=acquisition.preprocessing,
+        false_alarm_rate=None if rate == "none" else rate,
+        random_state=acquisition.seed,
+    )
+
+
+def resolved(spec: Spec) -> Spec:
+    """With every default written out, so that a later release cannot change a stored run.
+
+    Settings that the protocol or the detector does not take become None.
+    """
+    protocol = _protocol(spec)
+    detector = _configured(_detector_class(spec), DETECTOR_SETTINGS, spec.options())
+    of_protocol = protocol.get_params() | protocol.identity()
+    return spec.updated(
+        {"protocol": protocol.name}
+        | {name: of_protocol.get(parameter) for name, parameter in PROTOCOL_SETTINGS.items()}
+        | _detector_settings(detector)
+    )
+
+
+def detector_defaults(spec: Spec) -> dict[str, Any]:
+    return _detector_settings(_detector_class(spec)())
+
+
+def _detector_settings(detector: Detector) -> dict[str, Any]:
+    parameters = detector.get_params(deep=False)
+    return {name: parameters.get(parameter) for name, parameter in DETECTOR_SETTINGS.items()}
+
+
+def _detector_class(spec: Spec) -> type[Detector]:
+    return lookup(Detector, spec.analysis.detector, "detector")
+
+
+def _protocol(spec: Spec) -> Protocol:
+    name = spec.acquisition.protocol or _detector_class(spec).default_protocol
+    return _configured(lookup(Protocol, name, "protocol"), PROTOCOL_SETTINGS, spec.options())
+
+
+def _configured(plugin: type, settings: Mapping[str, str], options: Mapping[str, Any]) -> Any:
+    built = plugin()
+    taken = built.get_params(deep=False)
+    chosen = {parameter: options[name] for name, parameter in settings.items()}
+    return built.set_params(**{k: v for k, v in chosen.items() if k in taken and v is not None})

@@ -1,0 +1,99 @@
+"""`qanom calibrate`: a dated snapshot of a device, and the qubits that it favours."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+import tempfile
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from qanom.acquisition.budget import check_budget
+from qanom.backends.placed import PlacedBackend
+from qanom.backends.survey import ReadoutSurvey
+from qanom.calibration.snapshot import Snapshot
+from qanom.compilation import Program, compile_template
+from qanom.detectors.base import DEFAULT_QUBITS
+from qanom.errors import QanomError
+from qanom.limits import MAX_QUBITS, check_count
+from qanom.protocols import SampledProtocol
+from qanom.records import Template
+from qanom.report.chip import chip_figure
+from qanom.spec import Spec
+from qanom.workflows.building import build_backend, build_detector
+
+log = logging.getLogger("qanom")
+
+# Two circuits of this many shots stay within one Engine job.
+MAX_SHOTS = 1_000_000
+
+
+def calibrate(spec: Spec, folder: Path, shots: int) -> dict[str, Any]:
+    """Measure each qubit's readout with `shots` a state, and place the spec's circuit by it."""
+    check_count("shots", shots, 1, MAX_SHOTS)
+    settings, backend = spec.acquisition, build_backend(spec)
+    survey = ReadoutSurvey(backend, shots)
+    assert isinstance(backend, PlacedBackend)
+    # All that can be refused is refused before a shot is spent.
+    published = backend.program(_template(spec))
+    check_budget(settings.max_shots, 0, survey.cost.shots, backend.paid)
+    _check_writable(folder)
+    log.info("Measuring readout with %s shots.", f"{survey.cost.shots:,}")
+    snapshot = survey.run(settings.seed)
+    program = _placed_by(snapshot, published, backend)
+    chosen = tuple(map(tuple, program.details()["placement"]))
+    path = _write_new(snapshot.model_copy(update={"chosen": chosen}), folder)
+    chip_figure(snapshot, chosen).savefig(path.with_suffix(".png"), dpi=110)
+    renamed = {"qubits": "placement", "fidelity": "predicted_fidelity"}
+    return {
+        "device": snapshot.device,
+        "snapshot": str(path),
+        "picture": str(path.with_suffix(".png")),
+        "circuits": survey.cost.circuits,
+        "shots": survey.cost.shots,
+        **{renamed.get(name, name): value for name, value in program.forecast().items()},
+    }
+
+
+def _template(spec: Spec) -> Template:
+    kernel = build_detector(spec, None, None).build_kernel()
+    kernel.check()
+    width = spec.acquisition.qubits or DEFAULT_QUBITS
+    check_count("qubits", width, 1, MAX_QUBITS)
+    if not isinstance(protocol := kernel.resolved_protocol(), SampledProtocol):
+        raise QanomError(f"The {protocol.name} protocol has no circuit to place.")
+    return protocol.template(kernel.feature_map, width)
+
+
+def _placed_by(snapshot: Snapshot, program: Program, backend: PlacedBackend) -> Program:
+    return compile_template(
+        program.template,
+        replace(backend.target, snapshot=snapshot),
+        exclude=backend.exclude_qubits,
+        pin=backend.pin_qubits,
+        lanes=backend.lanes,
+    )
+
+
+def _check_writable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise QanomError(f"Cannot write to the folder {folder}: {error.strerror}.") from None
+
+
+def _write_new(snapshot: Snapshot, folder: Path) -> Path:
+    stem = re.sub(r"[^\w-]", "_", snapshot.device) + f"-{snapshot.measured:%Y%m%dT%H%M%SZ}"
+    for number in count(1):
+        path = folder / (f"{stem}.json" if number == 1 else f"{stem}-{number}.json")
+        try:
+            with path.open("x") as file:
+                file.write(json.dumps(snapshot.to_json(), indent=1) + "\n")
+        except FileExistsError:
+            continue
+        break
+    return path

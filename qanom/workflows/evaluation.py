@@ -1,0 +1,105 @@
+"""Scores a table with a fitted detector, and sums up the result."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qanom.detectors import Detector
+from qanom.report.metrics import Metrics, detection_metrics, row_stderr, shot_stderr
+from qanom.spec import Spec
+from qanom.tables import Table
+
+# Resampling costs many times the scoring, so a large table has it only around the threshold.
+_MOST_RESAMPLED_ROWS = 20_000
+_NOISE_WIDTH = 1.96
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A higher score is more anomalous, and those above `threshold` are flagged."""
+
+    table: Table
+    score: np.ndarray
+    threshold: float
+    p_value: np.ndarray | None
+    stderr: np.ndarray | None = None
+    replicates: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, detector: Detector, table: Table) -> Scores:
+        normality = detector.score_samples(table.features)
+        calibrated = detector.calibration_scores_ is not None
+        p_value = detector.p_values_of(normality) if calibrated else None
+        return cls(table, -normality, float(-detector.offset_), p_value)
+
+    def with_error_bars(self, detector: Detector) -> Scores:
+        if not detector.kernel_.usage.shots:
+            return replace(self, stderr=np.zeros(len(self.score)))
+        nearest = np.sort(np.argsort(abs(self.score - self.threshold))[:_MOST_RESAMPLED_ROWS])
+        resampled = -detector.resample_scores(self.table.features[nearest])
+        replicates = np.tile(self.score, (len(resampled), 1))
+        replicates[:, nearest] = resampled
+        stderr = np.full(len(self.score), np.nan)
+        stderr[nearest] = resampled.std(axis=0, ddof=1)
+        return replace(self, stderr=stderr, replicates=replicates)
+
+    @property
+    def flagged(self) -> np.ndarray:
+        return self.score > self.threshold
+
+    @property
+    def uncertain(self) -> np.ndarray:
+        """The rows whose verdict other shots might have turned."""
+        assert self.stderr is not None
+        return abs(self.score - self.threshold) < _NOISE_WIDTH * self.stderr
+
+    def metrics(self) -> Metrics:
+        labels = self.table.labels
+        return {} if labels is None else detection_metrics(labels, self.score, self.flagged)
+
+    def frame(self) -> pd.DataFrame:
+        """The columns of scores.csv. A user's column that has one of our names gives way."""
+        first = {"row": self.table.rows, "score": self.score, "anomaly": self.flagged.astype(int)}
+        last = {} if self.p_value is None else {"p_value": self.p_value}
+        if self.stderr is not None:
+            last |= {"stderr": self.stderr, "uncertain": self.uncertain.astype(int)}
+        carried = self.table.carried
+        for name in (*first, *last):
+            free = name
+            while free in carried:
+                free += "_given"
+            carried = carried.rename(columns={name: free})
+        return pd.concat([pd.DataFrame(first), carried, pd.DataFrame(last)], axis="columns")
+
+
+def summarise(spec: Spec, detector: Detector, scores: Scores) -> dict[str, Any]:
+    usage, labels = detector.kernel_.usage, scores.table.labels
+    summary: dict[str, Any] = {
+        "detector": spec.analysis.detector,
+        "protocol": spec.acquisition.protocol,
+        "backend": spec.acquisition.backend if usage.shots else None,
+        "qubits": detector.encoding_.width,
+        "circuits": usage.circuits,
+        "shots": usage.shots,
+        "new_circuits": usage.new.circuits,
+        "new_shots": usage.new.shots,
+        "rows": len(scores.table),
+        "flagged": int(scores.flagged.sum()),
+        "uncertain": None if scores.stderr is None else int(scores.uncertain.sum()),
+        "threshold": scores.threshold,
+        **scores.metrics(),
+        "columns": list(scores.table.schema.columns),
+        "options": {k: v for k, v in spec.options().items() if k != "metadata" and v is not None},
+    }
+    if repairs := getattr(detector, "psd_repairs_", None):
+        summary["psd_repair"] = asdict(max(repairs, key=lambda repair: repair.change))
+    if labels is not None and scores.stderr is not None:
+        seed = spec.acquisition.seed
+        summary["row_stderr"] = row_stderr(labels, scores.score, scores.flagged, seed)
+        if scores.replicates is not None:
+            summary["shot_stderr"] = shot_stderr(labels, scores.replicates, scores.threshold)
+    return summary

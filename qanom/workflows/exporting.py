@@ -1,0 +1,148 @@
+"""`qanom export`: a kernel, or a whole run."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray
+
+from qanom.acquisition.forms import thin
+from qanom.errors import QanomError
+from qanom.kernels import as_dataset
+from qanom.overlaps import overlaps_of
+from qanom.protocols.local_bases import axes_of_unitaries, values_of_axes
+from qanom.records import Cost
+from qanom.spec import Spec
+from qanom.store.archive import write_archive
+from qanom.store.atomic import replacing
+from qanom.tables import write_csv
+from qanom.workflows.analyzing import naming_the_command, reanalysis
+from qanom.workflows.building import build_detector
+from qanom.workflows.foreign import stored_shots
+from qanom.workflows.runs import Run, open_run
+from qanom.workflows.settings import flag
+from qanom.workflows.status import Holdings
+
+_HDF5 = (".h5", ".hdf5", ".nc")
+_FOR_IMPORTED = ("shots", "settings", "estimator", "subset", "gamma", "mitigation")
+
+
+def export_run(path: Path, output: Path) -> dict[str, Any]:
+    started, run = time.perf_counter(), open_run(path)
+    _check_output(output, run, _HDF5)
+    write_archive(run.store, output)
+    return exported(output, Holdings.of(run.store).cost, started)
+
+
+def export_kernel(
+    path: Path, output: Path, given: Mapping[str, Any], component: int = 0
+) -> dict[str, Any]:
+    started, run = time.perf_counter(), open_run(path)
+    _check_output(output, run, (*_HDF5, ".npz", ".csv"))
+    if run.is_imported:
+        kernel, cost = _imported_kernel(run, given)
+    else:
+        kernel, cost = _measured_kernel(run, path, given, component)
+    with replacing(output) as temporary:
+        if output.suffix.lower() == ".csv":
+            write_csv(_long_form(kernel), temporary)
+        elif output.suffix.lower() == ".npz":
+            arrays: dict[Any, Any] = {
+                name: array.values for name, array in kernel.variables.items()
+            }
+            with temporary.open("wb") as file:
+                np.savez(file, **arrays)
+        else:
+            kernel.to_netcdf(temporary, engine="h5netcdf")
+    return exported(output, cost, started) | {"sizes": dict(kernel.sizes), **kernel.attrs}
+
+
+def exported(output: Path, cost: Cost, started: float) -> dict[str, Any]:
+    totals = {"circuits": cost.circuits, "shots": cost.shots, "new_circuits": 0}
+    return {"output": str(output), **totals, "seconds": time.perf_counter() - started}
+
+
+def _check_output(output: Path, run: Run, suffixes: tuple[str, ...]) -> None:
+    if output.suffix.lower() not in suffixes or output.is_dir():
+        raise QanomError(f"Give -o a file that ends in {' or '.join(suffixes)}.")
+    place, home = output.resolve(), run.path.resolve()
+    stored = place.is_relative_to(home) and (place.parent != home or place.name == "run.h5")
+    if stored or (place.parent == home and place.name == "scores.csv"):
+        raise QanomError(f"{output} belongs to the run itself. Give -o another file.")
+
+
+def _measured_kernel(
+    run: Run, path: Path, given: Mapping[str, Any], component: int
+) -> tuple[xarray.Dataset, Cost]:
+    """The training matrix as estimated, before any repair, and the block of the scored rows."""
+    spec, split = reanalysis(run, given)
+    with naming_the_command(run, path, spec):
+        detector = build_detector(spec, None, run.store).fit(split.train.features)
+        blocks, kernel = detector.measured_blocks(), detector.kernel_
+        if component >= len(blocks):
+            raise QanomError(f"The detector has {len(blocks)} quantum kernel(s), counted from 0.")
+        rows, reference, view = blocks[component]
+        train, test = (detector.angles(part.features, view) for part in (split.train, split.test))
+        dataset, new = kernel.estimate(train[rows]), kernel.block(test, train[reference])
+    ids, block = split.train.rows, ("test_row", "reference")
+    dataset = dataset.assign(test_value=(block, new.value), test_stderr=(block, new.stderr()))
+    dataset = dataset.assign_coords(
+        row=ids[rows], column=ids[rows], test_row=split.test.rows, reference=ids[reference]
+    )
+    dataset.attrs = {"protocol": spec.acquisition.protocol, "mitigation": spec.analysis.mitigation}
+    dataset.attrs |= {"component": component, "components": len(blocks)}
+    return dataset, Cost(kernel.usage.circuits, kernel.usage.shots)
+
+
+def _imported_kernel(run: Run, given: Mapping[str, Any]) -> tuple[xarray.Dataset, Cost]:
+    if others := [name for name in given if name not in _FOR_IMPORTED]:
+        raise QanomError(f"{flag(others[0])} does not apply to imported shots.")
+    options, whole = Spec().updated(given).options(), stored_shots(run.store)
+    shots, rng = whole.shots, np.random.default_rng(0)
+    n_settings, n_shots = shots.counts.shape[1], int(shots.counts.min())
+    if (options["settings"] or 0) > n_settings or not 2 <= (options["shots"] or 2) <= n_shots:
+        raise QanomError(f"Take up to {n_settings} settings, and from 2 to {n_shots} shots.")
+    settings = np.sort(rng.permutation(n_settings)[: options["settings"]])
+    shots = shots.take(slice(None), settings)
+    if options["shots"]:
+        shots = thin(shots, options["shots"] / n_shots, rng)
+    values = None
+    if whole.unitaries is not None:
+        values = values_of_axes(axes_of_unitaries(whole.unitaries[settings]))
+    # Nobody prepared these states for us, so their being mixed is a finding and not an error.
+    mitigation = "none" if options["mitigation"] == "auto" else options["mitigation"]
+    reading = {
+        "estimator": options["estimator"],
+        "qubits": options["subset"],
+        "gamma": options["gamma"],
+    }
+    estimate = overlaps_of(
+        replace(shots, counts=shots.counts.astype(np.int64)),
+        whole.n_qubits,
+        setting_values=values,
+        mitigation=mitigation,
+        **{name: value for name, value in reading.items() if value is not None},
+    )
+    dataset = as_dataset(estimate).assign_coords(row=whole.points, column=whole.points)
+    dataset.attrs = {"protocol": "randomized", "mitigation": mitigation}
+    return dataset, Cost(shots.counts.size, int(shots.counts.sum()))
+
+
+def _long_form(kernel: xarray.Dataset) -> pd.DataFrame:
+    blocks = {"train": ["value", "stderr"], "test": ["test_value", "test_stderr"]}
+    frames = [
+        kernel[names]
+        .to_dataframe(dim_order=kernel[names[0]].dims)
+        .reset_index()
+        .set_axis(["row", "column", "value", "stderr"], axis="columns")
+        .assign(block=block)
+        for block, names in blocks.items()
+        if names[0] in kernel
+    ]
+    return pd.concat(frames)

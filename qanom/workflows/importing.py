@@ -1,0 +1,100 @@
+"""`qanom import`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from qanom.errors import QanomError
+from qanom.store import FolderStore
+from qanom.store.archive import ArchiveStore, is_archive
+from qanom.store.base import NAME, SHELVES
+from qanom.workflows.foreign import ForeignShots, joined, stored_parts
+from qanom.workflows.foreign_files import read_foreign, same_bases
+from qanom.workflows.runs import append_record
+from qanom.workflows.status import Holdings
+
+
+def import_files(
+    files: Sequence[Path],
+    folder: Path,
+    n_qubits: int | None,
+    bit_order: str | None,
+    same_settings: bool,
+) -> dict[str, Any]:
+    started, store = time.perf_counter(), FolderStore(folder)
+    if missing := [path for path in files if not path.is_file()]:
+        raise QanomError(f"There is no file {missing[0]}.")
+    if len(files) == 1 and is_archive(files[0]):
+        facts = _unpack(ArchiveStore(files[0]), store)
+    elif bit_order is None:
+        raise QanomError(
+            "State the bit order: --bit-order big if qubit 0 is the leftmost, most significant "
+            "bit (Cirq), or little if it is the last (Qiskit)."
+        )
+    else:
+        facts = _add(
+            [read_foreign(path, n_qubits, bit_order) for path in files], store, same_settings
+        )
+    held = Holdings.of(store).cost
+    totals = {"circuits": held.circuits, "shots": held.shots, "new_circuits": 0}
+    return {"run": str(folder), **facts, **totals, "seconds": time.perf_counter() - started}
+
+
+def _unpack(archive: ArchiveStore, store: FolderStore) -> dict[str, Any]:
+    """An unpacking that was cut short goes on: its folder has the archive's own header."""
+    if store.exists and store.header() != archive.header():
+        raise QanomError(f"{store.path} holds another run. Choose another folder.")
+    names = [name for shelf in SHELVES for name in archive.names(shelf)]
+    for name in names:
+        archive.get(name, ())
+    with store.writing(wait=False):
+        store.restore_header(archive.header())
+        for name in names:
+            parts = NAME.fullmatch(name)
+            assert parts is not None
+            if not store.names(parts["shelf"], f"{parts['stem']}-"):
+                store.put(parts["shelf"], parts["stem"], archive.get(name))
+    return {"files": len(names)}
+
+
+def _add(parts: list[ForeignShots], store: FolderStore, same_settings: bool) -> dict[str, Any]:
+    def new_parts() -> list[ForeignShots]:
+        if len(store.names("records")) > len(store.names("records", "imported-")):
+            raise QanomError(f"{store.path} holds qanom's own shots. Choose another folder.")
+        stored = stored_parts(store)
+        known = {part.key for part in stored}
+        fresh = list({part.key: part for part in parts if part.key not in known}.values())
+        for first, second in combinations([*stored, *fresh], 2):
+            _check_together(first, second, vouched=same_settings or second.key in known)
+        return fresh
+
+    new_parts()  # a refusal makes no folder
+    with store.writing(wait=False):
+        for part in new_parts():
+            append_record(store, "imported", part.document())
+    whole = joined(stored_parts(store))
+    n_points, n_settings = whole.shots.counts.shape
+    return {"points": n_points, "settings": n_settings, "qubits": whole.n_qubits}
+
+
+def _check_together(first: ForeignShots, second: ForeignShots, vouched: bool) -> None:
+    both = f"{first.source} and {second.source}"
+    if (first.n_qubits, first.shots.counts.shape[1]) != (
+        second.n_qubits,
+        second.shots.counts.shape[1],
+    ):
+        raise QanomError(f"{both} differ in their number of qubits or settings.")
+    if first.unitaries is not None and second.unitaries is not None:
+        if not same_bases(first.unitaries, second.unitaries):
+            raise QanomError(
+                f"{both} were measured under different settings, so they have no overlap."
+            )
+    elif not vouched:
+        raise QanomError(
+            f"{both} cannot be shown to share their settings without unitaries in both. If they "
+            "do share them, add --same-settings."
+        )

@@ -1,0 +1,94 @@
+"""Looks into a fitted detector for its report. The run's backend is never asked for a shot."""
+
+from __future__ import annotations
+
+import copy
+
+import numpy as np
+from sklearn.base import clone
+
+from qanom.datasets import Split
+from qanom.detectors import Detector
+from qanom.errors import QanomError
+from qanom.kernels import QuantumKernel
+from qanom.report.diagnostics import Convergence, KernelSample, rms_off_diagonal
+from qanom.spec import Spec
+from qanom.store import MemoryStore
+from qanom.workflows.building import build_detector
+
+# Rows of the kernel to look at. Error bars on a wide register cost more.
+_SAMPLE_ROWS, _CONVERGENCE_ROWS, _WIDE_SAMPLE_ROWS = 150, 40, 24
+_WIDEST_SIMULATED = 10
+# Circuits times amplitudes that a report may simulate: some tens of seconds.
+_MOST_SIMULATED = 1e8
+_GRID = 48
+
+
+class NotSimulated(QanomError):
+    """A part of the report is left out. The message says why."""
+
+
+def _offline(kernel: QuantumKernel) -> QuantumKernel:
+    return clone(kernel).set_params(backend=None, store=kernel.session.store)
+
+
+def kernel_sample(detector: Detector, train: np.ndarray) -> KernelSample | None:
+    blocks = detector.measured_blocks()
+    if not blocks or len(blocks[0].rows) < 2:
+        return None
+    count = _SAMPLE_ROWS if detector.encoding_.width <= _WIDEST_SIMULATED else _WIDE_SAMPLE_ROWS
+    angles = detector.angles(train[blocks[0].rows[:count]], blocks[0].view)
+    estimate = _offline(detector.kernel_).block(angles)
+    purity = estimate.purity() if estimate.purity else None
+    return KernelSample(angles, estimate.value, estimate.stderr(), purity)
+
+
+def convergence(detector: Detector, sample: KernelSample) -> Convergence | None:
+    kernel, angles = _offline(detector.kernel_), sample.angles[:_CONVERGENCE_ROWS]
+    stored = kernel.resolved_protocol().get_params()
+    if "shots" not in stored:
+        return None
+
+    def errors(name: str, divisors: tuple[int, ...], least: int) -> dict[int, float]:
+        counts = {stored.get(name, 0) // divisor for divisor in divisors} - set(range(least))
+        fewer = {n: clone(kernel).set_params(**{f"protocol__{name}": n}) for n in counts}
+        return {n: rms_off_diagonal(k.block(angles).stderr()) for n, k in fewer.items()}
+
+    # Nine settings give every qubit three axes, which the projected estimator needs.
+    return Convergence(errors("shots", (1, 2, 4, 8), 2), errors("settings", (1, 3, 9), 9))
+
+
+def _check_affordable(detector: Detector, shape: tuple[int, int, int]) -> None:
+    cost, width = detector.forecast(*shape)
+    n_qubits = detector.kernel_.resolved_feature_map().n_qubits(width)
+    if n_qubits > _WIDEST_SIMULATED or cost.circuits << n_qubits > _MOST_SIMULATED:
+        raise NotSimulated("the job is too large to simulate a second time")
+
+
+def unentangled_scores(spec: Spec, split: Split, detector: Detector) -> np.ndarray:
+    """Of the same detector with no entangling gates, sampled on the noiseless simulator."""
+    _check_affordable(detector, split.shape)
+    changes = {"entanglement": "none", "keep": "counts", "max_shots": None, "batch_size": None}
+    store = MemoryStore(detector.kernel_.session.store)
+    twin = build_detector(spec.updated(changes), "statevector", store)
+    try:
+        return -twin.fit(split.train.features).score_samples(split.test.features)
+    except ImportError:
+        raise NotSimulated("building its circuit needs Cirq") from None
+
+
+def score_grid(detector: Detector, split: Split) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """x, y and the fitted model's score around two-column data, with simulated shots."""
+    _check_affordable(detector, (len(split.train), _GRID**2, 2))
+    rows = np.vstack([split.train.features, split.test.features])
+    low, high = rows.min(axis=0), rows.max(axis=0)
+    margin = np.where(high > low, 0.05 * (high - low), 1 + 0.05 * np.abs(low))
+    x, y = np.meshgrid(*np.linspace(low - margin, high + margin, _GRID).T)
+    simulated, store = copy.copy(detector), MemoryStore(detector.kernel_.session.store)
+    simulated.kernel_ = clone(detector.kernel_).set_params(
+        backend="statevector", store=store, keep="counts", max_shots=None, batch_size=None
+    )
+    try:
+        return x, y, -simulated.score_samples(np.column_stack([x.flat, y.flat])).reshape(x.shape)
+    except ImportError:
+        raise NotSimulated("building its circuit needs Cirq") from None

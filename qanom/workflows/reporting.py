@@ -1,0 +1,163 @@
+"""Gathers what report.html shows."""
+
+from __future__ import annotations
+
+import logging
+import shlex
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qanom.calibration.snapshot import Snapshot
+from qanom.datasets import Split
+from qanom.detectors import Detector
+from qanom.mitigation import choose_mitigations
+from qanom.report import figures, page
+from qanom.report.baselines import BASELINES, MOST_TRAINING_ROWS, baseline_scores
+from qanom.report.chip import chip_figure
+from qanom.report.metrics import METRIC_NAMES, detection_metrics
+from qanom.spec import Spec
+from qanom.store import Store
+from qanom.workflows import probing
+from qanom.workflows.evaluation import Scores
+from qanom.workflows.settings import as_flags
+
+log = logging.getLogger("qanom")
+
+_OURS, _UNENTANGLED = "This run", "Without entanglement (simulated)"
+_TOP_ROWS, _TOP_COLUMNS = 15, 6
+
+
+def report_of(
+    spec: Spec, split: Split, detector: Detector, scores: Scores, summary: dict[str, Any]
+) -> tuple[str, dict[str, Any]]:
+    """The page, and the findings that join the summary."""
+    calibration, kernel = detector.calibration_scores_, detector.kernel_
+    # A report is passed around, and a path would tell of the user's machine.
+    options = {
+        k: Path(v).name if k in ("test", "snapshot") else v for k, v in summary["options"].items()
+    }
+    values: dict[str, Any] = {
+        "s": summary,
+        "title": Path(options.get("test") or options["table"]).name,
+        "flags": shlex.join([Path(options.pop("table")).name, *as_flags(options)]),
+        "notes": split.notes,
+        "training_rows": len(split.train),
+        "baseline_rows": min(len(split.train), MOST_TRAINING_ROWS),
+        "calibration_rows": 0 if calibration is None else len(calibration),
+        "mitigations": sorted(choose_mitigations(kernel.mitigation, kernel.resolved_protocol())),
+        "metric_names": METRIC_NAMES,
+        "top": _most_anomalous(split, scores),
+        "warnings": [],
+        "remarks": [],
+        "figures": {},
+    }
+    with page.style():
+        _add_scores(values, split, detector, scores)
+        _add_comparison(values, spec, split, detector, scores)
+        _add_kernel(values, spec, split, detector)
+        _add_device(values, kernel.session.store)
+        html = page.render("run.html", **values)
+    for warning in values["warnings"]:
+        log.warning("%s", warning)
+    findings = {"diagnostics": values.get("kernel"), "warnings": values["warnings"]}
+    return html, findings | {"baselines": values["comparison"][1:]}
+
+
+def _most_anomalous(split: Split, scores: Scores) -> pd.DataFrame:
+    top = np.argsort(-scores.score, kind="stable")[:_TOP_ROWS]
+    table, train = split.test.take(top), split.train.features
+    shown = {"row": table.rows, "score": [f"{score:.4g}" for score in scores.score[top]]}
+    if scores.p_value is not None:
+        shown["p-value"] = [f"{p:.2g}" for p in scores.p_value[top]]
+    verdict = np.where(scores.flagged[top], "flagged", "passed")
+    shown["verdict"] = np.char.add(verdict, np.where(scores.uncertain[top], ", within noise", ""))
+    with np.errstate(all="ignore"):
+        distance = np.abs(table.features - train.mean(axis=0)) / (train.std(axis=0) + 1e-300)
+    farthest = [
+        f"{table.schema.columns[column]} = {row[column]:.4g}"
+        for row, column in zip(table.features, np.nan_to_num(distance).argmax(axis=1), strict=True)
+    ]
+    carried = table.carried.iloc[:, :_TOP_COLUMNS].fillna("").map(lambda cell: str(cell)[:200])
+    last = pd.DataFrame({"column farthest from normal": farthest})
+    return pd.concat([pd.DataFrame(shown), carried, last], axis="columns")
+
+
+def _add_scores(values: dict[str, Any], split: Split, detector: Detector, scores: Scores) -> None:
+    drawn, test = values["figures"], split.test
+    drawn["scores"] = figures.score_distribution(scores.score, scores.threshold, test.labels)
+    if len(test.schema.columns) == 2:
+        try:
+            grid = probing.score_grid(detector, split)
+        except probing.NotSimulated as reason:
+            values["remarks"].append(f"The decision boundary is left out: {reason}.")
+            return
+        drawn["boundary"] = figures.boundary(
+            grid, scores.threshold, test.features, scores.flagged, test.schema.columns
+        )
+
+
+def _add_comparison(
+    values: dict[str, Any], spec: Spec, split: Split, detector: Detector, scores: Scores
+) -> None:
+    labels, seed = split.test.labels, spec.acquisition.seed
+    rivals = {_OURS: scores.score} | baseline_scores(
+        split.train.features, split.test.features, seed
+    )
+    if not detector.classical and spec.acquisition.entanglement != "none":
+        try:
+            rivals[_UNENTANGLED] = probing.unentangled_scores(spec, split, detector)
+        except probing.NotSimulated as reason:
+            values["remarks"].append(
+                f"The circuit without entanglement is left out: {reason}. A run with "
+                "--entanglement none gives it."
+            )
+    correlations = pd.DataFrame(rivals).rank().corr()[_OURS]
+    rows: dict[str, dict[str, Any]] = {name: {"detector": name} for name in rivals}
+    for name, score in rivals.items():
+        if labels is not None:
+            metrics = detection_metrics(labels, score, scores.flagged)
+            rows[name] |= {key: metrics[key] for key in ("average_precision", "roc_auc")}
+        rows[name]["rank_correlation"] = float(correlations[name])
+    values["comparison"] = list(rows.values())
+    if labels is not None and (ours := rows[_OURS]["average_precision"]) is not None:
+        best = max((rows[name] for name in BASELINES), key=lambda row: row["average_precision"])
+        values["best"], values["gap"] = best["detector"], ours - best["average_precision"]
+        values["figures"]["precision"], values["figures"]["roc"] = figures.ranking_curves(
+            labels, rivals
+        )
+
+
+def _add_kernel(values: dict[str, Any], spec: Spec, split: Split, detector: Detector) -> None:
+    if (sample := probing.kernel_sample(detector, split.train.features)) is None:
+        return
+    drawn = values["figures"]
+    values["kernel"], values["n_blocks"] = sample.figures(), len(detector.measured_blocks())
+    values["warnings"] += sample.warnings(spec.acquisition.settings is not None)
+    drawn["heat_map"], drawn["spectrum"] = figures.heat_map(sample), figures.spectrum(sample)
+    if sample.purity is not None:
+        drawn["purities"] = figures.purities(*sample.purity)
+    if (curves := probing.convergence(detector, sample)) is not None:
+        values["advice"], drawn["convergence"] = curves.advice(), figures.convergence(curves)
+
+
+def _add_device(values: dict[str, Any], store: Store) -> None:
+    records = sorted(store.records("readout"), key=lambda record: record.description["time"])
+    if not records:
+        return
+    latest = records[-1].description
+    alike = [r["confusion"] for r in records if r.description["experiment"] == latest["experiment"]]
+    confusion = np.array(alike).reshape(len(alike), -1, 2, 2)
+    errors = (confusion[..., 0, 1] + confusion[..., 1, 0]) / 2
+    values["figures"]["drift"] = figures.drift(errors)
+    values["drift"] = (
+        f"Readout was calibrated {len(alike)} times. From one calibration to another, a bit's "
+        f"error moved by at most {100 * np.ptp(errors, axis=0).max():.2f} points."
+        if len(alike) > 1
+        else "Readout was calibrated once, so no drift can show."
+    )
+    if latest["snapshot"] and (snapshot := store.record("snapshot", latest["snapshot"])):
+        chip = Snapshot.model_validate(snapshot.description)
+        values["figures"]["chip"] = chip_figure(chip, latest["details"].get("measured", ()))

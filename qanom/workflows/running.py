@@ -1,0 +1,98 @@
+"""`qanom run`: measure, fit, score."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from qanom.backends.distributed import on_cluster
+from qanom.datasets import Split
+from qanom.errors import MissingShotsError, QanomError
+from qanom.records import Cost
+from qanom.spec import Spec
+from qanom.store import Document, FolderStore
+from qanom.workflows import outputs, preparing
+from qanom.workflows.building import build_detector
+from qanom.workflows.rows import split_document
+from qanom.workflows.runs import Run, append_record
+from qanom.workflows.settings import unused
+from qanom.workflows.status import Holdings
+
+
+def run(
+    folder: Path,
+    given: Mapping[str, Any],
+    *,
+    repair: bool = False,
+    report: bool = True,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> dict[str, Any]:
+    started, store = time.perf_counter(), FolderStore(folder)
+    for name in store.faults() if repair else ():
+        store.set_aside(name)
+    # Checks go through a reader, so that a refusal leaves the folder as it was.
+    before = Run(FolderStore(folder, read_only=True))
+    records = before.store.names("records", "spec-")
+    spec, split = preparing.settings_and_rows(before, given)
+    backend = preparing.backend_for(spec, before, given)
+    forecast = preparing.forecast(spec, split.shape, backend, before.store)
+    spec = spec.updated({"qubits": forecast.width})
+    held = Holdings.of(before.store).cost
+    # Equal rows share circuits, so a finished run may hold less than was forecast.
+    if not (before.latest("finished") and _same(before.spec, spec)):
+        forecast.check(spec, held, folder)
+
+    with ExitStack() as stack:
+        if backend is not None and (jobs or scheduler):
+            backend = stack.enter_context(on_cluster(backend, jobs, scheduler))
+        stack.enter_context(store.writing(wait=False))
+        if store.names("records", "spec-") != records:
+            raise QanomError(f"Another process has just written to {folder}. Try again.")
+        outputs.announce(split, unused(spec, given))
+        record_start(store, spec, split, forecast.cost)
+        detector = build_detector(spec, backend, store)
+        try:
+            scores = outputs.fit_and_score(detector, split, forecast.cost.circuits)
+        except MissingShotsError as error:
+            error.remedy = preparing.naming_the_backend(spec)
+            raise
+        record_end(store)
+        return outputs.write_analysis(
+            outputs.analysis_folder(folder, spec),
+            spec,
+            split,
+            detector,
+            scores,
+            report=report,
+            started=started,
+            latest_in=folder,
+        )
+
+
+def record_start(store: FolderStore, spec: Spec, split: Split, expected: Cost) -> None:
+    """Store the rows and the settings, unless the run has them."""
+    stored, rows = Run(store), split_document(split)
+    latest = stored.latest("data")
+    if latest is None or latest.description["digest"] != rows.description["digest"]:
+        append_record(store, "data", rows)
+    if not _same(stored.spec, spec):
+        facts = {"options": spec.options(), "shape": split.shape, "forecast": asdict(expected)}
+        append_record(store, "spec", Document(facts))
+
+
+def record_end(store: FolderStore) -> None:
+    """Note that all is measured, and how much that was, so that `qanom info` can tell."""
+    facts = {"spec": store.names("records", "spec-")[-1], **asdict(Holdings.of(store).cost)}
+    latest = Run(store).latest("finished")
+    if latest is None or latest.description != facts:
+        append_record(store, "finished", Document(facts))
+
+
+def _same(stored: Spec | None, spec: Spec) -> bool:
+    passing = {"max_shots": None, "table": "", "test": None}
+    return stored is not None and stored.updated(passing) == spec.updated(passing)

@@ -1,0 +1,106 @@
+"""A stored run, opened for reading. Nothing here imports Cirq or runs what a run names."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qanom.errors import QanomError
+from qanom.spec import Spec
+from qanom.store import Document, FolderStore, Store
+from qanom.store.archive import ArchiveStore
+
+if TYPE_CHECKING:
+    import xarray
+
+    from qanom.datasets import Split
+
+
+def open_run(path: str | os.PathLike[str]) -> Run:
+    """Open a run folder, or a file from `qanom export --what run`."""
+    path = Path(path).expanduser()
+    if path.is_file():
+        return Run(ArchiveStore(path))
+    if not (path / "run.h5").exists():
+        raise QanomError(f"There is no qanom run at {path}. Make one with: qanom run -o {path}")
+    return Run(FolderStore(path, read_only=True))
+
+
+class Run:
+    """`store` can be given to a `QuantumKernel` or to `make_detector`."""
+
+    def __init__(self, store: FolderStore | ArchiveStore) -> None:
+        self.store, self.path = store, store.path
+
+    def latest(self, kind: str) -> Document | None:
+        """Of the records that a later command may supersede."""
+        names = self.store.names("records", f"{kind}-")
+        return self.store.get(names[-1]) if names else None
+
+    @property
+    def spec(self) -> Spec | None:
+        """The settings of the latest `qanom run`. A store that Python filled has none."""
+        record = self.latest("spec")
+        return Spec().updated(record.description["options"]) if record else None
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The [metadata] section of the spec."""
+        return spec.metadata if (spec := self.spec) else {}
+
+    @cached_property
+    def split(self) -> Split | None:
+        """The rows that trained and those that were scored."""
+        from qanom.workflows.rows import split_from
+
+        record = self.latest("data")
+        return split_from(record) if record else None
+
+    @property
+    def experiments(self) -> list[dict[str, Any]]:
+        """What was measured: each template with its backend and seed."""
+        return [record.description for record in self.store.records("experiment")]
+
+    @property
+    def is_imported(self) -> bool:
+        return bool(self.store.names("records", "imported-"))
+
+    @cached_property
+    def shots(self) -> xarray.Dataset:
+        """The raw outcomes (item, setting, shot), read only as far as they are indexed."""
+        if self.is_imported:
+            from qanom.workflows.foreign import stored_shots
+
+            return stored_shots(self.store).as_dataset()
+        keys = [experiment["key"] for experiment in self.experiments]
+        if len(keys) > 1:
+            raise QanomError(f"The run has several experiments. Call shots_of with one of {keys}.")
+        return self.shots_of(keys[0] if keys else "")
+
+    def shots_of(self, experiment: str) -> xarray.Dataset:
+        from qanom.store.lazy import lazy_shots
+
+        return lazy_shots(self.store, experiment)
+
+    def settings_and_rows(self) -> tuple[Spec, Split]:
+        """What refitting needs."""
+        spec, split = self.spec, self.split
+        if spec is not None and split is not None:
+            return spec, split
+        if self.is_imported:
+            raise QanomError(
+                f"{self.path} holds imported shots, and no table to score. Get their kernel "
+                f"with: qanom export {self.path} -o kernel.h5"
+            )
+        raise QanomError(
+            f"{self.path} holds no table: `qanom run` did not make it, or was stopped at its "
+            "start. Run that again, or read its shots with QuantumKernel(store=...)."
+        )
+
+
+def append_record(store: Store, kind: str, document: Document) -> None:
+    names = store.names("records", f"{kind}-")
+    number = int(names[-1].split("-")[1]) + 1 if names else 0
+    store.put("records", f"{kind}-{number:06}", document)

@@ -1,0 +1,1 @@
+"""`qanom study`: a grid of runs, and their results side by side."""

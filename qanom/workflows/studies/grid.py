@@ -1,0 +1,150 @@
+"""Reads a study's spec, and lists its cells."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from qanom.errors import QanomError
+from qanom.spec import Spec, read_toml, section_options
+from qanom.workflows.building import build_detector, resolved
+
+MAX_CELLS = 200_000
+
+# Settings whose one value is a list. As an axis they take a list of lists.
+_LISTS = ("ignore", "subset", "exclude_qubits", "pin_qubits")
+
+Seeds = Annotated[int, Field(ge=1, le=MAX_CELLS)] | Annotated[list[int], Field(min_length=1)]
+Named = dict[str, dict[str, Any]]
+
+
+class _Grid(BaseModel):
+    """Its other keys are settings, and those with a list of values are its axes."""
+
+    model_config = ConfigDict(extra="allow")
+    name: str = "grid"
+    datasets: list[str] | None = None
+    methods: list[str] | None = None
+    seeds: Seeds | None = None
+    overrides: Named = {}
+
+
+class _Layout(BaseModel):
+    """Its other sections are those of a run's spec, and hold for every cell."""
+
+    model_config = ConfigDict(extra="allow")
+    title: str | None = None
+    seeds: Seeds = 1
+    datasets: Named = {}
+    methods: Named = {}
+    grid: Annotated[list[_Grid], Field(min_length=1)] = [_Grid()]
+
+
+@dataclass(frozen=True)
+class Cell:
+    grid: str
+    dataset: str
+    method: str
+    axes: tuple[str, ...]
+    spec: Spec
+
+
+@dataclass(frozen=True)
+class Study:
+    title: str
+    source: Path
+    cells: list[Cell]
+
+
+def read_study(
+    path: Path,
+    tables: Sequence[str] = (),
+    *,
+    keep: str | None = None,
+    n_seeds: int | None = None,
+    max_qubits: int | None = None,
+) -> Study:
+    """Settings apply in this order: the spec's sections, data set, grid, method, overrides."""
+    document = read_toml(path)
+    try:
+        layout = _Layout.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise QanomError(
+            f"{path}: {'.'.join(map(str, first['loc'][:3]))}: {first['msg']}."
+        ) from None
+    common = section_options(layout.model_extra or {}, path)
+    datasets = {
+        name: section_options({"data": data}, path) for name, data in layout.datasets.items()
+    } or {Path(str(common.get("table", Spec().data.table))).stem: {}}
+    for entry in tables:
+        name, _, file = entry.partition("=")
+        if name not in datasets or not file:
+            raise QanomError(f"Give --table as NAME=FILE, with a NAME from: {', '.join(datasets)}.")
+        datasets[name] = datasets[name] | {"table": file}
+    cells: list[Cell] = []
+    try:
+        for grid in layout.grid:
+            seeds = layout.seeds if grid.seeds is None else grid.seeds
+            seeds = list(dict.fromkeys(range(seeds) if isinstance(seeds, int) else seeds))[:n_seeds]
+            last = {"keep": keep} if keep else {}
+            cells += _cells(grid, common, datasets, layout.methods, seeds, last, len(cells))
+    except QanomError as error:
+        raise QanomError(f"{path}: {error}") from None
+    cells = [
+        cell for cell in cells if (cell.spec.acquisition.qubits or 0) <= (max_qubits or math.inf)
+    ]
+    if not cells:
+        raise QanomError(f"{path} leaves no cell to run.")
+    return Study(layout.title or path.stem, path, cells)
+
+
+def _chosen(kind: str, names: list[str] | None, defined: Named) -> Named:
+    if unknown := [name for name in names or () if name not in defined]:
+        raise QanomError(f"There is no section [{kind}.{unknown[0]}].")
+    return defined if names is None else {name: defined[name] for name in names}
+
+
+def _cells(
+    grid: _Grid,
+    common: dict[str, Any],
+    datasets: Named,
+    methods: Named,
+    seeds: list[int],
+    last: dict[str, Any],
+    n_before: int,
+) -> Iterator[Cell]:
+    _chosen("methods", list(grid.overrides), methods)
+    datasets = _chosen("datasets", grid.datasets, datasets)
+    methods = _chosen("methods", grid.methods, methods) or {"": {}}
+    settings = grid.model_extra or {}
+    if any("seed" in part for part in (common, settings, *methods.values())):
+        raise QanomError("A study takes seeds, at its top or in a grid, and not seed.")
+    axes = {
+        name: values
+        for name, values in settings.items()
+        if isinstance(values, list) and (name not in _LISTS or list in map(type, values))
+    }
+    count = n_before + math.prod(map(len, (datasets, methods, seeds, *axes.values())))
+    if count > MAX_CELLS:
+        raise QanomError(f"It has {count:,} cells or more, and a study takes {MAX_CELLS:,}.")
+    for dataset, method, *values in itertools.product(datasets, methods, *axes.values()):
+        own = methods[method] | grid.overrides.get(method, {})
+        if clash := own.keys() & axes.keys():
+            raise QanomError(f"The method {method} fixes {min(clash)}, which the grid varies.")
+        options = common | datasets[dataset] | settings | dict(zip(axes, values, strict=True))
+        spec = resolved(Spec().updated(options | own | last))
+        build_detector(spec, None, None).build_kernel().check()
+        name = method or ("qanom" if axes.keys() & {"detector", "protocol"} else _usual_name(spec))
+        for seed in seeds:
+            yield Cell(grid.name, dataset, name, tuple(axes), spec.updated({"seed": seed}))
+
+
+def _usual_name(spec: Spec) -> str:
+    return f"{spec.analysis.detector}, {spec.acquisition.protocol}"

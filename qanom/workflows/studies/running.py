@@ -1,0 +1,163 @@
+"""Runs the cells of a study that have no result yet, here or on Dask workers."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from qanom.backends.distributed import dask_client, most_in_flight
+from qanom.datasets import Split, load_split, read_source
+from qanom.errors import QanomError
+from qanom.limits import format_bytes
+from qanom.progress import new_bar
+from qanom.records import Cost
+from qanom.spec import Data
+from qanom.store.atomic import PARTIAL, replacing
+from qanom.workflows import preparing
+from qanom.workflows.building import build_backend
+from qanom.workflows.studies import tasks
+from qanom.workflows.studies.grid import Cell, Study
+from qanom.workflows.studies.results import Placed, write_results
+from qanom.workflows.studies.tasks import Outcome, Task
+
+_MARKER, _LOCK = "study.toml", ".study-lock"
+# A run travels between a worker and this process whole, in memory.
+_MOST_SHIPPED_BYTES = 2e9
+_SIZES = ("train_size", "test_size", "test_anomalies")
+
+
+def run_study(
+    study: Study, folder: Path, *, jobs: int | None = None, scheduler: str | None = None
+) -> dict[str, Any]:
+    started, splits = time.perf_counter(), _Splits()
+    entries = [e.name for e in folder.iterdir()] if folder.is_dir() else []
+    if folder.is_file() or (entries and _LOCK not in entries and not _is_study(folder)):
+        raise QanomError(f"{folder} exists and is not a study. Choose another folder.")
+    placed = [splits.place(cell) for cell in study.cells]
+    failures = {entry.result: entry.failure for entry in placed if entry.failure}
+    to_do: dict[str, dict[str, Cell]] = defaultdict(dict)
+    for entry in placed:
+        for name, home in () if entry.failure else entry.homes():
+            if tasks.read_result(folder / name) is None:
+                to_do[home][name] = entry.cell
+    work = (splits.task(home, cells) for home, cells in to_do.items())
+    new = Cost()
+    with _holding(study, folder), new_bar(sum(map(len, to_do.values())), "cells") as bar:
+        if (jobs or scheduler) and to_do:
+            outcomes = _on_workers(work, folder, jobs, scheduler)
+        else:
+            outcomes = ((task, task.run(folder)) for task in work)
+        for task, outcome in outcomes:
+            failures |= outcome.failures
+            new += outcome.new
+            bar.update(len(task.specs))
+        summary = write_results(study, placed, failures, folder)
+    measured = {"new_circuits": new.circuits, "new_shots": new.shots}
+    return summary | measured | {"seconds": time.perf_counter() - started}
+
+
+def _is_study(folder: Path) -> bool:
+    return (folder / _MARKER).is_file() and (folder / "runs").is_dir()
+
+
+@contextmanager
+def _holding(study: Study, folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise QanomError(f"Another process is running the study in {folder}.") from None
+    with held:
+        for leftover in folder.glob(f"{PARTIAL}*"):
+            leftover.unlink()
+        (folder / "runs").mkdir(exist_ok=True)
+        with replacing(folder / _MARKER) as temporary:
+            temporary.write_bytes(study.source.read_bytes())
+        yield
+
+
+class _Splits:
+    """Reads each table once, and keeps a split only while it is in use."""
+
+    def __init__(self) -> None:
+        self._table, self._key = lru_cache(8)(read_source), lru_cache(None)(self._identify)
+
+    def _source(self, data: Data) -> Any:
+        return self._table(data.model_copy(update=dict.fromkeys(_SIZES)))
+
+    def _split(self, data: Data, seed: int) -> Split:
+        return load_split(data, seed, self._source(data))
+
+    def _identify(self, data: Data, seed: int) -> str:
+        split = self._split(data, seed)
+        if split.test.labels is None:
+            raise QanomError("A study compares detectors by their labels. Name the label column.")
+        return tasks.split_key(split)
+
+    def place(self, cell: Cell) -> Placed:
+        self._source(cell.spec.data)  # an unreadable table stops the study before it starts
+        try:
+            return Placed(cell, self._key(cell.spec.data, cell.spec.acquisition.seed))
+        except QanomError as error:
+            return Placed(cell, repr(cell.spec.data), str(error))
+
+    def task(self, home: str, cells: dict[str, Cell]) -> Task:
+        spec = next(iter(cells.values())).spec
+        specs = {
+            name: cell.spec if home.startswith("runs") else None for name, cell in cells.items()
+        }
+        seed = spec.acquisition.seed
+        return Task(home, self._split(spec.data, seed), seed, specs)
+
+
+def _on_workers(
+    work: Iterator[Task], folder: Path, jobs: int | None, scheduler: str | None
+) -> Iterator[tuple[Task, Outcome]]:
+    with dask_client(jobs, scheduler) as client:
+        from distributed import KilledWorker, wait
+
+        sent: dict[Any, Task] = {}
+
+        def collect() -> Iterator[tuple[Task, Outcome]]:
+            for future in wait(list(sent), return_when="FIRST_COMPLETED").done:
+                task = sent.pop(future)
+                try:
+                    outcome = future.result()
+                except KilledWorker:
+                    outcome = _all_failed(task, "Its workers kept dying, perhaps out of memory.")
+                tasks.write_files(folder, outcome.files)
+                yield task, outcome
+
+        for task in work:
+            if (size := _stored_bytes(task)) > _MOST_SHIPPED_BYTES:
+                reason = f"Its {format_bytes(size)} of shots are too many to send from a worker."
+                yield task, _all_failed(task, f"{reason} Take --keep counts, or run it serially.")
+                continue
+            sent[client.submit(Task.run_elsewhere, task, task.files(folder), pure=False)] = task
+            while len(sent) >= most_in_flight(client):
+                yield from collect()
+        while sent:
+            yield from collect()
+
+
+def _stored_bytes(task: Task) -> int:
+    try:
+        return max(
+            preparing.forecast(spec, task.split.shape, build_backend(spec)).stored_bytes
+            if spec
+            else 0
+            for spec in task.specs.values()
+        )
+    except QanomError:  # the worker names the cause, cell by cell
+        return 0
+
+
+def _all_failed(task: Task, reason: str) -> Outcome:
+    return Outcome(dict.fromkeys(task.specs, reason))

@@ -1,0 +1,148 @@
+"""The work on one split, which one process does: cells that share their shots, or baselines."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_json
+
+from qanom.datasets import Split
+from qanom.errors import QanomError
+from qanom.identity import digest
+from qanom.records import Cost
+from qanom.report.baselines import baseline_scores
+from qanom.report.metrics import detection_metrics
+from qanom.spec import Spec
+from qanom.store import FolderStore
+from qanom.store.atomic import replacing
+from qanom.workflows import outputs, preparing
+from qanom.workflows.building import build_backend, build_detector
+from qanom.workflows.evaluation import Scores, summarise
+from qanom.workflows.rows import split_document
+from qanom.workflows.running import record_end, record_start
+from qanom.workflows.runs import Run
+from qanom.workflows.status import Holdings
+
+Files = dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Why each cell that failed did, by its result file, and what the others measured."""
+
+    failures: dict[str, str] = field(default_factory=dict)
+    new: Cost = field(default_factory=Cost)
+    files: Files = field(default_factory=dict)
+
+
+def split_key(split: Split) -> str:
+    return split_document(split).description["digest"]
+
+
+def run_name(spec: Spec, split_key: str) -> str:
+    """Cells that differ only in analysis have the same."""
+    measured = spec.acquisition.model_dump(exclude={"max_shots", "batch_size"})
+    return f"runs/{spec.acquisition.protocol}-{digest([split_key, measured])}"
+
+
+def result_name(spec: Spec, run: str) -> str:
+    return (outputs.analysis_folder(Path(run), spec) / outputs.SUMMARY).as_posix()
+
+
+def baselines_name(seed: int, split_key: str) -> str:
+    return f"baselines/{split_key}-{seed}/{outputs.SUMMARY}"
+
+
+@dataclass(frozen=True)
+class Task:
+    """Without specs it scores the classical baselines. Paths are relative to the study."""
+
+    folder: str
+    split: Split
+    seed: int
+    specs: dict[str, Spec | None]
+
+    def run(self, root: Path) -> Outcome:
+        failures, new = {}, Cost()
+        for name, spec in self.specs.items():
+            try:
+                result = self._baselines() if spec is None else self._cell(root, name, spec)
+                _write(root / name, to_json(result, indent=1, inf_nan_mode="null"))
+                new += Cost(result.get("new_circuits", 0), result.get("new_shots", 0))
+            except Exception as error:  # whatever it was, the other cells go on
+                known = isinstance(error, QanomError)
+                failures[name] = " ".join((str(error) if known else repr(error)).split())
+        return Outcome(failures, new)
+
+    def run_elsewhere(self, files: Files) -> Outcome:
+        """In a temporary folder that starts with `files`. What it adds travels back."""
+        with tempfile.TemporaryDirectory(prefix="qanom-") as temporary:
+            write_files(Path(temporary), files)
+            outcome = self.run(Path(temporary))
+            added = {n: b for n, b in self.files(Path(temporary)).items() if files.get(n) != b}
+        return Outcome(outcome.failures, outcome.new, added)
+
+    def files(self, root: Path) -> Files:
+        paths = [path for path in (root / self.folder).rglob("[!.]*") if path.is_file()]
+        return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
+
+    def _baselines(self) -> dict[str, Any]:
+        train, test = self.split.train, self.split.test
+        assert test.labels is not None
+        result = {}
+        for name, score in baseline_scores(train.features, test.features, self.seed).items():
+            metrics = detection_metrics(test.labels, score, score > 0)
+            result[name] = {key: metrics[key] for key in ("average_precision", "roc_auc")}
+        return {"baselines": result}
+
+    def _cell(self, root: Path, name: str, spec: Spec) -> dict[str, Any]:
+        split, backend, store = self.split, build_backend(spec), FolderStore(root / self.folder)
+        if backend.paid:
+            raise QanomError("A study runs on simulators only: no limit would cover all its runs.")
+        reader = FolderStore(store.path, read_only=True)
+        forecast = preparing.forecast(spec, split.shape, backend, reader)
+        spec = spec.updated({"qubits": forecast.width})
+        forecast.check(spec, Holdings.of(store).cost, root)
+        with store.writing():
+            # The folder is an ordinary run, whose own settings are those of its first cell.
+            if Run(store).spec is None:
+                record_start(store, spec, split, forecast.cost)
+            detector, started = build_detector(spec, backend, store), time.perf_counter()
+            detector.fit(split.train.features)
+            trained, train_shots = time.perf_counter(), detector.kernel_.usage.shots
+            scores = Scores.of(detector, split.test)
+            tested = time.perf_counter()
+            record_end(store)
+        outputs.write_table(scores.frame(), (root / name).with_name(outputs.SCORES))
+        return summarise(spec, detector, scores) | {
+            "train_shots": train_shots,
+            "test_shots": detector.kernel_.usage.shots - train_shots,
+            "train_seconds": trained - started,
+            "test_seconds": tested - trained,
+        }
+
+
+def write_files(root: Path, files: Files) -> None:
+    """In an order in which a crash leaves a sound run: its header first, results last."""
+    rank = {"run.h5": -1, "manifest.txt": 1, outputs.SUMMARY: 2}
+    for name in sorted(files, key=lambda name: rank.get(Path(name).name, 0)):
+        if not (root / name).resolve().is_relative_to(root.resolve()):
+            raise QanomError(f"A worker returned the file {name}, which is outside the study.")
+        _write(root / name, files[name])
+
+
+def read_result(path: Path) -> dict[str, Any] | None:
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def _write(path: Path, content: bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)

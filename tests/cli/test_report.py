@@ -1,0 +1,95 @@
+import base64
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+
+class Page(HTMLParser):
+    def __init__(self, path="run/report.html"):
+        super().__init__()
+        self.tags, self.images, self.text = set(), {}, ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+        self.text = re.sub(r"\s+", " ", self.text)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        attributes = dict(attrs)
+        assert not any(name.startswith("on") or name == "href" for name in attributes)
+        if "src" in attributes:
+            content = attributes["src"].removeprefix("data:image/svg+xml;base64,")
+            self.images[attributes["alt"]] = ElementTree.fromstring(base64.b64decode(content))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def shows(self, caption):
+        return any(caption in alt for alt in self.images)
+
+
+def test_the_report_has_every_part_and_measures_nothing(qanom):
+    result = qanom("run plant.csv --label bad --detector ocsvm --protocol randomized -o run")
+    page = Page()
+    for caption in (
+        "threshold",
+        "Precision",
+        "ROC",
+        "kernel",
+        "spectrum",
+        "purities",
+        "random part",
+    ):
+        assert page.shows(caption)
+    for row in result["baselines"]:
+        assert f"{row['detector']}{row['average_precision']:.3f}" in page.text
+    assert len(result["baselines"]) == 4
+    assert result["warnings"] == []
+    assert qanom("info run")["shots"] == result["shots"]
+    assert str(Path.cwd()) not in page.text
+
+
+def test_users_text_stays_text(qanom):
+    names = {"flow": "<script>alert(1)</script>", "heat": r"$\bad{ 温度 & $"}
+    table = pd.read_csv("plant.csv").drop(columns=["load", "bad"]).rename(columns=names)
+    table.assign(site='"><img src=x onerror=alert(1)>').to_csv("<b>.csv", index=False)
+    qanom("run '<b>.csv' --components 2 -o run")
+    page = Page()
+    assert "script" not in page.tags
+    assert all(text in page.text for text in (*names.values(), "onerror=alert(1)", "<b>.csv"))
+    boundary = next(image for alt, image in page.images.items() if "decision boundary" in alt)
+    assert set(names.values()) <= set(boundary.itertext())
+
+
+@pytest.mark.parametrize(
+    ("options", "finding", "remedy"),
+    [
+        ("--protocol exact --scale 0.01", "concentrated near 1", "Raise --scale"),
+        (
+            "--protocol exact --scale 9 --preprocessing paper",
+            "concentrated near 0",
+            "Lower --scale",
+        ),
+        ("--protocol swap --shots 4", "lost in shot noise", "--shots"),
+    ],
+)
+def test_a_useless_kernel_is_named_in_plain_words(qanom, options, finding, remedy):
+    (warning,) = qanom(f"run --detector ocsvm --train-size 60 {options} -o run")["warnings"]
+    assert finding in warning
+    assert remedy in warning
+    assert warning in Page().text
+    assert warning in qanom.stderr
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["a\n" + "1\n" * 50, "a,b\n1,2\n3,4\n5,7\n", "a,b\n" + "0,1\n" * 45 + "1e300,-1e300\n"],
+    ids=["one constant column", "three rows", "huge values"],
+)
+def test_degenerate_tables_get_a_report(qanom, rows):
+    Path("odd.csv").write_text(rows)
+    result = qanom("run odd.csv --components 2 -o run")
+    assert result["flagged"] <= 1
+    assert not re.search(r"\bnan\b", Page().text.lower())

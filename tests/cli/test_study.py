@@ -1,0 +1,144 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import xarray
+
+from qanom.workflows.studies.grid import read_study
+from tests.cli.test_report import Page
+from tests.cli.test_run import scores
+from tests.conftest import ROOT
+
+STUDY = """
+title = "<i>Plant</i>"
+seeds = 3
+
+[data]
+table = "plant.csv"
+label = "bad"
+
+[methods]
+mitigated = { detector = "ocsvm", protocol = "randomized", settings = 9, shots = 50 }
+raw = { detector = "ocsvm", protocol = "randomized", settings = 9, shots = 50, mitigation = "none" }
+
+[[grid]]
+qubits = [2, 3]
+"""
+
+
+@pytest.fixture
+def study(qanom):
+    Path("study.toml").write_text(STUDY)
+    return qanom
+
+
+def all_scores(folder):
+    table = pd.read_csv(f"{folder}/results.csv").dropna(subset="scores")
+    return {name: (Path(folder) / name).read_bytes() for name in table["scores"]}
+
+
+def test_cells_share_their_shots_and_equal_single_runs(study):
+    result = study("study study.toml -o out")
+    assert (result["cells"], result["new_shots"]) == (12, result["shots"] // 2)
+    single = study(
+        "run plant.csv --label bad --detector ocsvm --protocol randomized --settings 9 --shots 50 "
+        "--mitigation none --qubits 2 --seed 1 --no-report -o run"
+    )
+    table = pd.read_csv("out/results.csv").set_index(["method", "qubits", "seed"])
+    cell = table.loc["raw", 2, 1]
+    assert scores(Path("out", cell["scores"]).parent)["score"].equals(scores()["score"])
+    dataset = xarray.load_dataset("out/results.nc").squeeze()
+    assert dataset["f1"].sel(method="raw", qubits=2, seed=1) == single["f1"]
+    assert dataset["average_precision"].sel(method="Isolation forest").notnull().all()
+    page = Page("out/report.html")
+    assert "<i>Plant</i>" in page.text
+    assert f"{dataset['f1'].sel(method='raw', qubits=3).mean():.3f} ±" in page.text
+    assert study(f"analyze out/{Path(cell['scores']).parents[2]} --no-report")["new_circuits"] == 0
+
+
+def test_a_failed_cell_is_listed_and_the_rest_resumes(study):
+    Path("study.toml").write_text(STUDY.replace("[2, 3]", "[2, 9]"))
+    failed = study.invoke("study study.toml --seeds 1 -o out")
+    assert failed.exit_code == 1
+    assert "2 of 4 cells failed" in failed.stderr
+    assert "9 qubits are more than" in Page("out/report.html").text
+    kept = all_scores("out")
+    result = study("study study.toml --seeds 2 --max-qubits 2 -o out")
+    assert (len(kept), result["cells"], result["new_shots"]) == (2, 4, 126 * 450)
+    assert kept.items() < all_scores("out").items()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("qubits =", "qbits =", "Did you mean 'qubits'"),
+        ("qubits = [2, 3]", 'methods = ["nope"]', "[methods.nope]"),
+        ("qubits = [2, 3]", "shots = [2, 3]", "fixes shots"),
+        ("seeds = 3", "seeds = 200000", "a study takes"),
+        ("plant.csv", "absent.csv", "absent.csv"),
+        ('"none"', '"magic"', "no mitigation"),
+    ],
+)
+def test_a_bad_spec_is_refused_before_anything_runs(study, old, new, message):
+    Path("study.toml").write_text(STUDY.replace(old, new))
+    assert message in study.refuses("study study.toml -o out")
+    assert not Path("out").exists()
+
+
+def test_a_folder_that_is_no_study_is_left_alone(study):
+    assert "not a study" in study.refuses("study study.toml -o .")
+
+
+@pytest.mark.parametrize("name", ["paper-study", "paper-study-quick", "noise-study"])
+def test_the_shipped_studies_are_valid(name):
+    assert len(read_study(ROOT / "protocols" / f"{name}.toml", n_seeds=1).cells) >= 8
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler on loopback, and two worker processes that each stand in an empty folder."""
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 0}
+    with distributed.LocalCluster(**options) as local, distributed.Client(local) as client:
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", local.scheduler_address]
+        command += ["--nthreads", "1", "--no-nanny", "--no-dashboard", "--host", "127.0.0.1"]
+        workers = []
+        for name in "ab":
+            (tmp_path / name).mkdir()
+            environment = os.environ | {"TMPDIR": str(tmp_path / name), "OMP_NUM_THREADS": "1"}
+            workers.append(subprocess.Popen(command, cwd=tmp_path / name, env=environment))
+        try:
+            client.wait_for_workers(2, timeout=120)
+            yield local.scheduler_address, workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+def test_workers_give_the_serial_scores_even_if_one_is_killed(study, cluster, tmp_path):
+    address, workers = cluster
+    study("study study.toml -o serial")
+
+    def kill_one_at_work():
+        while workers[0].poll() is None:
+            if any(any(task.iterdir()) for task in (tmp_path / "a").glob("qanom-*")):
+                workers[0].kill()
+            time.sleep(0.002)
+
+    threading.Thread(target=kill_one_at_work, daemon=True).start()
+    study(f"study study.toml --scheduler {address} -o spread")
+    assert workers[0].poll() == -signal.SIGKILL
+    assert all_scores("spread") == all_scores("serial")
+    assert all(study(f"info {run} --verify")["complete"] for run in Path("spread/runs").iterdir())
+
+    line = "run plant.csv --components 2 --batch-size 90 --no-report"
+    study(f"{line} -o one")
+    study(f"{line} --scheduler {address} -o two")
+    assert scores("one").equals(scores("two"))

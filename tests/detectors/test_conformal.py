@@ -1,0 +1,30 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qanom import make_detector
+from qanom.detectors import conformal
+
+scores = st.lists(st.integers(-20, 20).map(float), min_size=20, max_size=60).map(np.array)
+
+
+@given(scores, scores, st.floats(0.05, 0.95))
+def test_a_row_is_flagged_exactly_when_its_p_value_is_within_the_rate(held_out, new, rate):
+    held_out = np.sort(held_out)
+    flagged = new < conformal.threshold(held_out, rate)
+    assert np.array_equal(flagged, conformal.p_values(held_out, new) <= rate + 1e-11)
+
+
+@given(st.integers(3, 10**7))
+def test_both_parts_of_the_training_rows_are_usable(n_rows):
+    assert 1 <= conformal.calibration_size(n_rows) <= n_rows - 2
+
+
+def test_unseen_normal_rows_are_flagged_at_the_rate_asked_for():
+    rng, repeats, rates = np.random.default_rng(0), 60, []
+    for seed in range(repeats):
+        detector = make_detector(components=1, keep="counts", seed=seed, false_alarm_rate=0.1)
+        rows = rng.exponential(size=(320, 2))
+        rates.append((detector.fit(rows[:120]).predict(rows[120:]) == -1).mean())
+    # A fit's rate is Beta(4, 36), and it is measured on 200 rows.
+    assert abs(np.mean(rates) - 0.1) < 3 * np.sqrt((0.09 / 41 + 0.09 / 200) / repeats)
