@@ -26,9 +26,9 @@ def compact(shots: Shots, protocol: SampledProtocol, n_qubits: int, calibrated: 
     return Shots(form, data.astype(np.min_scalar_type(most)), shots.counts)
 
 
-def thin(shots: Shots, most: int, rng: np.random.Generator) -> Shots:
-    """At most `most` shots a circuit, at random. Never the first ones: some samplers sort them."""
-    kept = np.minimum(shots.counts, most).astype(np.int64)
+def thin(shots: Shots, share: float | np.ndarray, rng: np.random.Generator) -> Shots:
+    """A random share of each circuit's shots. Never the first ones: some samplers sort them."""
+    kept = np.maximum(np.rint(share * shots.counts).astype(np.int64), 1)
     if shots.form == "outcomes":
         padding = np.arange(shots.data.shape[-1]) >= shots.counts[..., None]
         order = np.argsort(rng.random(shots.data.shape) + padding, axis=-1)

@@ -162,7 +162,8 @@ class ShotSource:
 
         def load_fewer() -> Shots:
             rng = np.random.default_rng(int(digest([experiment.key, count], header.keys), 16))
-            return thin(session.cached(header.name, load), count, rng)
+            stored = session.cached(header.name, load)
+            return thin(stored, np.minimum(count / stored.counts, 1), rng)
 
         if count == header.requested_shots:
             return session.cached(header.name, load)

@@ -121,7 +121,7 @@ def test_fewer_shots_are_a_fair_sample_even_if_the_sampler_sorts(tmp_path, keep)
 def test_thinning_draws_without_replacement_and_never_takes_padding(form):
     circuit = {"outcomes": [1] * 30 + [2] * 70 + [0] * 20, "histogram": [0, 30, 70], "tally": [30]}
     shots = Shots(form, np.tile(circuit[form], (2000, 1, 1)), np.full((2000, 1), 100))
-    data = thin(shots, 50, np.random.default_rng(0)).data[:, 0]
+    data = thin(shots, 0.5, np.random.default_rng(0)).data[:, 0]
     if form == "outcomes":
         data = (data[..., None] == np.arange(3)).sum(axis=1)
     assert form == "tally" or (data[:, 1:].sum(axis=1) == 50).all()
