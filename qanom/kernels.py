@@ -157,7 +157,8 @@ class QuantumKernel(BaseEstimator):
     def session(self) -> Session:
         session: Session | None = getattr(self, "_session", None)
         if session is None or not session.serves(self.backend, self.store):
-            session = self._session = Session(self.backend, self.store)
+            start = Session if session is None else session.successor
+            session = self._session = start(self.backend, self.store)
         return session
 
     def _request(self, X: Any, Y: Any, in_key_order: bool = False) -> tuple[Request, _Side, _Side]:

@@ -44,9 +44,10 @@ def _text(value: Any) -> Any:
 Count = Annotated[int, BeforeValidator(_number), Field(gt=0)]
 Natural = Annotated[int, BeforeValidator(_number), Field(ge=0, lt=2**63)]
 Size = Annotated[int | float, BeforeValidator(_size)]
-Share = Annotated[float, Field(gt=0, lt=1)]
-Rate = Annotated[float, Field(ge=0, le=1)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Real = Annotated[float, BeforeValidator(_number)]
+Share = Annotated[Real, Field(gt=0, lt=1)]
+Rate = Annotated[Real, Field(ge=0, le=1)]
+Positive = Annotated[Real, Field(gt=0, allow_inf_nan=False)]
 Text = Annotated[str, BeforeValidator(_text)]
 Names = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
 
@@ -104,7 +105,7 @@ class Analysis(Section):
     """How the shots become scores. None leaves a setting to the detector or the protocol."""
 
     detector: str = "bagging"
-    nu: Annotated[float, Field(gt=0, le=1)] | None = None
+    nu: Annotated[Real, Field(gt=0, le=1)] | None = None
     false_alarm_rate: Share | Literal["none"] = 0.05
     mitigation: str = "auto"
     psd: str | None = None

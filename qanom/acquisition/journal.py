@@ -88,7 +88,7 @@ class Journal:
             stored = [header.description["job_id"] for header in self.experiment.catalog.headers]
             if job_id in stored or session.store.names("records", f"readout-{job_id}-"):
                 session.store.finish(name)
-            elif hasattr(self.backend, "has_job") and not self.backend.has_job(job_id):
+            elif not self.backend.has_job(job_id):
                 # Sent again as it was, it would keep a batch size or a calibration of the past.
                 log.warning(
                     "An earlier job of %s shots gave no result, and will be sent anew. If the "

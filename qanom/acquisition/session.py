@@ -47,6 +47,13 @@ class Session:
         vars(self).update(state)
         self._forget()
 
+    def successor(self, backend: Any, store: Any) -> Session:
+        """For another backend or store. Without a run folder, what was spent still counts."""
+        session = Session(backend, store)
+        if not (session.store.persistent or self.store.persistent):
+            session.spending = self.spending
+        return session
+
     def serves(self, backend: Any, store: Any) -> bool:
         return all(
             new is old or (isinstance(new, str | os.PathLike) and new == old)

@@ -15,6 +15,11 @@ class Usage:
         self._used: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self._states: list[np.ndarray] = []
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # joblib may hand the arrays back as read-only memory maps.
+        vars(self).update(state)
+        self._used = {name: (np.array(a), np.array(b)) for name, (a, b) in self._used.items()}
+
     def add_shots(
         self,
         name: str,

@@ -51,6 +51,13 @@ class Backend(ABC):
         """One result a job, in order. Each is stored before the next is asked for."""
         return map(self.run, jobs)
 
+    def has_job(self, job_id: str) -> bool:
+        """Whether a paid job that an earlier process recorded may have arrived.
+
+        If so it is run with `resumed` set, to collect its shots. If not it is planned anew.
+        """
+        return True
+
     def check(self, template: Template, shots: int, form: Form) -> None:  # noqa: B027
         """Refuse, before anything runs, a template that this backend cannot run."""
 

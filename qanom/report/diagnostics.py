@@ -96,7 +96,7 @@ class KernelSample:
                 f"{high:.3f}, so every row looks new. Lower --scale or leave it at auto, or take "
                 "fewer --qubits or --layers."
             ]
-        if spread**2 < 2 * noise**2:
+        if spread**2 < 1.5 * noise**2:  # the noise is then most of the spread
             more = "--settings and --shots" if per_entry_settings else "--shots"
             return [
                 f"The kernel's spread is lost in shot noise: its entries vary by {spread:.2g}, and "

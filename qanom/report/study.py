@@ -43,7 +43,7 @@ class _Panel:
     axes: list[str]
 
     def lines(self) -> list[tuple[str, pd.DataFrame]]:
-        own = self.rows[~self.rows["baseline"]].groupby(["method", *self.axes[1:]], sort=False)
+        own = self.rows[~self.rows["baseline"]].groupby(["model", *self.axes[1:]], sort=False)
         return [(self._name(key), rows) for key, rows in own]
 
     def _name(self, key: tuple[Any, ...]) -> str:
@@ -62,9 +62,7 @@ def study_report(
         _Panel(dataset if grid == "grid" else f"{grid} ({dataset})", rows, varied[grid])
         for (grid, dataset), rows in done.groupby(["grid", "dataset"], sort=False)
     ]
-    failed = table.loc[
-        table["error"].notna(), ["grid", "dataset", "method", *axes, "seed", "error"]
-    ]
+    failed = table.loc[table["error"].notna(), ["grid", "dataset", "model", *axes, "seed", "error"]]
     with page.style():
         figures = (
             {"quality": _figure(panels, _QUALITY), "time": _figure(panels, _TIME)} if panels else {}
@@ -85,15 +83,15 @@ def _summary(panel: _Panel, axes: list[str]) -> list[dict[str, Any]]:
     rows, split = panel.rows, [*axes, "seed"]
     own = rows[~rows["baseline"]]
     for name in BASELINES:
-        rival = rows.loc[rows["method"] == name, [*split, "average_precision"]]
+        rival = rows.loc[rows["model"] == name, [*split, "average_precision"]]
         own = own.merge(rival.rename(columns={"average_precision": name}), "left", split)
     summary = []
-    for (*values, method), seeds in own.groupby([*panel.axes, "method"], sort=False):
+    for (*values, model), seeds in own.groupby([*panel.axes, "model"], sort=False):
         gaps = [mean_and_interval(seeds["average_precision"] - seeds[name]) for name in BASELINES]
         summary.append(
             {
                 "at": values,
-                "method": method,
+                "model": model,
                 "seeds": len(seeds),
                 "quality": [mean_and_interval(seeds[name]) for name in ("average_precision", "f1")],
                 "gaps": gaps,
@@ -161,7 +159,7 @@ def _draw(axes: Axes, panel: _Panel, quantity: str, names: list[str]) -> None:
     for name, dashes in zip(
         BASELINES if quantity == "average_precision" else (), _DASHES, strict=False
     ):
-        mean = points(panel.rows[panel.rows["method"] == name])[0]
+        mean = points(panel.rows[panel.rows["model"] == name])[0]
         x = np.arange(len(levels), dtype=float) if len(levels) > 1 else np.array([-0.4, 0.4])
         axes.plot(
             x,

@@ -71,7 +71,8 @@ def write_group(group: h5netcdf.Group, document: Document) -> None:
         elif not array.ndim:
             group.create_variable(name, (), data=array)
         elif array.size:
-            rows = min(len(array), max(1, _CHUNK_BYTES * len(array) // array.nbytes))
+            # Equal chunks, since HDF5 pads the last one to full size.
+            rows = math.ceil(len(array) / math.ceil(array.nbytes / _CHUNK_BYTES))
             chunks = (rows, *array.shape[1:])
             group.create_variable(name, dimensions, data=array, chunks=chunks, fletcher32=True)
         else:

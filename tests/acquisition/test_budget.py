@@ -3,12 +3,13 @@
 import pickle
 import warnings
 
+import cirq
 import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from qanom import QuantumOneClassSVM
+from qanom import QuantumKernel, QuantumOneClassSVM
 from qanom.acquisition.budget import StoredSpending
 from qanom.backends.sampler import SamplerBackend
 from qanom.errors import BudgetError
@@ -80,3 +81,11 @@ def test_a_grid_search_on_two_workers_stays_within_the_limit(tmp_path, store):
     # Each fit takes 36 circuits, so two of the four are affordable.
     assert 3600 <= sum(map(int, bill.read_text().split())) <= 8000
     assert np.isnan(search.cv_results_["mean_test_score"]).sum() >= 2
+
+
+def test_a_clone_on_another_backend_shares_the_budget():
+    rows = np.random.default_rng(0).normal(size=(3, 2))
+    kernel = QuantumKernel(protocol="inversion", max_shots=3000)
+    kernel(rows)
+    with pytest.raises(BudgetError, match="3,000 of the 3,000"):
+        clone(kernel).set_params(backend=cirq.Simulator())(rows)

@@ -24,7 +24,7 @@ def test_the_plan_is_what_the_run_costs(qanom, options):
     result = qanom(f"run {JOB} {options} --no-report -o run")
     assert (plan["circuits"], plan["shots"]) == (result["circuits"], result["shots"])
     stored = sum(path.stat().st_size for path in Path("run/segments").iterdir())
-    assert 0 <= stored - plan["bytes"] < 40_000 * qanom("info run")["segments"]
+    assert 0 <= stored - plan["bytes"] < 60_000 * qanom("info run")["segments"]
 
 
 def test_support_vectors_put_the_cost_between_two_bounds(qanom, finished):

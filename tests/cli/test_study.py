@@ -23,7 +23,7 @@ seeds = 3
 table = "plant.csv"
 label = "bad"
 
-[methods]
+[models]
 mitigated = { detector = "ocsvm", protocol = "randomized", settings = 9, shots = 50 }
 raw = { detector = "ocsvm", protocol = "randomized", settings = 9, shots = 50, mitigation = "none" }
 
@@ -50,15 +50,15 @@ def test_cells_share_their_shots_and_equal_single_runs(study):
         "run plant.csv --label bad --detector ocsvm --protocol randomized --settings 9 --shots 50 "
         "--mitigation none --qubits 2 --seed 1 --no-report -o run"
     )
-    table = pd.read_csv("out/results.csv").set_index(["method", "qubits", "seed"])
+    table = pd.read_csv("out/results.csv").set_index(["model", "qubits", "seed"])
     cell = table.loc["raw", 2, 1]
     assert scores(Path("out", cell["scores"]).parent)["score"].equals(scores()["score"])
     dataset = xarray.load_dataset("out/results.nc").squeeze()
-    assert dataset["f1"].sel(method="raw", qubits=2, seed=1) == single["f1"]
-    assert dataset["average_precision"].sel(method="Isolation forest").notnull().all()
+    assert dataset["f1"].sel(model="raw", qubits=2, seed=1) == single["f1"]
+    assert dataset["average_precision"].sel(model="Isolation forest").notnull().all()
     page = Page("out/report.html")
     assert "<i>Plant</i>" in page.text
-    assert f"{dataset['f1'].sel(method='raw', qubits=3).mean():.3f} ±" in page.text
+    assert f"{dataset['f1'].sel(model='raw', qubits=3).mean():.3f} ±" in page.text
     assert study(f"analyze out/{Path(cell['scores']).parents[2]} --no-report")["new_circuits"] == 0
 
 
@@ -78,7 +78,7 @@ def test_a_failed_cell_is_listed_and_the_rest_resumes(study):
     ("old", "new", "message"),
     [
         ("qubits =", "qbits =", "Did you mean 'qubits'"),
-        ("qubits = [2, 3]", 'methods = ["nope"]', "[methods.nope]"),
+        ("qubits = [2, 3]", 'models = ["nope"]', "[models.nope]"),
         ("qubits = [2, 3]", "shots = [2, 3]", "fixes shots"),
         ("seeds = 3", "seeds = 200000", "a study takes"),
         ("plant.csv", "absent.csv", "absent.csv"),

@@ -23,7 +23,8 @@ Embedding = Callable[[Correlators, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 def cross_features(correlators: Correlators, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     features = correlators.scaled * np.sqrt(weights)[:, None]
-    return features.reshape(len(features), -1), correlators.purities @ weights
+    # einsum sums each point alone, so its last bits do not depend on the others.
+    return features.reshape(len(features), -1), np.einsum("pu,u->p", correlators.purities, weights)
 
 
 def shadow_embedding(axes: np.ndarray, layout: Layout) -> Embedding:

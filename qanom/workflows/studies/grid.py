@@ -30,7 +30,7 @@ class _Grid(BaseModel):
     model_config = ConfigDict(extra="allow")
     name: str = "grid"
     datasets: list[str] | None = None
-    methods: list[str] | None = None
+    models: list[str] | None = None
     seeds: Seeds | None = None
     overrides: Named = {}
 
@@ -42,7 +42,7 @@ class _Layout(BaseModel):
     title: str | None = None
     seeds: Seeds = 1
     datasets: Named = {}
-    methods: Named = {}
+    models: Named = {}
     grid: Annotated[list[_Grid], Field(min_length=1)] = [_Grid()]
 
 
@@ -50,7 +50,7 @@ class _Layout(BaseModel):
 class Cell:
     grid: str
     dataset: str
-    method: str
+    model: str
     axes: tuple[str, ...]
     spec: Spec
 
@@ -70,7 +70,7 @@ def read_study(
     n_seeds: int | None = None,
     max_qubits: int | None = None,
 ) -> Study:
-    """Settings apply in this order: the spec's sections, data set, grid, method, overrides."""
+    """Settings apply in this order: the spec's sections, data set, grid, model, overrides."""
     document = read_toml(path)
     try:
         layout = _Layout.model_validate(document)
@@ -94,7 +94,7 @@ def read_study(
             seeds = layout.seeds if grid.seeds is None else grid.seeds
             seeds = list(dict.fromkeys(range(seeds) if isinstance(seeds, int) else seeds))[:n_seeds]
             last = {"keep": keep} if keep else {}
-            cells += _cells(grid, common, datasets, layout.methods, seeds, last, len(cells))
+            cells += _cells(grid, common, datasets, layout.models, seeds, last, len(cells))
     except QanomError as error:
         raise QanomError(f"{path}: {error}") from None
     cells = [
@@ -115,33 +115,33 @@ def _cells(
     grid: _Grid,
     common: dict[str, Any],
     datasets: Named,
-    methods: Named,
+    models: Named,
     seeds: list[int],
     last: dict[str, Any],
     n_before: int,
 ) -> Iterator[Cell]:
-    _chosen("methods", list(grid.overrides), methods)
+    _chosen("models", list(grid.overrides), models)
     datasets = _chosen("datasets", grid.datasets, datasets)
-    methods = _chosen("methods", grid.methods, methods) or {"": {}}
+    models = _chosen("models", grid.models, models) or {"": {}}
     settings = grid.model_extra or {}
-    if any("seed" in part for part in (common, settings, *methods.values())):
+    if any("seed" in part for part in (common, settings, *models.values())):
         raise QanomError("A study takes seeds, at its top or in a grid, and not seed.")
     axes = {
         name: values
         for name, values in settings.items()
         if isinstance(values, list) and (name not in _LISTS or list in map(type, values))
     }
-    count = n_before + math.prod(map(len, (datasets, methods, seeds, *axes.values())))
+    count = n_before + math.prod(map(len, (datasets, models, seeds, *axes.values())))
     if count > MAX_CELLS:
         raise QanomError(f"It has {count:,} cells or more, and a study takes {MAX_CELLS:,}.")
-    for dataset, method, *values in itertools.product(datasets, methods, *axes.values()):
-        own = methods[method] | grid.overrides.get(method, {})
+    for dataset, model, *values in itertools.product(datasets, models, *axes.values()):
+        own = models[model] | grid.overrides.get(model, {})
         if clash := own.keys() & axes.keys():
-            raise QanomError(f"The method {method} fixes {min(clash)}, which the grid varies.")
+            raise QanomError(f"The model {model} fixes {min(clash)}, which the grid varies.")
         options = common | datasets[dataset] | settings | dict(zip(axes, values, strict=True))
         spec = resolved(Spec().updated(options | own | last))
         build_detector(spec, None, None).build_kernel().check()
-        name = method or ("qanom" if axes.keys() & {"detector", "protocol"} else _usual_name(spec))
+        name = model or ("qanom" if axes.keys() & {"detector", "protocol"} else _usual_name(spec))
         for seed in seeds:
             yield Cell(grid.name, dataset, name, tuple(axes), spec.updated({"seed": seed}))
 

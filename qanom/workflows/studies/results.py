@@ -52,7 +52,7 @@ def write_results(
     study: Study, placed: list[Placed], failures: dict[str, str], folder: Path
 ) -> dict[str, Any]:
     axes = list(dict.fromkeys(name for entry in placed for name in entry.cell.axes))
-    index = ["grid", "dataset", "method", *axes, "seed"]
+    index = ["grid", "dataset", "model", *axes, "seed"]
     rows = [row for entry in placed for row in _rows(entry, axes, failures, folder)]
     table = pd.DataFrame(rows, columns=[*index, "baseline", *_VALUES, "scores", "error"])
     table[_VALUES] = table[_VALUES].astype(float)
@@ -96,7 +96,7 @@ def _rows(
     cell, options = entry.cell, entry.cell.spec.options()
     place = {"grid": cell.grid, "dataset": cell.dataset, "seed": options["seed"]}
     place |= {name: options[name] for name in axes}
-    own = place | {"method": cell.method, "baseline": False}
+    own = place | {"model": cell.model, "baseline": False}
     if entry.result in failures:
         return [own | {"error": failures[entry.result]}]
     result = tasks.read_result(folder / entry.result) or {}
@@ -104,7 +104,7 @@ def _rows(
     baselines = (tasks.read_result(folder / entry.baselines) or {}).get("baselines", {})
     return [
         own | {name: result.get(name) for name in _VALUES} | {"scores": scores},
-        *(place | {"method": name, "baseline": True} | row for name, row in baselines.items()),
+        *(place | {"model": name, "baseline": True} | row for name, row in baselines.items()),
     ]
 
 
