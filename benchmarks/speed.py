@@ -109,8 +109,12 @@ class Job:
 
 EXACT_PEERS = dict.fromkeys(("pennylane exact", "squlearn exact", "qiskit exact"), N_TRAIN)
 JOBS = [
-    Job("exact, 6 qubits", 6, Exact(), "nothing", EXACT_PEERS, product_floor(64, complex), 1e-10, 20),
-    Job("exact, 12 qubits", 12, Exact(), "nothing", EXACT_PEERS, product_floor(4096, complex), 1e-10),
+    Job(
+        "exact, 6 qubits", 6, Exact(), "nothing", EXACT_PEERS, product_floor(64, complex), 1e-10, 20
+    ),
+    Job(
+        "exact, 12 qubits", 12, Exact(), "nothing", EXACT_PEERS, product_floor(4096, complex), 1e-10
+    ),
     Job(
         "inversion, 1,000 shots, all stored",
         6,
@@ -129,8 +133,12 @@ JOBS = [
         shots_floor(N_ROWS * 270_000),
         0.6,
     ),
-    Job("the same, counts only", 6, HAAR, "counts", {"pennylane counts": N_TRAIN}, counts_floor, 0.6),
-    Job("again from stored shots", 6, HAAR, "stored", {"qurrium reanalysis": 4}, reading_floor, 0.6),
+    Job(
+        "the same, counts only", 6, HAAR, "counts", {"pennylane counts": N_TRAIN}, counts_floor, 0.6
+    ),
+    Job(
+        "again from stored shots", 6, HAAR, "stored", {"qurrium reanalysis": 4}, reading_floor, 0.6
+    ),
 ]
 
 
@@ -141,7 +149,11 @@ def check(job: Job, who: str, kernel: np.ndarray, train: np.ndarray, test: np.nd
     if job.protocol is HAAR and len(train) > 10:
         # 30 settings leave a large error that all entries share. Dividing by purities removes it.
         roots = np.sqrt(np.diag(kernel))
-        kernel, exact, tolerance = kernel[: len(train)] / np.outer(roots, roots), exact[: len(train)], 0.03
+        kernel, exact, tolerance = (
+            kernel[: len(train)] / np.outer(roots, roots),
+            exact[: len(train)],
+            0.03,
+        )
     if (error := np.sqrt(np.mean((kernel - exact) ** 2))) > tolerance:
         raise click.ClickException(f"{job.title}: {who} is off by {error:.2g}")
 
@@ -195,7 +207,9 @@ def rows_of_the_table(peers: str | None, folder: Path) -> Iterator[list[object]]
 
 
 @click.command(help=__doc__)
-@click.option("--peers", help="The Python of an environment with benchmarks/peers/requirements.txt.")
+@click.option(
+    "--peers", help="The Python of an environment with benchmarks/peers/requirements.txt."
+)
 def main(peers: str | None) -> None:
     header = ["Job", "qanom (s)", "Floor (s)", "Times the floor"]
     header += ["Fastest peer", "Peer (s)", "Times faster"] * bool(peers)

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -18,7 +19,10 @@ _LEAST_SHARED_WORK = 1_000_000
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile with Numba, which caches beside the source or, if that is read-only, per user."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # nowhere to write: each process then compiles for itself
+        dispatcher.enable_caching()
+    return dispatcher
 
 
 class _CompileNotice(event.Listener):

@@ -106,7 +106,9 @@ def qiskit_inversion(rows: np.ndarray, n_train: int) -> np.ndarray:
     from qiskit_aer.primitives import SamplerV2
 
     circuit = qiskit_circuit(rows.shape[1])
-    circuit = circuit.compose(circuit.assign_parameters(ParameterVector("y", rows.shape[1])).inverse())
+    circuit = circuit.compose(
+        circuit.assign_parameters(ParameterVector("y", rows.shape[1])).inverse()
+    )
     circuit.measure_all()
 
     def measure(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -144,7 +146,9 @@ def qurrium_reanalysis(rows: np.ndarray, n_train: int) -> tuple[np.ndarray, floa
 
     def overlap(left: int, right: int) -> float:
         pair = [circuit.assign_parameters(rows[index]) for index in (left, right)]
-        measured = EchoListen().measure(*pair, times=SETTINGS, shots=SETTING_SHOTS, backend=AerSimulator())
+        measured = EchoListen().measure(
+            *pair, times=SETTINGS, shots=SETTING_SHOTS, backend=AerSimulator()
+        )
         started = time.perf_counter()
         echo = measured.analyze().results["target_system"].echo
         spent.append(time.perf_counter() - started)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import importlib.util
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qanom.backends.base import Backend
+from qanom.backends.sampling import draw
 from qanom.errors import QanomError
 from qanom.identity import mix
 from qanom.limits import check_simulable
@@ -18,12 +21,14 @@ from qanom.records import MEASUREMENT_KEY, Form, Job, Result, Shots, Template, o
 if TYPE_CHECKING:
     import cirq
 
+_MOMENTS_KEPT = 20_000
+
 
 def qsim_is_installed() -> bool:
     return importlib.util.find_spec("qsimcirq") is not None
 
 
-def run_on_qsim(
+def run_trajectories(
     circuit: cirq.AbstractCircuit,
     symbols: Sequence[str],
     parameter_table: np.ndarray,
@@ -32,20 +37,39 @@ def run_on_qsim(
     first_shot: int,
     n_measured: int,
 ) -> np.ndarray:
-    """Outcomes (circuit, shot), each circuit under its own seed. Noiseless ones come sorted.
+    """Outcomes (circuit, shot) of a noisy circuit, each row of the table under its own seed.
 
     Where qsimcirq has no wheel, Cirq's own simulator stands in.
     """
-    import cirq
-
     outcomes = np.empty((len(seeds), shots), outcome_dtype(n_measured))
-    weights = 1 << np.arange(n_measured, dtype=np.uint64)[::-1]
+    weights, n_qubits = 1 << np.arange(n_measured, dtype=np.uint64)[::-1], len(circuit.all_qubits())
     short_seeds = (mix(seeds, first_shot) >> np.uint64(32)).tolist()
-    for index, (values, seed) in enumerate(zip(parameter_table.tolist(), short_seeds, strict=True)):
-        resolver = cirq.ParamResolver(dict(zip(symbols, values, strict=True)))
-        result = _simulator(seed, len(circuit.all_qubits())).run(circuit, resolver, shots)
+    circuits = _resolved(circuit, symbols, parameter_table)
+    for index, (resolved, seed) in enumerate(zip(circuits, short_seeds, strict=True)):
+        result = _simulator(seed, n_qubits).run(resolved, repetitions=shots)
         outcomes[index] = result.measurements[MEASUREMENT_KEY].astype(np.uint64) @ weights
     return outcomes
+
+
+def _resolved(
+    circuit: cirq.AbstractCircuit, symbols: Sequence[str], table: np.ndarray
+) -> Iterator[cirq.Circuit]:
+    """Resolving costs half as much as simulating, so circuits share the moments that they can."""
+    import cirq
+
+    moments, column_of = list(circuit), {name: column for column, name in enumerate(symbols)}
+    names = [sorted(cirq.parameter_names(moment)) for moment in moments]
+    columns = [[column_of[name] for name in own] for own in names]
+    seen: dict[cirq.Moment, int] = {}
+    first_equal = [seen.setdefault(moment, index) for index, moment in enumerate(moments)]
+
+    @lru_cache(_MOMENTS_KEPT)
+    def resolve(index: int, values: tuple[float, ...]) -> cirq.Moment:
+        return cirq.resolve_parameters(moments[index], dict(zip(names[index], values, strict=True)))
+
+    for row in table.tolist():
+        values = (tuple(row[column] for column in own) for own in columns)
+        yield cirq.Circuit.from_moments(*map(resolve, first_equal, values))
 
 
 def _simulator(seed: int, n_qubits: int) -> Any:
@@ -60,7 +84,10 @@ def _simulator(seed: int, n_qubits: int) -> Any:
 
 
 class QsimBackend(Backend):
-    """Samples each circuit on qsim, without noise."""
+    """Evolves each circuit on qsim, without noise, and draws the shots from its state.
+
+    qsimcirq's own sampling spends longer on each shot, in Python, than qsim does on the circuit.
+    """
 
     name = "qsim"
 
@@ -79,15 +106,35 @@ class QsimBackend(Backend):
         return min(2000, super().max_circuits(template, shots, form))
 
     def run(self, job: Job) -> Result:
-        template = job.template
-        outcomes = run_on_qsim(
-            template.circuit,
-            template.symbols,
-            job.parameter_table(),
-            job.seeds.ravel(),
-            job.shots,
-            job.first_shot,
-            template.n_measured,
-        )
+        outcomes = np.empty((job.seeds.size, job.shots), outcome_dtype(job.template.n_measured))
+        for row, shares, seed in zip(outcomes, _probabilities(job), job.seeds.ravel(), strict=True):
+            row[:] = draw(shares[None], np.array([seed]), job.shots, job.first_shot)[0]
         data = outcomes.reshape(*job.shape, -1)
-        return Result(Shots("outcomes", data, np.full(job.shape, job.shots)), ordered=False)
+        return Result(Shots("outcomes", data, np.full(job.shape, job.shots)), ordered=True)
+
+
+def _probabilities(job: Job) -> Iterator[np.ndarray]:
+    """Of each circuit. Circuits in a row that have the same left point share its state."""
+    import cirq
+
+    template, table = job.template, job.parameter_table()
+    *gates, (measurement,) = template.circuit
+    qubits: list[cirq.Qid] = [*cirq.LineQubit.range(template.n_qubits)]
+    measured = list(map(qubits.index, measurement.qubits))
+    order = measured + sorted(set(range(len(qubits))) - set(measured))
+    on_left = [all(name.startswith("x") for name in cirq.parameter_names(m)) for m in gates]
+    cut = [*on_left, False].index(False)
+    # qsim leaves out a qubit that no gate touches.
+    idle = cirq.Moment(cirq.IdentityGate(1).on_each(qubits))
+    prefixes, suffixes = (
+        _resolved(cirq.Circuit.from_moments(idle, *part), template.symbols, rows)
+        for part, rows in ((gates[:cut], table[:: job.shape[1]]), (gates[cut:], table))
+    )
+    simulator, previous = _simulator(0, len(qubits)), None
+    for left, prefix in zip(job.left, prefixes, strict=True):
+        if left != previous:
+            previous, shared = left, simulator.simulate(prefix).final_state_vector
+        for suffix in islice(suffixes, job.shape[1]):
+            state = simulator.simulate(suffix, initial_state=shared.copy()).final_state_vector
+            weights = np.abs(state.astype(complex)).reshape([2] * len(qubits)).transpose(order) ** 2
+            yield weights.reshape(1 << len(measured), -1).sum(axis=1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from qanom.backends import density_matrix
 from qanom.backends.placed import PlacedBackend
-from qanom.backends.qsim import run_on_qsim
+from qanom.backends.qsim import run_trajectories
 from qanom.backends.sampling import draw
 from qanom.limits import check_simulable
 from qanom.records import Form, Job, Result, Shots, Template, outcome_dtype
@@ -71,7 +71,7 @@ class RehearsalBackend(PlacedBackend):
         program, width = self.program(job.template), job.template.n_measured
         outcomes = np.empty((*job.shape, job.shots), outcome_dtype(width))
         for lane, items in self._items_by_lane(job):
-            outcomes[items] = run_on_qsim(
+            outcomes[items] = run_trajectories(
                 self.noisy_circuit(job.template, lane),
                 program.symbols,
                 program.lane_table(job, items),

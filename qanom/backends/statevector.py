@@ -1,6 +1,8 @@
 """The default backend: the fast, noiseless simulator."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from qanom.backends.base import SEGMENT_BYTES, Backend
 from qanom.backends.qsim import QsimBackend
 from qanom.backends.sampling import draw, draw_counts
 from qanom.limits import check_simulable
+from qanom.native import thread_count
 from qanom.records import FidelityLaw, Form, Job, Result, Shots, Template
 from qanom.simulation import simulator
 from qanom.simulation.fidelity import pair_fidelities
@@ -18,6 +21,7 @@ from qanom.simulation.lowering import lower
 _SHOTS_PER_BINOMIAL = 24
 # Amplitudes to update in one job: about half a minute's work, which a crash may lose.
 _WORK_PER_JOB = 1 << 30
+_WIDEST_AHEAD = 13
 
 
 class StatevectorBackend(Backend):
@@ -58,6 +62,28 @@ class StatevectorBackend(Backend):
             yield slice(None), _hit_probabilities(template.law, job)
         else:
             yield from simulator.probabilities(lowered, job)
+
+    def run_all(self, jobs: Iterable[Job]) -> Iterator[Result]:
+        """While one job's bitstrings are stored, the next job's are drawn."""
+        if self.paid or thread_count() == 1:
+            yield from super().run_all(jobs)
+            return
+        with ThreadPoolExecutor(1) as pool:
+            ahead: deque[Future[Result]] = deque()
+            for job in jobs:
+                # Only a short job goes ahead, because Ctrl-C has to wait for it.
+                if (
+                    job.form == "outcomes"
+                    and job.template.n_qubits <= _WIDEST_AHEAD
+                    and lower(job.template)
+                ):
+                    ahead.append(pool.submit(self.run, job))
+                    if len(ahead) > 1:
+                        yield ahead.popleft().result()
+                else:
+                    yield from (ahead.popleft().result() for _ in range(len(ahead)))
+                    yield self.run(job)
+            yield from (future.result() for future in ahead)
 
     def run(self, job: Job) -> Result:
         template, seeds = job.template, job.seeds.ravel()

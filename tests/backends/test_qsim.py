@@ -21,7 +21,6 @@ def test_a_gate_that_the_fast_path_lacks_runs_on_qsim():
     job = job_of(ProjectedKernel(), OPAQUE, 2)
     result = StatevectorBackend().run(job)
     np.testing.assert_array_equal(result.shots.data, qsim.QsimBackend().run(job).shots.data)
-    assert not result.ordered  # qsim sorts its shots
 
 
 @needs_qsim
