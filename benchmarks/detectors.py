@@ -62,18 +62,28 @@ def table_splits(folder: Path, name: str, **sizes: int) -> Splits:
     return splits_of(table.features, table.labels, **sizes)
 
 
+def _unlabelled(rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Up to 1,000 rows, 3% of them anomalies, that both train and are scored."""
+    normal = np.flatnonzero(labels == 0)[:970]
+    chosen = np.concatenate([normal, np.flatnonzero(labels)[: round(len(normal) * 3 / 97)]])
+    return rows[chosen], rows[chosen], labels[chosen]
+
+
 def all_splits(folder: Path) -> dict[str, Splits]:
     stored = dict(np.load(folder / "creditcard_paper_splits.npz"))
     train, test = (np.searchsorted(stored["rows"], stored[f"{k}_500"]) for k in ("train", "test"))
     made = [load_split(Data(table="synthetic"), seed) for seed in range(15)]
     digits, wine = load_digits(), load_wine()
+    tables = {name: table_splits(folder, name) for name in TABLES}
+    mixed = [_unlabelled(test, labels) for part in tables.values() for _, test, labels in part]
     return {
         "paper": list(
             zip(stored["V"][train], stored["V"][test], stored["label"][test], strict=True)
         ),
-        **{name: table_splits(folder, name) for name in TABLES},
+        **tables,
+        "unlabelled": mixed,
         "synthetic": [(s.train.features, s.test.features, s.test.labels) for s in made],
-        "digits": splits_of(digits.data, (digits.target >= 8).astype(int)),
+        "digits": splits_of(digits.data, (digits.target == 0).astype(int)),
         "wine": splits_of(wine.data, (wine.target == 0).astype(int)),
     }
 
@@ -100,7 +110,7 @@ def classical(splits: Splits) -> np.ndarray:
 
 def line(title: str, precision: dict[str, float], shots: str = "") -> list[object]:
     five = float(np.mean([precision[name] for name in TABLES]))
-    others = [precision[name] for name in ("synthetic", "digits", "wine")]
+    others = [precision[name] for name in ("unlabelled", "synthetic", "digits", "wine")]
     return [title, shots, *(f"{value:.3f}" for value in (precision["paper"], five, *others))]
 
 
@@ -126,6 +136,7 @@ def main(data: Path) -> None:
         "Million shots",
         "Paper's splits",
         "Five tables",
+        "Unlabelled",
         "Synthetic",
         "Digits",
         "Wine",

@@ -18,11 +18,17 @@ class RotatedBagging(VariableSubsampling):
     keeps far rows apart where the kernel itself has fallen to zero. The number of components is
     fixed, so scoring a row costs the same whatever the size of the training set.
 
+    A table without labels has its anomalies among the training rows, where they would vouch for
+    themselves and each other. So a component leaves out its most isolated tenth, and a row that is
+    itself a support vector is scored by the others.
+
     `n_qubits` is an upper limit here: a narrower table takes one qubit a column.
     """
 
     name = "bagging"
     default_protocol = "projected"
+    _leave_one_out = True
+    _trimmed_share = 0.1
 
     def __init__(
         self,

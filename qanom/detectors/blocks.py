@@ -39,8 +39,8 @@ def each(function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[V
 def weighted_sums(
     estimate: Estimate, weights: np.ndarray, n_replicates: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Each row's Σⱼ value[row, j] weights[j], then the same for each replicate: (1 + n, row)."""
+    """Each row's Σⱼ value[row, j] weights[..., j], then that of each replicate: (1 + n, row)."""
     replicates = islice(estimate.replicates(rng), n_replicates) if n_replicates else ()
     # einsum sums each row alone. BLAS's last bits would depend on the other rows.
     blocks = chain([estimate.value], replicates)
-    return np.array([np.einsum("ij,j->i", np.ascontiguousarray(b), weights) for b in blocks])
+    return np.array([np.einsum("...j,...j->...", np.ascontiguousarray(b), weights) for b in blocks])

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.svm import OneClassSVM
 
 from qanom.detectors.blocks import each, row_blocks, weighted_sums
+from qanom.identity import point_keys
 from qanom.kernels import BYTES_PER_ENTRY, QuantumKernel
 from qanom.limits import check_choice, check_memory
 from qanom.mitigation import PSD_METHODS, PSDRepair, repair_psd
@@ -17,20 +18,32 @@ from qanom.records import Cost
 
 @dataclass(frozen=True)
 class Expansion:
-    """New rows are measured against the `reference` points only."""
+    """New rows are measured against the `reference` points only.
+
+    With `leave_one_out`, a row that is itself one of them is scored by the others.
+    """
 
     reference: np.ndarray
     weights: np.ndarray
+    leave_one_out: bool = False
 
     def evaluate(
         self, kernel: QuantumKernel, angles: np.ndarray, n_replicates: int, rng: np.random.Generator
     ) -> np.ndarray:
         def sums(block: np.ndarray) -> np.ndarray:
-            return weighted_sums(
-                kernel.block(block, self.reference), self.weights, n_replicates, rng
-            )
+            weights = self._without_self(block) if self.leave_one_out else self.weights
+            return weighted_sums(kernel.block(block, self.reference), weights, n_replicates, rng)
 
         return np.hstack(list(each(sums, row_blocks(angles, len(self.reference)))))
+
+    def _without_self(self, angles: np.ndarray) -> np.ndarray:
+        """Weights for each row. Of several equal reference points only one is left out."""
+        own = np.equal.outer(point_keys(angles), point_keys(self.reference)) * self.weights
+        weights = np.tile(self.weights, (len(angles), 1))
+        rows = np.flatnonzero(own.any(axis=1) & (np.count_nonzero(self.weights) > 1))
+        weights[rows, own[rows].argmax(axis=1)] = 0
+        weights[rows] /= weights[rows].sum(axis=1, keepdims=True)
+        return weights
 
 
 @dataclass(frozen=True)
@@ -60,18 +73,26 @@ def check_svm(n_rows: int, psd: str) -> None:
 
 
 def fit_svm(
-    kernel: QuantumKernel, angles: np.ndarray, nu: float, psd: str, all_pairs: bool
+    kernel: QuantumKernel,
+    angles: np.ndarray,
+    nu: float,
+    psd: str,
+    all_pairs: bool,
+    trimmed_share: float = 0.0,
 ) -> FittedSVM:
+    """That share of the rows, those least like the others, is left out of the fit."""
     measured = kernel(angles)
+    likeness = measured.sum(axis=1) - measured.diagonal()
+    kept = np.sort(np.argsort(likeness, kind="stable")[round(trimmed_share * len(angles)) :])
+    measured = measured[np.ix_(kept, kept)]
     repaired, repair = repair_psd(measured, psd)
-    svm = OneClassSVM(kernel="precomputed", nu=usable_nu(nu, len(angles)), tol=1e-6).fit(repaired)
-    total = svm.dual_coef_.sum()
-    weights = np.zeros(len(angles))
-    weights[svm.support_] = svm.dual_coef_[0] / total
-    used = np.arange(len(angles)) if all_pairs else svm.support_
+    svm = OneClassSVM(kernel="precomputed", nu=usable_nu(nu, len(kept)), tol=1e-6).fit(repaired)
+    support, total, weights = kept[svm.support_], svm.dual_coef_.sum(), np.zeros(len(angles))
+    weights[support] = svm.dual_coef_[0] / total
+    used = np.arange(len(angles)) if all_pairs else support
     # New rows are never repaired, so training rows are scored from the measured matrix too.
-    expansion, scores = Expansion(angles[used], weights[used]), measured @ weights
-    return FittedSVM(expansion, svm.support_, used, float(svm.offset_[0] / total), scores, repair)
+    expansion, scores = Expansion(angles[used], weights[used]), measured @ weights[kept]
+    return FittedSVM(expansion, support, used, float(svm.offset_[0] / total), scores, repair)
 
 
 def expansion_cost(kernel: QuantumKernel, n_train: int, n_new: int, n_reference: float) -> Cost:

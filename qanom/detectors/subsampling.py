@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -32,6 +33,8 @@ class VariableSubsampling(Detector):
 
     name = "subsampling"
     default_protocol = "inversion"
+    _leave_one_out = False
+    _trimmed_share = 0.0
 
     def __init__(
         self,
@@ -81,7 +84,9 @@ class VariableSubsampling(Detector):
         return scores
 
     def _cost(self, kernel: QuantumKernel, width: int, n_train: int, n_new: int) -> Cost:
-        share, samples = 1 if self.all_pairs else self.nu, self._samples(n_train)
+        # Trimming is rounded, so it may take a little more than its share.
+        share = 1 if self.all_pairs else self.nu * (1 - 1.1 * self._trimmed_share)
+        samples = self._samples(n_train)
         apart = sum(
             (expansion_cost(kernel, len(s), n_new, share * len(s)) for s in samples), Cost()
         )
@@ -97,7 +102,9 @@ class VariableSubsampling(Detector):
 
         def fit(index: int) -> FittedSVM:
             angles = self.encoding_.angles(conditioned[samples[index]], self._view(index))
-            return fit_svm(self.kernel_, angles, self.nu, self.psd, self.all_pairs)
+            return fit_svm(
+                self.kernel_, angles, self.nu, self.psd, self.all_pairs, self._trimmed_share
+            )
 
         self.components_ = list(each(fit, range(len(samples))))
         self.samples_ = [self.training_rows_[sample] for sample in samples]
@@ -120,9 +127,10 @@ class VariableSubsampling(Detector):
     ) -> np.ndarray:
         def standardised(index: int) -> np.ndarray:
             angles = self.encoding_.angles(conditioned, self._view(index))
-            sums = self.components_[index].expansion.evaluate(
-                self.kernel_, angles, n_replicates, rng
+            expansion = replace(
+                self.components_[index].expansion, leave_one_out=self._leave_one_out
             )
+            sums = expansion.evaluate(self.kernel_, angles, n_replicates, rng)
             return (self._transform(sums) - self.means_[index]) / self.spreads_[index]
 
         scores = each(standardised, range(len(self.components_)))

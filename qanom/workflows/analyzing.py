@@ -56,14 +56,15 @@ def naming_the_command(run: Run, path: Path, spec: Spec) -> Iterator[None]:
         yield
     except MissingShotsError as error:
         assert run.spec is not None
-        old, new = run.spec.options(), spec.options()
-        flags = {name: new[name] for name in Analysis.model_fields if new[name] != old[name]}
-        more = {name: new[name] for name in AMOUNTS if new[name] and new[name] > old[name]}
+        old, new, done = (s.options() for s in (run.spec, spec, run.finished_spec or run.spec))
+        wanted = new | {name: max(new[name], done[name]) for name in AMOUNTS if new[name]}
+        names = (*Analysis.model_fields, *AMOUNTS)
+        flags = {name: wanted[name] for name in names if wanted[name] != old[name]}
         # Fewer shots give other support vectors than `qanom run` would find with all of them.
-        if any(new[name] != old[name] for name in AMOUNTS if name not in more):
+        if wanted != new:
             flags["all_pairs"] = new["all_pairs"] is not None
         if ":" in spec.acquisition.backend:
             flags |= {"backend": spec.acquisition.backend, "max_shots": "N"}
-        command = command_line("run", "-o", path, *as_flags(flags | more))
+        command = command_line("run", "-o", path, *as_flags(flags))
         error.remedy = f"\nTo measure them: {command}"
         raise

@@ -78,7 +78,8 @@ def settings_and_rows(run: Run | None, given: Mapping[str, Any]) -> tuple[Spec, 
     spec = combined(stored, given)
     if run is None or stored is None:
         return spec, load_split(spec.data, spec.acquisition.seed)
-    refuse_fewer(stored, spec, run.path)
+    if (finished := run.finished_spec) is not None:
+        refuse_fewer(finished, spec, run.path)
     if run.split is not None and not given.keys() & {"table", "test"}:
         return spec, run.split
     split = load_split(spec.data, spec.acquisition.seed)

@@ -46,6 +46,14 @@ class Run:
         return Spec().updated(record.description["options"]) if record else None
 
     @property
+    def finished_spec(self) -> Spec | None:
+        """Those of the latest `qanom run` that measured all that it needed."""
+        end = self.latest("finished")
+        if end is None or end.description["spec"] not in self.store.names("records", "spec-"):
+            return None
+        return Spec().updated(self.store.get(end.description["spec"]).description["options"])
+
+    @property
     def metadata(self) -> dict[str, Any]:
         """The [metadata] section of the spec."""
         return spec.metadata if (spec := self.spec) else {}
@@ -85,8 +93,8 @@ class Run:
         return lazy_shots(self.store, experiment)
 
     def settings_and_rows(self) -> tuple[Spec, Split]:
-        """What refitting needs."""
-        spec, split = self.spec, self.split
+        """What refitting needs. A top-up that was cut short does not stand in its way."""
+        spec, split = self.finished_spec or self.spec, self.split
         if spec is not None and split is not None:
             return spec, split
         if self.is_imported:

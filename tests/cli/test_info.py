@@ -71,3 +71,16 @@ def test_an_interrupted_run_says_what_it_lacks_and_resumes(qanom, monkeypatch):
     assert "qanom run -o run" in qanom.refuses("analyze run")
     assert qanom("run -o run --no-report")["new_circuits"] == info["missing_circuits"]
     assert scores().equals(scores("whole"))
+
+
+def test_a_top_up_that_was_cut_short_can_be_given_up(qanom, finished, monkeypatch):
+    def interrupted(self, job):
+        raise KeyboardInterrupt
+
+    first = finished()
+    monkeypatch.setattr(StatevectorBackend, "run", interrupted)
+    assert qanom.invoke("run -o run --shots 5000").exit_code == 130
+    assert qanom("analyze run --no-report")["shots"] == first["shots"]
+    assert not qanom("info run")["complete"]
+    qanom("run -o run --shots 200 --no-report")
+    assert qanom("info run")["complete"]

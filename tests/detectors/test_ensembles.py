@@ -55,3 +55,11 @@ def test_scoring_costs_the_same_whatever_the_training_size():
         detector.score_samples(TRAIN[:7])
         costs.append(detector.kernel_.usage.shots - before)
     assert costs == [7 * 3 * 3 * 250] * 2
+
+
+def test_anomalies_among_the_training_rows_are_not_hidden_by_themselves():
+    rows = TRAIN[:100].copy()
+    rows[:4] += 7 * np.eye(4)
+    detector = make_detector(keep="counts").fit(rows)
+    assert set(range(4)) & set(detector.training_rows_)
+    assert set(np.argsort(detector.score_samples(rows))[:4]) == set(range(4))
