@@ -130,8 +130,9 @@ class Convergence:
         )
         if not self.by_settings:
             return halved
-        better = "shots help as much as more settings" if share > 0.75 else "settings help most"
+        if share > 0.75:
+            return f"Shot noise dominates, so more shots help as much as more settings. {halved}"
         return (
             f"Shot noise is {share:.0%} of the variance, and the choice of settings is the rest, "
-            f"so more {better}. {halved}"
+            f"so more settings help most. {halved}"
         )

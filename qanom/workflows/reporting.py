@@ -42,7 +42,7 @@ def report_of(
     values: dict[str, Any] = {
         "s": summary,
         "title": Path(options.get("test") or options["table"]).name,
-        "flags": shlex.join([Path(options.pop("table")).name, *as_flags(options)]),
+        "flags": [shlex.join(as_flags({k: v})) for k, v in options.items() if k != "table"],
         "notes": split.notes,
         "training_rows": len(split.train),
         "baseline_rows": min(len(split.train), MOST_TRAINING_ROWS),

@@ -1,3 +1,4 @@
+import re
 import sys
 from pathlib import Path
 
@@ -69,3 +70,22 @@ def test_a_run_placed_by_a_snapshot_goes_on_without_that_file(qanom):
     qanom(f"{RUN} --backend rainbow --snapshot {snapshot} --no-report")
     Path(snapshot).unlink()
     assert qanom("score run plant.csv -o all.csv")["new_circuits"] > 0
+
+
+def test_the_report_shows_a_drift_between_two_visits(qanom, spent):
+    lab = """
+import cirq
+from qanom.backends.sampler import SamplerBackend
+
+ERRORS = iter([0.02, 0.2])
+
+def make():
+    noisy = cirq.DensityMatrixSimulator(noise=cirq.bit_flip(next(ERRORS) / 2), seed=0)
+    return SamplerBackend(noisy, label="lab", calibrates=True)
+"""
+    Path("paid_lab.py").write_text(lab)
+    qanom(f"{RUN} {NAMED} --layers 1 --no-report")
+    qanom(f"{RUN} {NAMED} --shots 20")
+    page = Path("run/report.html").read_text(encoding="utf-8")
+    assert "calibrated 2 times" in page
+    assert float(re.search(r"at most ([\d.]+) points", page)[1]) > 5
