@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -89,19 +89,25 @@ def read_source(data: Data) -> Table | None:
             ignore=ignore,
             missing=data.missing,
         )
-    except QanomError as error:
-        if data.test is None or label is None:
-            raise
-        # A training table of normal rows often has no label column. Its test table then must.
-        try:
-            table = read_table(source, ignore=ignore, missing=data.missing)
-        except QanomError:
-            raise error from None
-        if label.strip().casefold() in (name.casefold() for name in table.schema.header):
-            raise
-        if _read_test(data, table).labels is None:
+    except QanomError:
+        if data.test is None or label is None or not (table := _all_normal(source, data, ignore)):
             raise
         return table
+
+
+def _all_normal(source: str | pd.DataFrame, data: Data, ignore: tuple[str, ...]) -> Table | None:
+    """A training table with no anomalous label, or no label column, if its test table has them."""
+    for unused in ((*ignore, str(data.label)), ignore):
+        try:
+            table = read_table(source, ignore=unused, missing=data.missing)
+        except QanomError:
+            continue
+        schema = replace(table.schema, label=data.label, anomaly_value=data.anomaly_value)
+        labelled = read_table(source, ignore=ignore, missing=data.missing, like=schema)
+        labels = _read_test(data, labelled).labels
+        found = labels is not None and (labels.any() or data.anomaly_value is None)
+        return replace(labelled, notes=table.notes) if found else None
+    return None
 
 
 def _read_test(data: Data, train: Table) -> Table:

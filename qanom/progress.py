@@ -13,7 +13,12 @@ _bar: ContextVar[tqdm | None] = ContextVar("progress_bar", default=None)
 def new_bar(total: int | None, unit: str) -> tqdm:
     every = 0.1 if sys.stderr.isatty() else 10  # seconds: a log file keeps every update
     return tqdm(
-        total=total, unit=f" {unit}", unit_scale=True, leave=False, delay=1, mininterval=every
+        total=total,
+        unit=f" {unit}",
+        unit_scale=(total or 0) >= 1000,
+        leave=False,
+        delay=1,
+        mininterval=every,
     )
 
 

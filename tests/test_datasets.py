@@ -60,3 +60,15 @@ def test_without_a_network_the_file_is_asked_for(monkeypatch):
     monkeypatch.setattr(sklearn.datasets, "fetch_openml", offline)
     with pytest.raises(QanomError, match="as a file"):
         load_split(Data(table="fraud"), 0)
+
+
+def test_a_training_table_may_hold_the_normal_label_only(tmp_path):
+    (tmp_path / "train.csv").write_text("a,state\n1.5,ok\n2.5,ok\n")
+    (tmp_path / "test.csv").write_text("a,state\n1.5,ok\n9.5,leak\n")
+    data = {"table": tmp_path / "train.csv", "test": tmp_path / "test.csv", "label": "state"}
+    split = load_split(Data(**data, anomaly_value="leak"), 0)
+    assert (split.shape, split.test.labels.tolist()) == ((2, 2, 1), [0, 1])
+    with pytest.raises(QanomError, match="No row has 'leek'"):
+        load_split(Data(**data, anomaly_value="leek"), 0)
+    with pytest.raises(QanomError, match="--anomaly-value"):
+        load_split(Data(**data), 0)

@@ -140,7 +140,9 @@ def _add_kernel(values: dict[str, Any], spec: Spec, split: Split, detector: Dete
     if sample.purity is not None:
         drawn["purities"] = figures.purities(*sample.purity)
     if (curves := probing.convergence(detector, sample)) is not None:
-        values["advice"], drawn["convergence"] = curves.advice(), figures.convergence(curves)
+        values["advice"] = curves.advice()
+        if curves.shot_share() is not None:
+            drawn["convergence"] = figures.convergence(curves)
 
 
 def _add_device(values: dict[str, Any], store: Store) -> None:
