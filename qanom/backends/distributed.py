@@ -7,8 +7,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import metadata
 from typing import Any
 
+from qanom import __version__
 from qanom.backends.base import Backend
 from qanom.errors import QanomError
 from qanom.records import Form, Job, Result, Template
@@ -43,7 +45,19 @@ def dask_client(jobs: int | None, scheduler: str | None) -> Iterator[Any]:
         except (OSError, ValueError):
             raise QanomError(f"No Dask scheduler answers at {scheduler}.") from None
     with client:
+        _check_workers(client)
         yield client
+
+
+def _check_workers(client: Any) -> None:
+    if not client.nthreads():
+        logging.getLogger("qanom").info("Waiting for the scheduler's first worker.")
+        client.wait_for_workers(1)
+    for worker, found in client.run(metadata.version, "qanom-cirq", on_error="return").items():
+        if found != __version__:
+            raise QanomError(
+                f"The worker {worker} lacks qanom-cirq {__version__}. Install it there."
+            )
 
 
 def most_in_flight(client: Any) -> int:

@@ -60,8 +60,6 @@ def _resolved(
     moments, column_of = list(circuit), {name: column for column, name in enumerate(symbols)}
     names = [sorted(cirq.parameter_names(moment)) for moment in moments]
     columns = [[column_of[name] for name in own] for own in names]
-    seen: dict[cirq.Moment, int] = {}
-    first_equal = [seen.setdefault(moment, index) for index, moment in enumerate(moments)]
 
     @lru_cache(_MOMENTS_KEPT)
     def resolve(index: int, values: tuple[float, ...]) -> cirq.Moment:
@@ -69,7 +67,7 @@ def _resolved(
 
     for row in table.tolist():
         values = (tuple(row[column] for column in own) for own in columns)
-        yield cirq.Circuit.from_moments(*map(resolve, first_equal, values))
+        yield cirq.Circuit.from_moments(*map(resolve, range(len(moments)), values))
 
 
 def _simulator(seed: int, n_qubits: int) -> Any:

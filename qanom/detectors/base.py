@@ -109,7 +109,9 @@ class Detector(OutlierMixin, BaseEstimator, ABC):
         self.calibration_scores_ = None
         if self.false_alarm_rate is not None:
             self.calibration_scores_ = np.sort(self._stream(X[held_out], 0)[0])
-            limit = conformal.threshold(self.calibration_scores_, self.false_alarm_rate)
+            limit = conformal.threshold(
+                self.calibration_scores_, self.false_alarm_rate, self.offset_
+            )
             self.offset_ = limit - 1e-12 * abs(limit)
         return self
 

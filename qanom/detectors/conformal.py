@@ -24,15 +24,21 @@ def p_values(calibration: np.ndarray, normality: np.ndarray) -> np.ndarray:
     return (1 + np.searchsorted(calibration, normality, side="right")) / (1 + len(calibration))
 
 
-def threshold(calibration: np.ndarray, rate: float) -> float:
-    """A row less normal than this has a p-value of at most `rate`."""
-    rank = int(rate * (len(calibration) + 1) + 1e-9)
-    if rank == 0:
-        log.warning(
-            "%d calibration rows are too few for a false-alarm rate of %g. Rows beyond all of them "
-            "are flagged, which gives %.2g. More training rows would allow less.",
-            len(calibration),
-            rate,
-            1 / (len(calibration) + 1),
-        )
-    return float(calibration[max(rank, 1) - 1])
+def threshold(calibration: np.ndarray, rate: float, typical: float = -np.inf) -> float:
+    """A row less normal than this has a p-value of at most `rate`.
+
+    Too few rows give no p-value that small. The threshold is then moved past the worst of them, by
+    b ln(1 / (rate (n + 1))), as for an exponential tail, whose worst of n is b Σ 1/k from
+    `typical`.
+    """
+    count = len(calibration)
+    if rank := int(rate * (count + 1) + 1e-9):
+        return float(calibration[rank - 1])
+    log.warning(
+        "%d held-out rows are too few to guarantee a false-alarm rate of %g, so the threshold is "
+        "extrapolated. More training rows would fix that.",
+        count,
+        rate,
+    )
+    tail = (max(calibration[-1], typical) - calibration[0]) / (1 / np.arange(1, count + 1)).sum()
+    return float(calibration[0] + tail * np.log(rate * (count + 1)))

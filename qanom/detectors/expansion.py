@@ -15,6 +15,9 @@ from qanom.limits import check_choice, check_memory
 from qanom.mitigation import PSD_METHODS, PSDRepair, repair_psd
 from qanom.records import Cost
 
+# Among this few support vectors, every one is far from the others.
+_FEW = 5
+
 
 @dataclass(frozen=True)
 class Expansion:
@@ -40,7 +43,7 @@ class Expansion:
         """Weights for each row. Of several equal reference points only one is left out."""
         own = np.equal.outer(point_keys(angles), point_keys(self.reference)) * self.weights
         weights = np.tile(self.weights, (len(angles), 1))
-        rows = np.flatnonzero(own.any(axis=1) & (np.count_nonzero(self.weights) > 1))
+        rows = np.flatnonzero(own.any(axis=1) & (np.count_nonzero(self.weights) > _FEW))
         weights[rows, own[rows].argmax(axis=1)] = 0
         weights[rows] /= weights[rows].sum(axis=1, keepdims=True)
         return weights

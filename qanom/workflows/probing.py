@@ -71,6 +71,7 @@ def unentangled_scores(spec: Spec, split: Split, detector: Detector) -> np.ndarr
     changes = {"entanglement": "none", "keep": "counts", "max_shots": None, "batch_size": None}
     store = MemoryStore(detector.kernel_.session.store)
     twin = build_detector(spec.updated(changes), "statevector", store)
+    twin.set_params(false_alarm_rate=twin.false_alarm_rate and 0.5)  # only its ranking is used
     try:
         return -twin.fit(split.train.features).score_samples(split.test.features)
     except ImportError:

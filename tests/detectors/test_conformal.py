@@ -28,3 +28,10 @@ def test_unseen_normal_rows_are_flagged_at_the_rate_asked_for():
         rates.append((detector.fit(rows[:120]).predict(rows[120:]) == -1).mean())
     # A fit's rate is Beta(4, 36), and it is measured on 200 rows.
     assert abs(np.mean(rates) - 0.1) < 3 * np.sqrt((0.09 / 41 + 0.09 / 200) / repeats)
+
+
+def test_too_few_held_out_rows_give_about_the_rate_and_not_their_own_share():
+    rng = np.random.default_rng(0)
+    limits = [conformal.threshold(np.sort(-rng.exponential(size=9)), 0.02, 0) for _ in range(400)]
+    # The worst of nine alone would give 0.1. Estimating the tail's width leaves some excess.
+    assert 0.02 <= np.exp(limits).mean() < 0.05
