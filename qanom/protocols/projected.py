@@ -110,9 +110,9 @@ def gaussian_estimate(
         for feature, noise in zip(features.T, variance.T, strict=True):
             both = np.add.outer(noise[rows], noise[columns])
             spread += 4 * np.subtract.outer(feature[rows], feature[columns]) ** 2 * both
-        # K is log-normal, with `value` for its mean. Nothing in [0, 1] spreads by more than 1/2.
+        # The exponent is normal, so K is log-normal. Nothing in [0, 1] spreads by more than 1/2.
         growth = np.exp(np.minimum(gamma**2 * spread, 300))
-        return np.minimum(value * np.sqrt(growth - 1), 0.5)
+        return np.minimum(value * np.sqrt(growth * (growth - 1)), 0.5)
 
     def replicates(rng: np.random.Generator) -> Iterator[np.ndarray]:
         noise = np.sqrt(variance)
