@@ -51,11 +51,6 @@ class Share:
     first: np.ndarray
 
 
-def shortfall(plan: Plan, matches: Sequence[Match]) -> list[Rectangle]:
-    """The shots to add so that each circuit has been asked for `plan.shots`."""
-    return allot(plan, matches)[1]
-
-
 def allot(plan: Plan, matches: Sequence[Match]) -> tuple[list[Share], list[Rectangle]]:
     """The stored shots that a plan uses, earliest first, and those that it lacks.
 

@@ -11,9 +11,8 @@ from xarray.core import indexing
 
 from qanom.errors import QanomError
 from qanom.store.base import Store
-from qanom.store.segments import read_batch
+from qanom.store.segments import LAST_DIMENSION, read_batch
 
-_LAST_DIMENSION = {"outcomes": "shot", "histogram": "outcome", "tally": "flag"}
 _SMALL = (
     *("key", "left", "right", "point_key", "angles", "shots"),
     *("setting", "setting_values", "unitary_real", "unitary_imag"),
@@ -116,7 +115,7 @@ def lazy_shots(store: Store, experiment: str) -> xarray.Dataset:
 
     for form, counts in totals.items():
         joined = indexing.LazilyIndexedArray(_Joined(store, form, pieces[form], counts))
-        variables[form] = xarray.Variable(("item", "setting", _LAST_DIMENSION[form]), joined)
+        variables[form] = xarray.Variable(("item", "setting", LAST_DIMENSION[form]), joined)
         if len(totals) > 1:
             variables[f"shots_in_{form}"] = ("item", "setting"), counts
     variables["shots"] = ("item", "setting"), sum(totals.values())

@@ -11,7 +11,7 @@ from qanom.records import Plan, Points, Shots
 from qanom.store.base import Store
 from qanom.store.documents import Document
 
-_LAST_DIMENSION = {"outcomes": "shot", "histogram": "outcome", "tally": "flag"}
+LAST_DIMENSION = {"outcomes": "shot", "histogram": "outcome", "tally": "flag"}
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def segment_document(batch: Batch, shots: Shots, description: dict[str, Any]) ->
     narrow = np.min_scalar_type(int(shots.counts.max()))
     data = shots.data if shots.form == "outcomes" else shots.data.astype(narrow, copy=False)
     document.variables["shots"] = (("item", "setting"), shots.counts.astype(narrow))
-    document.variables[shots.form] = (("item", "setting", _LAST_DIMENSION[shots.form]), data)
+    document.variables[shots.form] = (("item", "setting", LAST_DIMENSION[shots.form]), data)
     return document
 
 
