@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from benchmarks.measuring import print_table, qanom
-from qanom.report.wording import duration
+from qanom.report.wording import SHOT_RATE, duration
 
 PAPER = Path(__file__).parent.parent / "protocols" / "paper-inversion.toml"
 SPLIT = ["--train-size", 500, "--test-size", 125, "--test-anomalies", 6]
@@ -37,7 +37,7 @@ def rows(table: str) -> Iterator[list[object]]:
             process.gigabytes,
             stored["size"],
             f"{found['shots']:.2e}",
-            duration(found["shots"] / 5000),
+            duration(found["shots"] / SHOT_RATE),
             found["average_precision"],
             classical,
         ]

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import cirq
 
 MEASUREMENT_KEY = "m"
+UNITARY_DIMENSIONS = ("setting", "qubit", "matrix_row", "matrix_column")
 
 Form = Literal["outcomes", "histogram", "tally"]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from qanom.feature_maps import FeatureMap
 from qanom.protocols.base import SampledProtocol
-from qanom.records import Cost, Plan, Points, symbol_names
+from qanom.records import UNITARY_DIMENSIONS, Cost, Plan, Points, symbol_names
 
 if TYPE_CHECKING:
     import cirq
@@ -54,10 +54,9 @@ class LocalBasisProtocol(SampledProtocol):
 
     def describe_settings(self, values: np.ndarray) -> dict[str, tuple[tuple[str, ...], Any]]:
         unitaries = unitaries_of_values(values)
-        dimensions = ("setting", "qubit", "matrix_row", "matrix_column")
         return {
-            "unitary_real": (dimensions, unitaries.real),
-            "unitary_imag": (dimensions, unitaries.imag),
+            "unitary_real": (UNITARY_DIMENSIONS, unitaries.real),
+            "unitary_imag": (UNITARY_DIMENSIONS, unitaries.imag),
         }
 
     def _plan(self, points: Points, settings: np.ndarray | None = None) -> Plan:

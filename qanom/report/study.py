@@ -15,6 +15,7 @@ from scipy import stats
 from qanom.report import page
 from qanom.report.baselines import BASELINES
 from qanom.report.metrics import METRIC_NAMES
+from qanom.report.wording import SHOT_RATE
 
 _QUALITY = {name: METRIC_NAMES[name] for name in ("average_precision", "f1", "precision", "recall")}
 _TIME = {
@@ -56,7 +57,7 @@ def study_report(
 ) -> tuple[str, dict[str, bytes]]:
     """The page, and its figures as PNG files. `varied` names each grid's own axes."""
     done = table[table["error"].isna()].assign(
-        train_device=table["train_shots"] / 5000, test_device=table["test_shots"] / 5000
+        train_device=table["train_shots"] / SHOT_RATE, test_device=table["test_shots"] / SHOT_RATE
     )
     panels = [
         _Panel(dataset if grid == "grid" else f"{grid} ({dataset})", rows, varied[grid])

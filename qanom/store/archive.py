@@ -12,13 +12,12 @@ import h5netcdf
 import h5py
 import numpy as np
 
-from qanom import __version__
 from qanom.errors import DamagedRunError, QanomError
 from qanom.limits import check_memory
 from qanom.store.atomic import replacing
 from qanom.store.base import NAME, SHELVES, Store
 from qanom.store.documents import Document, read_group, write_group
-from qanom.store.folder import FORMAT_VERSION, FolderStore
+from qanom.store.folder import FolderStore, check_format_version
 
 _UNREADABLE = (OSError, KeyError, ValueError, RuntimeError, TypeError, IndexError)
 
@@ -76,11 +75,7 @@ class ArchiveStore(Store):
         index = _read(path, "/", ()).description
         self._header, self._checksums = index["header"], index["documents"]
         self._sound: set[str] = set()
-        if self._header["format_version"] > FORMAT_VERSION:
-            raise QanomError(
-                f"{path} has format version {self._header['format_version']}, and qanom "
-                f"{__version__} reads up to version {FORMAT_VERSION}. Upgrade qanom-cirq."
-            )
+        check_format_version(path, self._header)
 
     def header(self) -> dict:
         return self._header

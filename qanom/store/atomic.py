@@ -21,6 +21,11 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def write_file(path: Path, content: bytes | memoryview) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
 def publish(temporary: Path, path: Path) -> None:
     _sync(temporary, os.O_RDWR)
     temporary.replace(path)

@@ -17,7 +17,7 @@ import filelock
 
 from qanom import __version__
 from qanom.errors import DamagedRunError, QanomError
-from qanom.store.atomic import PARTIAL, publish, replacing
+from qanom.store.atomic import PARTIAL, publish, replacing, write_file
 from qanom.store.base import NAME, SHELVES, Store
 from qanom.store.documents import Document, decode, encode
 
@@ -36,6 +36,14 @@ def now() -> str:
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
 
 
+def check_format_version(path: Path, header: dict) -> None:
+    if (version := header["format_version"]) > FORMAT_VERSION:
+        raise QanomError(
+            f"{path} has format version {version}, and qanom {__version__} reads "
+            f"up to version {FORMAT_VERSION}. Upgrade qanom-cirq to open it."
+        )
+
+
 def _matches_checksum(path: Path) -> bool:
     with path.open("rb") as file:
         return path.name.endswith(f"-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}.h5")
@@ -52,12 +60,7 @@ class FolderStore(Store):
         self._verified: dict[str, tuple[int, int]] = {}
         self._reconciled = False
         if self.exists:
-            version = self.header()["format_version"]
-            if version > FORMAT_VERSION:
-                raise QanomError(
-                    f"{self.path} has format version {version}, and qanom {__version__} reads "
-                    f"up to version {FORMAT_VERSION}. Upgrade qanom-cirq to open it."
-                )
+            check_format_version(self.path, self.header())
         elif self.path.exists() and not self._is_vacant():
             if any(map(NAME.fullmatch, self._manifest())):
                 raise self._header_error("is missing")
@@ -157,8 +160,7 @@ class FolderStore(Store):
             self.restore_header(header)
 
     def restore_header(self, header: dict) -> None:
-        with replacing(self.path / _MARKER) as temporary:
-            temporary.write_bytes(encode(Document(header)))
+        write_file(self.path / _MARKER, encode(Document(header)))
 
     def put(self, shelf: str, stem: str, document: Document) -> str:
         content = encode(document)

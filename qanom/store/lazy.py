@@ -10,6 +10,7 @@ import xarray
 from xarray.core import indexing
 
 from qanom.errors import QanomError
+from qanom.records import UNITARY_DIMENSIONS
 from qanom.store.base import Store
 from qanom.store.segments import LAST_DIMENSION, read_batch
 
@@ -110,8 +111,7 @@ def lazy_shots(store: Store, experiment: str) -> xarray.Dataset:
                 place(label, ("item", "feature"), items, plan.points.angles[side])
         if "unitary_real" in segment:
             unitaries = segment["unitary_real"] + 1j * segment["unitary_imag"]
-            dimensions = ("setting", "qubit", "matrix_row", "matrix_column")
-            place("unitaries", dimensions, plan.settings, unitaries)
+            place("unitaries", UNITARY_DIMENSIONS, plan.settings, unitaries)
 
     for form, counts in totals.items():
         joined = indexing.LazilyIndexedArray(_Joined(store, form, pieces[form], counts))

@@ -22,6 +22,7 @@ from qanom.limits import MAX_QUBITS, check_count
 from qanom.protocols import SampledProtocol
 from qanom.records import Template
 from qanom.report.chip import chip_figure
+from qanom.report.wording import circuit_figures
 from qanom.spec import Spec
 from qanom.workflows.building import build_backend, build_detector
 
@@ -47,14 +48,13 @@ def calibrate(spec: Spec, folder: Path, shots: int) -> dict[str, Any]:
     chosen = tuple(map(tuple, program.details()["placement"]))
     path = _write_new(snapshot.model_copy(update={"chosen": chosen}), folder)
     chip_figure(snapshot, chosen).savefig(path.with_suffix(".png"), dpi=110)
-    renamed = {"qubits": "placement", "fidelity": "predicted_fidelity"}
     return {
         "device": snapshot.device,
         "snapshot": str(path),
         "picture": str(path.with_suffix(".png")),
         "circuits": survey.cost.circuits,
         "shots": survey.cost.shots,
-        **{renamed.get(name, name): value for name, value in program.forecast().items()},
+        **circuit_figures(program.forecast()),
     }
 
 

@@ -9,10 +9,8 @@ import numpy as np
 import xarray
 
 from qanom.identity import digest
-from qanom.records import Shots
+from qanom.records import UNITARY_DIMENSIONS, Shots
 from qanom.store import Document, Store
-
-_UNITARY = ("setting", "qubit", "matrix_row", "matrix_column")
 
 
 @dataclass(frozen=True)
@@ -37,8 +35,8 @@ class ForeignShots:
             "shots": (("item", "setting"), counts),
         }
         if self.unitaries is not None:
-            variables["unitary_real"] = _UNITARY, self.unitaries.real
-            variables["unitary_imag"] = _UNITARY, self.unitaries.imag
+            variables["unitary_real"] = UNITARY_DIMENSIONS, self.unitaries.real
+            variables["unitary_imag"] = UNITARY_DIMENSIONS, self.unitaries.imag
         return Document(facts | {"circuits": counts.size, "shots": int(counts.sum())}, variables)
 
     @classmethod
@@ -60,7 +58,7 @@ class ForeignShots:
         return (
             dataset
             if self.unitaries is None
-            else dataset.assign(unitaries=(_UNITARY, self.unitaries))
+            else dataset.assign(unitaries=(UNITARY_DIMENSIONS, self.unitaries))
         )
 
 

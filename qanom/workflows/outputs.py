@@ -17,7 +17,7 @@ from qanom.errors import QanomError
 from qanom.identity import digest
 from qanom.progress import progress_bar
 from qanom.spec import Analysis, Spec
-from qanom.store.atomic import PARTIAL, replacing
+from qanom.store.atomic import PARTIAL, replacing, write_file
 from qanom.tables import write_csv
 from qanom.workflows.evaluation import Scores, summarise
 from qanom.workflows.settings import AMOUNTS
@@ -84,13 +84,12 @@ def write_analysis(
 
         page, findings = report_of(spec, split, detector, scores, summary)
         summary |= findings
-        with replacing(folder / REPORT) as temporary:
-            temporary.write_text(page, encoding="utf-8")
+        write_file(folder / REPORT, page.encode())
     shown = latest_in or folder
     summary["seconds"] = time.perf_counter() - started
-    summary["scores"], summary["report"] = str(shown / SCORES), str(shown / REPORT) * report or None
-    with replacing(folder / SUMMARY) as temporary:
-        temporary.write_bytes(to_json(summary, indent=1, inf_nan_mode="null"))
+    summary["scores"] = str(shown / SCORES)
+    summary["report"] = str(shown / REPORT) if report else None
+    write_file(folder / SUMMARY, to_json(summary, indent=1, inf_nan_mode="null"))
     for name in _FILES if latest_in else ():
         if (folder / name).exists():
             with replacing(shown / name) as temporary:

@@ -15,7 +15,7 @@ from qanom.limits import format_bytes
 from qanom.plugins import registered
 from qanom.protocols import SampledProtocol
 from qanom.records import Cost
-from qanom.report.wording import duration
+from qanom.report.wording import SHOT_RATE, circuit_figures, duration
 from qanom.spec import Spec
 from qanom.store import FolderStore
 from qanom.workflows import preparing
@@ -30,7 +30,7 @@ log = logging.getLogger("qanom")
 
 @dataclass(frozen=True)
 class DeviceClock:
-    shot_rate: float = 5000.0
+    shot_rate: float = SHOT_RATE
     circuit_seconds: float = 0.0
 
     def seconds(self, cost: Cost, lanes: int = 1) -> float:
@@ -101,8 +101,7 @@ def _figures(spec: Spec, forecast: preparing.Forecast, clock: DeviceClock) -> di
         "device_time": duration(seconds),
     }
     circuit = runner.backend.forecast(runner.experiment.template) if runner else {}
-    renamed = {"qubits": "placement", "fidelity": "predicted_fidelity"}
-    return figures | {renamed.get(name, name): value for name, value in circuit.items()}
+    return figures | circuit_figures(circuit)
 
 
 def _other_protocols(

@@ -44,7 +44,7 @@ def run(
     spec = spec.updated({"qubits": forecast.width})
     held = Holdings.of(before.store).cost
     # Equal rows share circuits, so a finished run may hold less than was forecast.
-    if not (_same(before.finished_spec, spec)):
+    if not _same(before.finished_spec, spec):
         forecast.check(spec, held, folder)
 
     with ExitStack() as stack:

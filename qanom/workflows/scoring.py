@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,8 +20,6 @@ from qanom.workflows.building import build_detector
 from qanom.workflows.evaluation import summarise
 from qanom.workflows.runs import Run, open_run
 from qanom.workflows.settings import as_flags, command_line, unused
-
-log = logging.getLogger("qanom")
 
 _READING = ("label", "anomaly_value", "missing")
 

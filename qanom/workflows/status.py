@@ -33,10 +33,8 @@ class Holdings:
             if (facts := _unverified_description(store, name)) is None:
                 holdings.damaged[name] = store.fault(name) or "cannot be read"
                 continue
-            shots = (
-                facts["shots"] if "shots" in facts else facts["circuits"] * facts["requested_shots"]
-            )
-            holdings.cost += Cost(0 if facts.get("first_shot") else facts["circuits"], shots)
+            circuits = 0 if facts.get("first_shot") else facts["circuits"]
+            holdings.cost += Cost(circuits, facts["shots"])
         return holdings
 
 

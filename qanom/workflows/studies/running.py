@@ -19,7 +19,7 @@ from qanom.limits import format_bytes
 from qanom.progress import new_bar
 from qanom.records import Cost
 from qanom.spec import Data
-from qanom.store.atomic import PARTIAL, replacing
+from qanom.store.atomic import PARTIAL, write_file
 from qanom.workflows import preparing
 from qanom.workflows.building import build_backend
 from qanom.workflows.studies import tasks
@@ -78,8 +78,7 @@ def _holding(study: Study, folder: Path) -> Iterator[None]:
         for leftover in folder.glob(f"{PARTIAL}*"):
             leftover.unlink()
         (folder / "runs").mkdir(exist_ok=True)
-        with replacing(folder / _MARKER) as temporary:
-            temporary.write_bytes(study.source.read_bytes())
+        write_file(folder / _MARKER, study.source.read_bytes())
         yield
 
 

@@ -19,7 +19,7 @@ from qanom.report.baselines import baseline_scores
 from qanom.report.metrics import detection_metrics
 from qanom.spec import Spec
 from qanom.store import FolderStore
-from qanom.store.atomic import replacing
+from qanom.store.atomic import write_file
 from qanom.workflows import outputs, preparing
 from qanom.workflows.building import build_backend, build_detector
 from qanom.workflows.evaluation import Scores, summarise
@@ -72,7 +72,7 @@ class Task:
         for name, spec in self.specs.items():
             try:
                 result = self._baselines() if spec is None else self._cell(root, name, spec)
-                _write(root / name, to_json(result, indent=1, inf_nan_mode="null"))
+                write_file(root / name, to_json(result, indent=1, inf_nan_mode="null"))
                 new += Cost(result.get("new_circuits", 0), result.get("new_shots", 0))
             except Exception as error:  # whatever it was, the other cells go on
                 known = isinstance(error, QanomError)
@@ -133,7 +133,7 @@ def write_files(root: Path, files: Files) -> None:
     for name in sorted(files, key=lambda name: rank.get(Path(name).name, 0)):
         if not (root / name).resolve().is_relative_to(root.resolve()):
             raise QanomError(f"A worker returned the file {name}, which is outside the study.")
-        _write(root / name, files[name])
+        write_file(root / name, files[name])
 
 
 def read_result(path: Path) -> dict[str, Any] | None:
@@ -141,8 +141,3 @@ def read_result(path: Path) -> dict[str, Any] | None:
         return json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):
         return None
-
-
-def _write(path: Path, content: bytes) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(content)
