@@ -88,7 +88,7 @@ def unentangled_scores(spec: Spec, split: Split, detector: Detector) -> np.ndarr
     twin = build_detector(spec.updated(changes), "statevector", store)
     twin.set_params(false_alarm_rate=twin.false_alarm_rate and 0.5)  # only its ranking is used
     try:
-        return -twin.fit(split.train.features, times=split.train.rows).score_samples(
+        return -twin.fit(split.train.features, times=split.train.times).score_samples(
             split.test.features
         )
     except ImportError:

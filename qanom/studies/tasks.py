@@ -155,7 +155,7 @@ class Task:
             if Run(store).spec is None:
                 record_start(store, spec, split, rounds.cost)
             detector, started = build_detector(spec, backend, store), time.perf_counter()
-            detector.fit(split.train.features, times=split.train.rows)
+            detector.fit(split.train.features, times=split.train.times)
             trained, train_shots = time.perf_counter(), detector.kernel_.usage.shots
             scores = Scores.of(detector, split.test)
             tested = time.perf_counter()

@@ -81,6 +81,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def times(self) -> np.ndarray | None:
+        """When each row was recorded."""
+        return self.rows
+
     def take(self, index: npt.ArrayLike | slice) -> "Table":
         """The rows picked by positions, a mask or a slice."""
         positions = np.arange(len(self))[index]  # type: ignore[index]

@@ -96,7 +96,7 @@ def _measured_kernel(
     spec, split = reanalysis(run, given)
     with naming_the_command(run, path, spec):
         detector = build_detector(spec, None, run.store).fit(
-            split.train.features, times=split.train.rows
+            split.train.features, times=split.train.times
         )
         blocks, kernel = detector.measured_blocks(), detector.kernel_
         if component >= len(blocks):

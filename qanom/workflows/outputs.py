@@ -44,7 +44,7 @@ def announce(split: Split, notes: list[str]) -> None:
 
 def fit_and_score(detector: Detector, split: Split, n_circuits: int | None = None) -> Scores:
     with progress_bar(n_circuits):
-        detector.fit(split.train.features, times=split.train.rows, new=split.test.features)
+        detector.fit(split.train.features, times=split.train.times, new=split.test.features)
         return Scores.of(detector, split.test)
 
 

@@ -25,7 +25,7 @@ from qanom.store import Store
 def rounds_of(spec: Spec, split: Split, backend: Backend | None, store: Store | None) -> Rounds:
     """It checks every setting, and writes nothing. `store` may spare it the import of Cirq."""
     detector, width = build_detector(spec, backend, store), width_of(spec, split)
-    rounds = detector.plan(split.train.features, split.test.features, times=split.train.rows)
+    rounds = detector.plan(split.train.features, split.test.features, times=split.train.times)
     if rounds.first.states:
         check_simulable(rounds.kernel.resolved_feature_map().n_qubits(width))
     return rounds

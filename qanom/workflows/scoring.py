@@ -69,7 +69,7 @@ def score(
     began, earlier = now(), bool(store.names("pending"))
     try:
         with progress_bar(), preparing.naming_the_backend(spec):
-            detector.fit(split.train.features, times=split.train.rows)
+            detector.fit(split.train.features, times=split.train.times)
             if fresh and backend is None:
                 since = now()  # the error then counts the shots, and names the remedy
             detector.kernel_.since = since or _since(store, rows, fresh)
