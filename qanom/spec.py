@@ -47,6 +47,14 @@ def _text(value: Any) -> Any:
     return str(value) if isinstance(value, numbers.Real | Path) else value
 
 
+def _joined(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else _text(value)
+
+
+def _none_by_name(value: Any) -> Any:
+    return "none" if value is None else value
+
+
 Count = Annotated[int, BeforeValidator(_number), Field(gt=0)]
 Natural = Annotated[int, BeforeValidator(_number), Field(ge=0, lt=2**63)]
 Size = Annotated[int | float, BeforeValidator(_size)]
@@ -62,9 +70,10 @@ Names = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
 Values = Annotated[tuple[Text, ...], BeforeValidator(_several)]
 
 
-READING = ("label", "anomaly_value", "normal_value", "ignore", "categorical", "missing")
+_READING_LISTS = ("anomaly_value", "normal_value", "ignore", "categorical")
+READING = ("label", *_READING_LISTS, "time", "missing")
 # Settings whose one value is a list. Their flags repeat.
-LIST_SETTINGS = (*READING[1:-1], "exclude_qubits", "pin_qubits", "subset", "noise_factors")
+LIST_SETTINGS = (*_READING_LISTS, "exclude_qubits", "pin_qubits", "subset", "noise_factors")
 
 
 # Permission to spend, which is never inherited.
@@ -101,6 +110,8 @@ class Data(Section):
     normal_value: Values = ()
     ignore: Names = ()
     categorical: Names = ()
+    # A column, or one of dates and one of times of day, or "rows" or "none". None finds the clock.
+    time: Annotated[str, BeforeValidator(_joined)] | None = None
     missing: Literal["error", "drop", "fill"] = "error"
     train_size: Size | None = None
     test_size: Size | None = None
@@ -165,7 +176,7 @@ class Analysis(Section):
     training: str | None = None
     references: Count | None = None
     nu: Annotated[Real, Field(gt=0, le=1)] | None = None
-    false_alarm_rate: Share | Literal["none"] = 0.05
+    false_alarm_rate: Annotated[Share | Literal["none"], BeforeValidator(_none_by_name)] = 0.05
     mitigation: str = "auto"
     twirls: Natural | Literal["auto"] | None = None
     decoupling: bool | None = None

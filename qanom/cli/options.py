@@ -18,6 +18,10 @@ _FLAGS: dict[str, tuple[str | None, str]] = {
     "normal_value": ("VALUE", "A normal label: all others are then anomalous. Repeatable."),
     "ignore": ("A,B", "Columns to carry into the scores without using them. Repeatable."),
     "categorical": ("A,B|auto", "Columns of text or codes to use as features. Repeatable."),
+    "time": (
+        "COLUMN|rows|none",
+        "The clock: a column, the order of the lines, or none for independent rows. [found]",
+    ),
     "missing": ("error|drop|fill", "What to do with rows that have gaps. [error]"),
     "train_size": ("N", "Training rows, or a share of them. [0.7 of the normal rows]"),
     "test_size": ("N", "Rows to score, or a share. [all the rest]"),

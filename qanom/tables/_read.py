@@ -30,6 +30,7 @@ def read_table(
     normal_value: str | float | Sequence[str | float] | None = None,
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    time: str | None = None,
     missing: Missing = "error",
     like: Schema | None = None,
     strict: bool = True,
@@ -43,6 +44,7 @@ def read_table(
         normal_value: The normal label or labels. Every other one is then anomalous.
         ignore: Columns to carry along without using them.
         categorical: Columns to use as categories. "auto" takes text whose values repeat.
+        time: "rows", if the order of the lines is the clock.
         missing: What to do with a cell that has no finite number, in a feature column.
         like: The schema of the training table, when this table is to be scored. It gives the
             features, the medians to fill in, and defaults for `label` and its values.
@@ -59,6 +61,8 @@ def read_table(
     """
     if missing not in get_args(Missing):
         raise QanomError(f"--missing is error, drop or fill, not {missing!r}.")
+    if time not in (None, "rows"):
+        raise QanomError("--time takes only rows so far.")
     anomalous, normal, ignore, categorical = (
         [str(item) for item in listed(given)]
         for given in (anomaly_value, normal_value, ignore, categorical)
