@@ -96,8 +96,21 @@ def is_manual(folder: Path) -> bool:
     return any(record.description["backend"]["name"] == "manual" for record in records)
 
 
-def take_counts(store: FolderStore, counts: Mapping[str, Mapping[int, int]]) -> int:
-    """Store open circuits' counts, by outcome in qanom's bit order, and give how many remain."""
+def take_counts(
+    store: FolderStore, counts: Mapping[str, Mapping[int, int]], bit_order: str | None = None
+) -> int:
+    """Store open circuits' counts, by outcome in qanom's bit order, and give how many remain.
+
+    `bit_order` is the one that their file was read in. Rows that are read in two orders look
+    like two kinds of row, so a run keeps to one.
+    """
+    earlier = (store.get(name, ()).description for name in store.names("records", "counts-"))
+    if others := {facts.get("bit_order") for facts in earlier} - {None, bit_order}:
+        raise QanomError(
+            f"The run's earlier counts were imported with --bit-order {others.pop()}, and one "
+            "machine has one order. Give that again, or start a new run if it was wrong. Nothing "
+            "was imported."
+        )
     by_job: dict[str, list[tuple[int, int, int]]] = {}
     for name, tally in counts.items():
         job_id, number = name.split("-")
@@ -107,7 +120,8 @@ def take_counts(store: FolderStore, counts: Mapping[str, Mapping[int, int]]) -> 
         f"job_{job_id}": ((f"entry_{job_id}", "circuit_outcome_count"), np.array(rows, np.uint64))
         for job_id, rows in by_job.items()
     }
-    store.put("records", f"counts-{new_id()}", Document({"circuits": len(counts)}, variables))
+    facts = {"circuits": len(counts), "bit_order": bit_order}
+    store.put("records", f"counts-{new_id()}", Document(facts, variables))
     _write_index(store, open_ones := open_circuits(store))
     for name in counts:
         (store.path / OUTBOX / f"{name}.qasm").unlink(missing_ok=True)
