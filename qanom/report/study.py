@@ -28,6 +28,8 @@ _TIME = {
     "testing at 5 kHz (s)": ("test_shots", SHOT_RATE),
 }
 _MARKERS = "osD^vP<>"
+# Those that come with the page, if any cell has a result.
+FILES = ("roc.png", "quality.png", "time.png", "roc.pdf", "table.tex")
 
 
 def study_report(

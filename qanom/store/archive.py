@@ -14,7 +14,6 @@ import numpy as np
 
 from qanom.errors import DamagedRunError, QanomError
 from qanom.limits import check_memory
-from qanom.store.atomic import replacing
 from qanom.store.base import NAME, SHELVES, Store
 from qanom.store.documents import Document, read_group, write_group
 from qanom.store.folder import FolderStore, check_format_version
@@ -35,7 +34,7 @@ def write_archive(
 ) -> None:
     """`changed` gives documents to write in place of the stored ones, or None to leave one out."""
     checksums = {}
-    with replacing(path) as temporary, h5netcdf.File(temporary, "w") as file:
+    with h5netcdf.File(path, "w") as file:
         for name in (name for shelf in SHELVES for name in store.names(shelf)):
             if (document := changed[name] if name in changed else store.get(name)) is None:
                 continue

@@ -16,12 +16,13 @@ import xarray
 from qanom.report.bootstrap import Scored
 from qanom.report.comparisons import Panel
 from qanom.report.metrics import METRIC_NAMES, background_rejection
-from qanom.report.study import study_report
-from qanom.store.atomic import replacing
+from qanom.report.study import FILES, study_report
+from qanom.store.overwriting import STUDY
 from qanom.studies import tasks
 from qanom.studies.grid import Cell, Study
-from qanom.workflows import outputs
+from qanom.workflows.destination import REPORT, SCORES
 
+RESULTS = ("results.csv", "results.nc", "summary.csv", "differences.csv", REPORT, *FILES)
 _COSTS = ("circuits", "shots", "train_shots", "test_shots", "train_seconds", "test_seconds")
 _VALUES = [*METRIC_NAMES, "rejection", *_COSTS]
 _INTERVAL = ("seeds", "metric", "value", "low", "high")
@@ -61,15 +62,18 @@ def write_results(
     for name, listed in (("summary", Panel.summary), ("differences", Panel.differences)):
         frame = pd.DataFrame([record for panel in panels for record in listed(panel)])
         last = [column for column in _INTERVAL if column in frame]
-        outputs.write_table(frame[[*frame.drop(columns=last), *last]], folder / f"{name}.csv")
+        tasks.write_table(frame[[*frame.drop(columns=last), *last]], folder / f"{name}.csv")
     counted = {name: "Int64" for name in _COSTS if not name.endswith("seconds")}
-    outputs.write_table(table.astype(counted), folder / "results.csv")
-    with replacing(folder / "results.nc") as temporary:
+    tasks.write_table(table.astype(counted), folder / "results.csv")
+    with STUDY.writing(folder / "results.nc") as temporary:
         _dataset(table, index).assign_attrs(title=study.title).to_netcdf(
             temporary, engine="h5netcdf"
         )
     html, pictures = study_report(study.title, table, axes, panels)
-    tasks.write_files(folder, {outputs.REPORT: html.encode(), **pictures})
+    for name, content in {REPORT: html.encode(), **pictures}.items():
+        STUDY.write(folder / name, content)
+    for name in set(FILES) - pictures.keys():
+        STUDY.remove(folder / name)
     cells = table[~table["baseline"]]
     return {
         "cells": len(cells),
@@ -79,7 +83,7 @@ def write_results(
         "table": str(folder / "results.csv"),
         "differences": str(folder / "differences.csv"),
         "dataset": str(folder / "results.nc"),
-        "report": str(folder / outputs.REPORT),
+        "report": str(folder / REPORT),
     }
 
 
@@ -133,7 +137,7 @@ def _rows(
         return [own | {"error": failure}]
     result = tasks.read_result(folder / entry.result) or {}
     scores, split = (
-        Path(name).with_name(outputs.SCORES).as_posix() for name in (entry.result, entry.baselines)
+        Path(name).with_name(SCORES).as_posix() for name in (entry.result, entry.baselines)
     )
     classical = place | {"baseline": True, "scores": split, "split": split}
     baselines = (tasks.read_result(folder / entry.baselines) or {}).get("baselines", {})

@@ -20,10 +20,11 @@ from qanom.progress import new_bar
 from qanom.records import Cost
 from qanom.settings.parts import build_backend
 from qanom.spec import Data
-from qanom.store.atomic import PARTIAL, write_file
+from qanom.store.atomic import PARTIAL
+from qanom.store.overwriting import STUDY, has_record
 from qanom.studies import tasks
 from qanom.studies.grid import Cell, Study
-from qanom.studies.results import Placed, write_results
+from qanom.studies.results import RESULTS, Placed, write_results
 from qanom.studies.tasks import Outcome, Task
 from qanom.workflows import preparing
 
@@ -45,15 +46,22 @@ def run_study(
     to_do: dict[str, dict[str, Cell]] = defaultdict(dict)
     for entry in placed:
         for name, home in () if entry.failure else entry.homes():
+            tasks.check_unchanged(folder / name)
             if not tasks.is_done(folder / name, entry.cell.spec if name == entry.result else None):
                 to_do[home][name] = entry.cell
-    work = (splits.task(home, cells) for home, cells in to_do.items())
+
+    def work() -> Iterator[Task]:
+        for home, cells in to_do.items():
+            task = splits.task(home, cells)
+            task.make_room(folder)
+            yield task
+
     new = Cost()
     with _holding(study, folder), new_bar(sum(map(len, to_do.values())), "cells") as bar:
         if (jobs or scheduler) and to_do:
-            outcomes = _on_workers(work, folder, jobs, scheduler)
+            outcomes = _on_workers(work(), folder, jobs, scheduler)
         else:
-            outcomes = ((task, task.run(folder)) for task in work)
+            outcomes = ((task, task.run(folder)) for task in work())
         for task, outcome in outcomes:
             failures |= outcome.failures
             new += outcome.new
@@ -77,8 +85,18 @@ def _holding(study: Study, folder: Path) -> Iterator[None]:
     with held:
         for leftover in folder.glob(f"{PARTIAL}*"):
             leftover.unlink()
+        spec, marker = study.source.read_bytes(), folder / _MARKER
+        is_copied = marker.is_file() and marker.read_bytes() == spec
+        replaced = RESULTS if is_copied else (*RESULTS, _MARKER)
+        if not has_record(folder):
+            STUDY.make_room(folder, replaced)
+        for name in replaced:
+            STUDY.check(folder / name)
         (folder / "runs").mkdir(exist_ok=True)
-        write_file(folder / _MARKER, study.source.read_bytes())
+        if not is_copied:
+            STUDY.write(marker, spec)
+        elif not marker.samefile(study.source):
+            STUDY.record(marker)
         yield
 
 

@@ -30,10 +30,14 @@ from qanom.settings.parts import build_backend, build_detector, feature_map_of, 
 from qanom.spec import TERMS, Acquisition, Data, Spec
 from qanom.store import FolderStore
 from qanom.store.atomic import write_file
-from qanom.workflows import outputs, preparing
+from qanom.store.overwriting import EARLIER, STUDY, has_record
+from qanom.tables import write_csv
+from qanom.workflows import preparing
+from qanom.workflows.destination import REPORT, SCORES, SUMMARY
 from qanom.workflows.running import record_end, record_start
 
 Files = dict[str, bytes]
+_OF_A_CELL = (SCORES, SUMMARY)
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ def run_name(spec: Spec, split_key: str, split: Callable[[], Split]) -> str:
 def result_name(spec: Spec, run: str) -> str:
     passing = {*Data.model_fields, *TERMS}
     key = digest({k: v for k, v in _chosen(spec).items() if k not in passing})
-    return f"{run}/analyses/{_short(spec.analysis.detector)}-{key[:8]}/{outputs.SUMMARY}"
+    return f"{run}/analyses/{_short(spec.analysis.detector)}-{key[:8]}/{SUMMARY}"
 
 
 def _short(name: str | None) -> str:
@@ -83,9 +87,20 @@ def _chosen(spec: Spec) -> dict[str, Any]:
     }
 
 
+def check_unchanged(result: Path) -> None:
+    """The study reads a cell's files back, and so cannot go on with ones that the user changed."""
+    for path in map(result.with_name, _OF_A_CELL if has_record(result.parent) else ()):
+        if not STUDY.is_replaceable(path):
+            raise QanomError(
+                f"{path} has been changed, and the study's results rest on it. Rename it: it is "
+                "then made again from the stored shots."
+            )
+
+
 def is_done(path: Path, spec: Spec | None) -> bool:
     """Whether the result is there, and not from a release that had other defaults."""
-    if (result := read_result(path)) is None or spec is None:
+    result = read_result(path) if path.with_name(SCORES).exists() else None
+    if result is None or spec is None:
         return result is not None
     now, then = to_jsonable_python(spec.options()), result.get("options", {})
     # The table is known by its content, and the last two follow from it.
@@ -94,7 +109,7 @@ def is_done(path: Path, spec: Spec | None) -> bool:
 
 
 def baselines_name(seed: int, split_key: str) -> str:
-    return f"baselines/{seed}-{split_key}/{outputs.SUMMARY}"
+    return f"baselines/{seed}-{split_key}/{SUMMARY}"
 
 
 @dataclass(frozen=True)
@@ -111,7 +126,7 @@ class Task:
         for name, spec in self.specs.items():
             try:
                 result = self._cell(root, name, spec) if spec else self._baselines(root / name)
-                write_file(root / name, to_json(result, indent=1, inf_nan_mode="null"))
+                STUDY.write(root / name, to_json(result, indent=1, inf_nan_mode="null"))
                 new += Cost(result.get("new_circuits", 0), result.get("new_shots", 0))
             except Exception as error:  # whatever it was, the other cells go on
                 known = isinstance(error, QanomError)
@@ -127,8 +142,20 @@ class Task:
         return Outcome(outcome.failures, outcome.new, added)
 
     def files(self, root: Path) -> Files:
-        paths = [path for path in (root / self.folder).rglob("[!.]*") if path.is_file()]
-        return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
+        """The run's measurements, and the results of this task's own cells."""
+        results = {(root / name).parent for name in self.specs}
+        return {
+            path.relative_to(root).as_posix(): path.read_bytes()
+            for path in (root / self.folder).rglob("[!.]*")
+            if path.is_file()
+            and path.parent.name != EARLIER
+            and (path.name not in (*_OF_A_CELL, REPORT) or path.parent in results)
+        }
+
+    def make_room(self, root: Path) -> None:
+        for result in (root / name for name in self.specs):
+            check_unchanged(result)
+            STUDY.make_room(result.parent, _OF_A_CELL)
 
     def _baselines(self, path: Path) -> dict[str, Any]:
         train, test = self.split.train, self.split.test
@@ -140,7 +167,7 @@ class Task:
         # Generated data gives each seed other rows under the same numbers.
         keys = mix(row_keys(test.features), test.rows)
         frame = pd.DataFrame({"row": test.rows, "key": keys, "label": test.labels, **scores})
-        outputs.write_table(frame, path.with_name(outputs.SCORES))
+        write_table(frame, path.with_name(SCORES))
         return {"baselines": result}
 
     def _cell(self, root: Path, name: str, spec: Spec) -> dict[str, Any]:
@@ -160,7 +187,7 @@ class Task:
             scores = Scores.of(detector, split.test)
             tested = time.perf_counter()
             record_end(store)
-        outputs.write_table(scores.frame(), (root / name).with_name(outputs.SCORES))
+        write_table(scores.frame(), (root / name).with_name(SCORES))
         return summarise(spec, detector, scores) | {
             "train_shots": train_shots,
             "test_shots": detector.kernel_.usage.shots - train_shots,
@@ -169,13 +196,18 @@ class Task:
         }
 
 
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    with STUDY.writing(path) as temporary:
+        write_csv(frame, temporary)
+
+
 def write_files(root: Path, files: Files) -> None:
     """In an order in which a crash leaves a sound run: its header first, results last."""
-    rank = {"run.h5": -1, "manifest.txt": 1, outputs.SUMMARY: 2}
+    rank = {"run.h5": -1, "manifest.txt": 1, SUMMARY: 2}
     for name in sorted(files, key=lambda name: rank.get(Path(name).name, 0)):
         if not (root / name).resolve().is_relative_to(root.resolve()):
             raise QanomError(f"A worker returned the file {name}, which is outside the study.")
-        write_file(root / name, files[name])
+        (STUDY.write if Path(name).name in _OF_A_CELL else write_file)(root / name, files[name])
 
 
 def read_result(path: Path) -> dict[str, Any] | None:

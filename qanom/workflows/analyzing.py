@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from qanom.settings.combining import AMOUNTS, as_flags, combined, command_line, 
 from qanom.settings.parts import build_detector
 from qanom.spec import Analysis, Spec
 from qanom.workflows import outputs, preparing
+from qanom.workflows.destination import Destination
 from qanom.workflows.state_options import ONLY_FOR_STATES
 
 
@@ -29,10 +29,7 @@ def analyze(
         return analyze_imported(run, given, output, report=report)
     spec, split = reanalysis(run, given)
     preparing.width_of(spec, split)
-    if output is not None:
-        outputs.check_output_folder(output)
-    elif not (path.is_dir() and os.access(path, os.W_OK)):
-        raise QanomError(f"The analysis cannot be written into {path}. Name a folder with -o.")
+    destination = Destination.checked(path, output)
     detector = build_detector(spec, None, run.store)
     with naming_the_command(run, path, spec):
         scores = outputs.fit_and_score(detector, split)
@@ -43,14 +40,7 @@ def analyze(
     ]
     outputs.announce(split, unused(spec, given) + notes)
     return outputs.write_analysis(
-        output or outputs.analysis_folder(path, spec),
-        spec,
-        split,
-        detector,
-        scores,
-        report=report,
-        started=started,
-        latest_in=None if output else path,
+        destination, spec, split, detector, scores, report=report, started=started
     )
 
 

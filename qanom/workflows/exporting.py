@@ -20,15 +20,14 @@ from qanom.protocols.local_bases import axes_of_unitaries, values_of_axes
 from qanom.records import Cost
 from qanom.runs.foreign import ForeignShadows, joined, stored_parts
 from qanom.runs.opening import Run, open_run
-from qanom.runs.overwriting import check_archive, check_kernel
 from qanom.runs.rows import without_carried
 from qanom.runs.status import Holdings
 from qanom.settings.combining import flag
 from qanom.settings.parts import build_detector
 from qanom.spec import Spec
 from qanom.store import Document
-from qanom.store.archive import write_archive
-from qanom.store.atomic import replacing
+from qanom.store.archive import ArchiveStore, write_archive
+from qanom.store.overwriting import ARCHIVE, KERNEL
 from qanom.tables import write_csv
 from qanom.workflows.analyzing import naming_the_command, reanalysis
 from qanom.workflows.state_exports import kernel_of_states
@@ -41,13 +40,14 @@ _FOR_IMPORTED = ("shots", "settings", "estimator", "subset", "gamma", "mitigatio
 def export_run(path: Path, output: Path, with_carried: bool = False) -> dict[str, Any]:
     started, run = time.perf_counter(), open_run(path)
     _check_output(output, run, _HDF5)
-    check_archive(output, run.store)
+    _check_superseded(output, run)
     # Earlier versions of the table may hold what the user has since removed.
     tables = run.store.names("records", "data-")
     changed: dict[str, Document | None] = dict.fromkeys(tables[:-1])
     if tables and not with_carried:
         changed[tables[-1]] = without_carried(run.store.get(tables[-1]))
-    write_archive(run.store, output, changed)
+    with ARCHIVE.writing(output) as temporary:
+        write_archive(run.store, temporary, changed)
     return exported(output, Holdings.of(run.store).cost, started)
 
 
@@ -56,12 +56,12 @@ def export_kernel(
 ) -> dict[str, Any]:
     started, run = time.perf_counter(), open_run(path)
     _check_output(output, run, (*_HDF5, ".npz", ".csv"))
-    check_kernel(output)
+    KERNEL.check(output)
     if run.is_imported:
         kernel, cost = _imported_kernel(run, given)
     else:
         kernel, cost = _measured_kernel(run, path, given, component)
-    with replacing(output) as temporary:
+    with KERNEL.writing(output) as temporary:
         if output.suffix.lower() == ".csv":
             write_csv(_long_form(kernel), temporary)
         elif output.suffix.lower() == ".npz":
@@ -87,6 +87,21 @@ def _check_output(output: Path, run: Run, suffixes: tuple[str, ...]) -> None:
     stored = place.is_relative_to(home) and (place.parent != home or place.name == "run.h5")
     if stored or (place.parent == home and place.name == "scores.csv"):
         raise QanomError(f"{output} belongs to the run itself. Give -o another file.")
+
+
+def _check_superseded(output: Path, run: Run) -> None:
+    """An earlier export may go only if the run still has every shot that it holds."""
+    ARCHIVE.check(output)
+    if not (output.exists() and output.stat().st_size):
+        return
+    earlier, store = ArchiveStore(output), run.store
+    shots = [*earlier.names("segments"), *earlier.names("records", "imported-")]
+    held = {*store.names("segments"), *store.names("records")}
+    if earlier.header() != store.header() or not held.issuperset(shots):
+        raise QanomError(
+            f"This would overwrite {output}, which holds shots that this run lacks. Give -o "
+            "another name."
+        )
 
 
 def _measured_kernel(

@@ -24,6 +24,7 @@ from qanom.settings.parts import build_detector, feature_map_of
 from qanom.spec import LIMITS, Spec
 from qanom.store import Document, FolderStore
 from qanom.workflows import outputs, preparing
+from qanom.workflows.destination import Destination
 
 
 def run(
@@ -37,6 +38,8 @@ def run(
     scheduler: str | None = None,
 ) -> dict[str, Any]:
     started, store = time.perf_counter(), FolderStore(folder)
+    destination = Destination(folder, is_run=True)
+    destination.check()
     for name in store.faults() if repair else ():
         store.set_aside(name)
     # Checks go through a reader, so that a refusal leaves the folder as it was.
@@ -65,17 +68,11 @@ def run(
             with preparing.naming_the_backend(spec):
                 scores = outputs.fit_and_score(detector, split, expected.circuits)
         except PendingJobsError as error:
+            destination.clear()
             return outputs.pending(error, detector, started)
         record_end(store)
         return outputs.write_analysis(
-            outputs.analysis_folder(folder, spec),
-            spec,
-            split,
-            detector,
-            scores,
-            report=report,
-            started=started,
-            latest_in=folder,
+            destination, spec, split, detector, scores, report=report, started=started
         )
 
 

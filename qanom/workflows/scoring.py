@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import time
 from collections.abc import Mapping
@@ -17,15 +16,16 @@ from qanom.progress import progress_bar
 from qanom.report.evaluation import Scores, summarise
 from qanom.report.wording import duration
 from qanom.runs.opening import Run, open_run
-from qanom.runs.overwriting import check_scores
 from qanom.settings.combining import as_flags, command_line, unused
 from qanom.settings.parts import build_detector
 from qanom.spec import Analysis, Spec
 from qanom.store import Document, FolderStore, Store
 from qanom.store.folder import now
+from qanom.store.overwriting import ANALYSIS
 from qanom.tables import Table, read_table
 from qanom.workflows import outputs, preparing
 from qanom.workflows.analyzing import reanalysis
+from qanom.workflows.destination import latest_options, write_scores
 
 log = logging.getLogger("qanom")
 
@@ -75,6 +75,7 @@ def score(
             detector.kernel_.since = since or _since(store, rows, fresh)
             scores = Scores.of(detector, rows)
     except PendingJobsError as error:
+        ANALYSIS.remove(output)  # older scores would pass for these
         return outputs.pending(error, detector, started)
     except MissingShotsError as error:
         if not path.is_dir():
@@ -82,7 +83,7 @@ def score(
         raise
     outputs.announce(split, unused(spec, given) + _other_analysis(run, spec))
     scores = scores.with_error_bars(detector)
-    outputs.write_table(scores.frame(), output)
+    write_scores(scores.frame(), output)
     summary = summarise(spec, detector, scores)
     if backend is not None:
         _note_served(store, rows)
@@ -121,16 +122,12 @@ def _check_output(output: Path, table: Path, run: Run) -> None:
     inside = output.resolve().is_relative_to(run.path.resolve())
     if output.resolve() == table.resolve() or (inside and output.suffix != ".csv"):
         raise QanomError(f"The scores would overwrite {output}. Give -o another file.")
-    check_scores(output)
+    ANALYSIS.check(output)
 
 
 def _other_analysis(run: Run, spec: Spec) -> list[str]:
     """A note if RUN/scores.csv came from other settings than these scores."""
-    try:
-        latest = json.loads((run.path / outputs.SUMMARY).read_bytes())["options"]
-    except (OSError, ValueError, KeyError):
-        return []
-    own = spec.analysis.model_dump(mode="json")
+    latest, own = latest_options(run), spec.analysis.model_dump(mode="json")
     other = {n: latest[n] for n in Analysis.model_fields if latest.get(n, own[n]) != own[n]}
     flags = " ".join(as_flags(other))
     return [f"To score as the run's latest analysis did, add: {flags}"] if other else []
