@@ -68,6 +68,17 @@ class Mitigation(BaseEstimator):
         return Estimate(self.combine(values), stderr, replicates, estimates[0].purity)
 
 
+def combine_variants(
+    techniques: Sequence[Mitigation], estimates: Sequence[Estimate], with_bias: bool = True
+) -> Estimate:
+    """The last technique's variants vary fastest among `estimates`, so it is combined first."""
+    for technique in reversed(techniques):
+        step = len(technique.variants())
+        starts = range(0, len(estimates), step)
+        estimates = [technique.combined(estimates[at : at + step], with_bias) for at in starts]
+    return estimates[0]
+
+
 def mitigation_names(mitigation: Any) -> list[Any]:
     """`mitigation` is names in a list or joined by "+" or ",". A list may hold instances too."""
     if isinstance(mitigation, str):

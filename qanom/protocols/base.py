@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     import cirq
 
 
-class Measurements(typing.Protocol):
+class ShotSource(typing.Protocol):
     """What has been measured. It can only be read."""
 
     def read(self, plan: Plan) -> Iterator[Block]:
@@ -45,7 +45,7 @@ class Request:
     """A block of the kernel: `rows` and `columns` index `points`, each without repeats."""
 
     protocol: Protocol
-    measurements: Measurements
+    measurements: ShotSource
     points: Points
     rows: np.ndarray
     columns: np.ndarray
