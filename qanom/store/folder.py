@@ -23,6 +23,7 @@ from qanom.store.atomic import PARTIAL, publish, replacing, write_file
 from qanom.store.base import NAME, SHELVES, Store
 from qanom.store.documents import Document, decode, encode
 from qanom.store.locking import LOCK, busy_message, lock_of
+from qanom.store.overwriting import RECORD
 
 log = logging.getLogger("qanom")
 
@@ -106,7 +107,7 @@ class FolderStore(Store):
     def _is_vacant(self) -> bool:
         # Another writer may have made the run since `exists` was asked.
         return self.path.is_dir() and (
-            all(entry.name.startswith((LOCK, PARTIAL)) for entry in self.path.iterdir())
+            all(entry.name.startswith((LOCK, PARTIAL, RECORD)) for entry in self.path.iterdir())
             or self.exists
         )
 

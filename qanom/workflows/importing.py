@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations, product
 from pathlib import Path
@@ -49,17 +50,20 @@ def _unpack(archive: ArchiveStore, store: FolderStore) -> dict[str, Any]:
         archive.get(name, ())
     with store.writing(wait=False):
         store.restore_header(archive.header())
+        seen = Counter[str]()  # segments may share a stem
         for name in names:
             parts = NAME.fullmatch(name)
             assert parts is not None
-            if not store.names(parts["shelf"], f"{parts['stem']}-"):
+            seen[parts["stem"]] += 1
+            if len(store.names(parts["shelf"], f"{parts['stem']}-")) < seen[parts["stem"]]:
                 store.put(parts["shelf"], parts["stem"], archive.get(name))
     return {"files": len(names)}
 
 
 def _add(parts: list[Foreign], store: FolderStore, same_settings: bool) -> dict[str, Any]:
     def new_parts() -> list[Foreign]:
-        if len(store.names("records")) > len(store.names("records", "imported-")):
+        foreign = store.names("records", "imported-") + store.names("records", "analysis-")
+        if len(store.names("records")) > len(foreign):
             raise QanomError(f"{store.path} holds qanom's own shots. Choose another folder.")
         stored = stored_parts(store)
         known = {part.key for part in stored}

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import logging
-import os
 import re
 import time
 from collections import Counter
@@ -15,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic_core import to_json
 
 from qanom.errors import QanomError
 from qanom.identity import digest
@@ -28,8 +25,7 @@ from qanom.runs.state_files import read_states
 from qanom.states import StateDetector
 from qanom.states.detector import Findings
 from qanom.states.reasons import reason
-from qanom.store.atomic import write_file
-from qanom.workflows import outputs
+from qanom.workflows.destination import SCORES, Destination, latest_options, write_scores
 from qanom.workflows.importing import check_together
 from qanom.workflows.state_options import StateOptions
 
@@ -52,7 +48,7 @@ class Monitor:
     @classmethod
     def of(cls, run: Run, given: Mapping[str, Any]) -> Monitor:
         """Options that are not given stay as in the run's latest analysis."""
-        options = StateOptions.of(_latest_options(run) | dict(given), _OPTIONS)
+        options = StateOptions.of(latest_options(run) | dict(given), _OPTIONS)
         detector = StateDetector(**options.reading(), false_alarm_rate=options.false_alarm_rate)
         parts = stored_parts(run.store)
         table, whole = described(parts), joined(parts)
@@ -113,37 +109,22 @@ class Monitor:
 def analyze_imported(
     run: Run, given: Mapping[str, Any], output: Path | None = None, *, report: bool = True
 ) -> dict[str, Any]:
-    started = time.perf_counter()
-    if output is not None:
-        outputs.check_output_folder(output)
-    elif not (run.path.is_dir() and os.access(run.path, os.W_OK)):
-        raise QanomError(f"The analysis cannot be written into {run.path}. Name a folder with -o.")
-    monitor, shown = Monitor.of(run, given), output or run.path
+    started, destination = time.perf_counter(), Destination.checked(run.path, output)
+    monitor = Monitor.of(run, given)
     whole, trained = joined(monitor.parts), monitor.trained
     found = monitor.detector.findings(whole.states())
     every = monitor.scores(described(monitor.parts), found)
     scores = every if trained.all() else every[~trained]
     summary = monitor.summary(scores, whole)
     page = _page(run, monitor, every, found, summary) if report else None
-    summary |= {
-        "seconds": time.perf_counter() - started,
-        "scores": str(shown / outputs.SCORES),
-        "report": page and str(shown / outputs.REPORT),
-    }
-    kept = run.path / "analyses" / f"states-{digest([monitor.options, len(every)])[:8]}"
-    for folder in [output] if output else [kept, run.path]:
-        outputs.write_table(scores, folder / outputs.SCORES)
-        (folder / outputs.REPORT).unlink(missing_ok=True)
-        if page:
-            write_file(folder / outputs.REPORT, page.encode())
-        write_file(folder / outputs.SUMMARY, to_json(summary, indent=1, inf_nan_mode="null"))
-    return summary
+    name = f"states-{digest([monitor.options, len(every)])[:8]}"
+    return destination.write(name, scores, summary, page, started)
 
 
 def score_imported(run: Run, path: Path, output: Path, given: Mapping[str, Any]) -> dict[str, Any]:
     """The file's shots are not added to the run."""
     started, options = time.perf_counter(), dict(given)
-    if output.resolve() == (run.path / outputs.SCORES).resolve():
+    if output.resolve() == (run.path / SCORES).resolve():
         raise QanomError(f"{output} belongs to the run itself. Give -o another file.")
     if (bit_order := options.pop("bit_order", None)) is not None:
         check_choice("--bit-order", bit_order, BIT_ORDERS)
@@ -155,16 +136,9 @@ def score_imported(run: Run, path: Path, output: Path, given: Mapping[str, Any])
     if isinstance(known, ForeignShots) and isinstance(later, ForeignShots):
         later = replace(later, unitaries=known.unitaries)
     scores = monitor.scores(described([later]), monitor.detector.findings(later.states()))
-    outputs.write_table(scores, output)
+    write_scores(scores, output)
     ending = {"seconds": time.perf_counter() - started, "scores": str(output)}
     return monitor.summary(scores, later) | ending
-
-
-def _latest_options(run: Run) -> dict[str, Any]:
-    try:
-        return dict(json.loads((run.path / outputs.SUMMARY).read_bytes())["options"])
-    except (OSError, ValueError, KeyError, TypeError):  # an analysis is disposable
-        return {}
 
 
 def _chosen_rows(text: str | None, count: int) -> np.ndarray:

@@ -14,7 +14,6 @@ from qanom.progress import progress_bar
 from qanom.report.evaluation import Scores, summarise
 from qanom.settings.combining import AMOUNTS
 from qanom.spec import Analysis, Spec
-from qanom.workflows import destination as _destination
 from qanom.workflows.destination import SUMMARY, Destination
 
 log = logging.getLogger("qanom")
@@ -78,11 +77,3 @@ def _analysis_name(spec: Spec) -> str:
         [options[name] for name in (*Analysis.model_fields, *AMOUNTS, *sorted(spec.extra))]
     )
     return f"{spec.analysis.detector.rpartition(':')[2]}-{key[:8]}"
-
-
-# Until imported shots are written through `Destination`.
-SCORES, REPORT, write_table = _destination.SCORES, _destination.REPORT, _destination.write_scores
-
-
-def check_output_folder(folder: Any) -> None:
-    Destination.checked(folder, folder)
