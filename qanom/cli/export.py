@@ -8,6 +8,13 @@ import click
 from qanom.cli import options, states
 from qanom.cli.output import json_option, show
 
+_ONLY_FOR = {
+    "component": "kernel",
+    "limit": "circuits",
+    "with_carried": "run",
+    "with_scored": "run",
+}
+
 
 @click.command("export")
 @click.argument("run", type=Path)
@@ -22,6 +29,7 @@ from qanom.cli.output import json_option, show
 @click.option("--component", type=click.IntRange(0), default=0, help="Of an ensemble's kernels.")
 @click.option("--limit", type=click.IntRange(0, 10**6), default=100, help="Most circuits. [100]")
 @click.option("--with-carried", is_flag=True, help="Put the carried columns into --what run.")
+@click.option("--with-scored", is_flag=True, help="Put rows scored later into --what run.")
 @options.settings(*options.ANALYSIS)
 @states.settings(*states.KERNEL)
 @json_option
@@ -32,6 +40,7 @@ def command(
     component: int,
     limit: int,
     with_carried: bool,
+    with_scored: bool,
     as_json: bool,
     **flags: Any,
 ) -> None:
@@ -40,15 +49,17 @@ def command(
     if given and what != "kernel":
         raise click.UsageError("Analysis options apply to --what kernel only.")
     source = click.get_current_context().get_parameter_source
-    for name, owner in {"component": "kernel", "limit": "circuits", "with_carried": "run"}.items():
+    for name, owner in _ONLY_FOR.items():
         if what != owner and source(name) is not click.core.ParameterSource.DEFAULT:
             raise click.UsageError(f"--{name.replace('_', '-')} applies to --what {owner} only.")
-    from qanom.workflows import exporting
-
     if what == "kernel":
-        show(exporting.export_kernel(run, output, given, component), as_json)
+        from qanom.workflows.exporting import export_kernel
+
+        show(export_kernel(run, output, given, component), as_json)
     elif what == "run":
-        show(exporting.export_run(run, output, with_carried), as_json)
+        from qanom.workflows.archiving import export_run
+
+        show(export_run(run, output, with_carried, with_scored), as_json)
     elif what == "shadows":
         from qanom.workflows.state_exports import export_shadows
 

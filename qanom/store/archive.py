@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import h5netcdf
@@ -15,7 +15,7 @@ import numpy as np
 from qanom.errors import DamagedRunError, QanomError
 from qanom.limits import check_memory
 from qanom.store.base import NAME, SHELVES, Store
-from qanom.store.documents import Document, read_group, write_group
+from qanom.store.documents import Document, encode, read_group, write_group
 from qanom.store.folder import FolderStore, check_format_version
 
 _UNREADABLE = (OSError, KeyError, ValueError, RuntimeError, TypeError, IndexError)
@@ -29,15 +29,11 @@ def _checksum(document: Document) -> str:
     return sha.hexdigest()
 
 
-def write_archive(
-    store: FolderStore | ArchiveStore, path: Path, changed: Mapping[str, Document | None] = {}
-) -> None:
-    """`changed` gives documents to write in place of the stored ones, or None to leave one out."""
+def write_archive(store: FolderStore | ArchiveStore, path: Path) -> None:
     checksums = {}
     with h5netcdf.File(path, "w") as file:
         for name in (name for shelf in SHELVES for name in store.names(shelf)):
-            if (document := changed[name] if name in changed else store.get(name)) is None:
-                continue
+            document = store.get(name)
             write_group(file.create_group(name.removesuffix(".h5")), document)
             checksums[name] = _checksum(document)
         file.attrs["comment"] = "A qanom run. xarray.open_datatree shows its groups."
@@ -130,3 +126,47 @@ class ArchiveStore(Store):
 
     def _read_only(self) -> QanomError:
         return QanomError(f"{self.path} is for analysis only. `qanom import` makes it a folder.")
+
+
+class ArchiveDraft(ArchiveStore):
+    """A run as it is to be exported. Changes stay in memory, and the run stays as it is.
+
+    Attributes:
+        read: The names of the documents that were asked for.
+    """
+
+    def __init__(self, source: FolderStore | ArchiveStore) -> None:
+        self.path, self.read, self._source = source.path, set[str](), source
+        self._header = source.header()
+        # Listed once, so that what another process stores meanwhile cannot slip in unexamined.
+        self._names = {name for shelf in SHELVES for name in source.names(shelf)}
+        self._changed: dict[str, Document] = {}
+
+    def names(self, shelf: str, prefix: str = "") -> list[str]:
+        return sorted(name for name in self._names if name.startswith(f"{shelf}/{prefix}"))
+
+    def fault(self, name: str) -> str | None:
+        return None if name in self._changed else self._source.fault(name)
+
+    def get(self, name: str, variables: Collection[str] | None = None) -> Document:
+        self.read.add(name)
+        return self._changed.get(name) or self._source.get(name, variables)
+
+    def writing(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def remember(self, kind: str, key: str, compute: Callable[[], Document]) -> Document:
+        return Store.remember(self, kind, key, compute)
+
+    def put(self, shelf: str, stem: str, document: Document) -> str:
+        """Under the name that it will have once it is unpacked."""
+        name = f"{shelf}/{stem}-{hashlib.sha256(encode(document)).hexdigest()[:16]}.h5"
+        self.change(name, document)
+        return name
+
+    def change(self, name: str, document: Document) -> None:
+        self._names.add(name)
+        self._changed[name] = document
+
+    def leave_out(self, names: Iterable[str]) -> None:
+        self._names.difference_update(names)

@@ -77,22 +77,26 @@ class Destination:
         ANALYSIS.make_room(self.folder, _FILES)
 
     def check(self) -> None:
-        copied = self.is_run and any((self.folder / ANALYSES).glob(f"*/{SUMMARY}"))
-        if not (copied or has_record(self.folder)) and summary_in(self.folder):
-            return  # nothing tells whether an older release's files were changed, so all are kept
         for name in _FILES:
-            if not self._has_copy(name):
+            if not (self._has_copy(name) or self._is_unverifiable(name)):
                 ANALYSIS.check(self.folder / name)
+
+    def _is_unverifiable(self, name: str) -> bool:
+        """An older release's file, with nothing to hold it against. It is kept in earlier/."""
+        if has_record(self.folder):
+            return False
+        return not self._copies(name) if self.is_run else summary_in(self.folder) is not None
+
+    def _copies(self, name: str) -> list[Path]:
+        return list((self.folder / ANALYSES).glob(f"*/{name}"))
 
     def _has_copy(self, name: str) -> bool:
         """An unrecorded file may go if the run has its bytes: such a copy is never replaced."""
         path = self.folder / name
         if not self.is_run or not path.is_file() or ANALYSIS.is_replaceable(path):
             return False
-        copies = (self.folder / ANALYSES).glob(f"*/{name}")
-        return any(
-            not path.samefile(copy) and filecmp.cmp(path, copy, shallow=False) for copy in copies
-        )
+        copies = (copy for copy in self._copies(name) if not path.samefile(copy))
+        return any(filecmp.cmp(path, copy, shallow=False) for copy in copies)
 
     def _free_folder(self, name: str) -> Path:
         folders = (self.folder / ANALYSES / (name + f"-{n}" * (n > 1)) for n in count(1))

@@ -1,4 +1,4 @@
-"""`qanom export`: a kernel, or a whole run."""
+"""`qanom export`: a kernel."""
 
 from __future__ import annotations
 
@@ -20,42 +20,24 @@ from qanom.protocols.local_bases import axes_of_unitaries, values_of_axes
 from qanom.records import Cost
 from qanom.runs.foreign import ForeignShadows, joined, stored_parts
 from qanom.runs.opening import Run, open_run
-from qanom.runs.rows import without_carried
-from qanom.runs.status import Holdings
 from qanom.settings.combining import flag
 from qanom.settings.parts import build_detector
 from qanom.spec import Spec
-from qanom.store import Document
-from qanom.store.archive import ArchiveStore, write_archive
-from qanom.store.overwriting import ARCHIVE, KERNEL
+from qanom.store.overwriting import KERNEL
 from qanom.tables import write_csv
 from qanom.workflows.analyzing import naming_the_command, reanalysis
 from qanom.workflows.state_exports import kernel_of_states
 from qanom.workflows.state_options import ONLY_FOR_STATES
 
-_HDF5 = (".h5", ".hdf5", ".nc")
+HDF5 = (".h5", ".hdf5", ".nc")
 _FOR_IMPORTED = ("shots", "settings", "estimator", "subset", "gamma", "mitigation")
-
-
-def export_run(path: Path, output: Path, with_carried: bool = False) -> dict[str, Any]:
-    started, run = time.perf_counter(), open_run(path)
-    _check_output(output, run, _HDF5)
-    _check_superseded(output, run)
-    # Earlier versions of the table may hold what the user has since removed.
-    tables = run.store.names("records", "data-")
-    changed: dict[str, Document | None] = dict.fromkeys(tables[:-1])
-    if tables and not with_carried:
-        changed[tables[-1]] = without_carried(run.store.get(tables[-1]))
-    with ARCHIVE.writing(output) as temporary:
-        write_archive(run.store, temporary, changed)
-    return exported(output, Holdings.of(run.store).cost, started)
 
 
 def export_kernel(
     path: Path, output: Path, given: Mapping[str, Any], component: int = 0
 ) -> dict[str, Any]:
     started, run = time.perf_counter(), open_run(path)
-    _check_output(output, run, (*_HDF5, ".npz", ".csv"))
+    check_output(output, run, (*HDF5, ".npz", ".csv"))
     KERNEL.check(output)
     if run.is_imported:
         kernel, cost = _imported_kernel(run, given)
@@ -80,28 +62,13 @@ def exported(output: Path, cost: Cost, started: float) -> dict[str, Any]:
     return {"output": str(output), **totals, "seconds": time.perf_counter() - started}
 
 
-def _check_output(output: Path, run: Run, suffixes: tuple[str, ...]) -> None:
+def check_output(output: Path, run: Run, suffixes: tuple[str, ...]) -> None:
     if output.suffix.lower() not in suffixes or output.is_dir():
         raise QanomError(f"Give -o a file that ends in {' or '.join(suffixes)}.")
     place, home = output.resolve(), run.path.resolve()
     stored = place.is_relative_to(home) and (place.parent != home or place.name == "run.h5")
     if stored or (place.parent == home and place.name == "scores.csv"):
         raise QanomError(f"{output} belongs to the run itself. Give -o another file.")
-
-
-def _check_superseded(output: Path, run: Run) -> None:
-    """An earlier export may go only if the run still has every shot that it holds."""
-    ARCHIVE.check(output)
-    if not (output.exists() and output.stat().st_size):
-        return
-    earlier, store = ArchiveStore(output), run.store
-    shots = [*earlier.names("segments"), *earlier.names("records", "imported-")]
-    held = {*store.names("segments"), *store.names("records")}
-    if earlier.header() != store.header() or not held.issuperset(shots):
-        raise QanomError(
-            f"This would overwrite {output}, which holds shots that this run lacks. Give -o "
-            "another name."
-        )
 
 
 def _measured_kernel(

@@ -1,0 +1,165 @@
+"""What a run holds of its own table, without all that was stored for rows scored later.
+
+Nothing marks a later row, least of all one scored from Python. So the run's own points are
+computed from its table and its frozen encodings, and what concerns any other point is left out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from qanom.acquisition.ledger import StoredLedger, bill_of
+from qanom.detectors.blocks import row_blocks
+from qanom.errors import QanomError
+from qanom.identity import digest, point_keys
+from qanom.preprocessing import Encoding, ViewEncoding
+from qanom.runs.opening import Run
+from qanom.settings.combining import combined
+from qanom.settings.parts import build_detector
+from qanom.spec import Spec
+from qanom.store import Document
+from qanom.store.archive import ArchiveDraft
+
+# The record that a job's description names by each of these keys.
+_SERVING = ("readout", "snapshot", "experiment")
+
+
+def leave_out_later_rows(draft: ArchiveDraft, specs: Sequence[Spec]) -> None:
+    """`specs` are all the settings that the run's own rows were fitted with."""
+    run = Run(draft)
+    draft.leave_out(_fitted_on_other_rows(run, specs))
+    own = np.unique(np.concatenate([np.empty(0, np.uint64), *_own_points(run)]))
+    for name in draft.names("records", "references-"):
+        batch = draft.get(name)
+        is_own = np.isin(batch["point_key"], own)
+        if (is_own & (batch["remeasured"] == 0)).any():
+            draft.change(name, _taken(batch, "point", is_own))
+            own = np.union1d(own, point_keys(batch["again"]))
+        else:
+            draft.leave_out([name, *draft.names("records", f"drift-{digest(name)}-")])
+    for name in draft.names("records", "values-"):
+        values = draft.get(name)
+        if (is_own := np.isin(values["key"], own)).any():
+            draft.change(name, _taken(values, "point", is_own))
+        else:
+            draft.leave_out([name])
+    scored = [run.split.test.features, run.split.test.features[:0]] if run.split else []
+    digests = [digest([], rows) for rows in scored]
+    draft.leave_out(
+        n for n in draft.names("records", "together-") if n.split("-")[2] not in digests
+    )
+    draft.leave_out(draft.names("records", "fresh-"))
+    _leave_out_later_jobs(draft, run, own)
+
+
+def _fitted_on_other_rows(run: Run, specs: Sequence[Spec]) -> set[str]:
+    """The records of fits that are not the run's, which tell of the rows that they were made on."""
+    encodings, watched = set(run.store.names("records", "encoding-")), ArchiveDraft(run.store)
+    if run.split is not None:
+        if len(encodings) < 2:
+            return set()
+        try:
+            for spec in specs:
+                detector = build_detector(combined(spec, {}), None, watched)
+                detector.plan(run.split.train.features, times=run.split.train.times)
+        except QanomError:  # only code that the run names could tell
+            return set()
+    if encodings <= watched.read:
+        return set()
+    fitted = (run.store.names("records", kind) for kind in ("choice-", "weights-"))
+    return encodings.union(*fitted) - watched.read
+
+
+def _own_points(run: Run) -> Iterator[np.ndarray]:
+    """The keys of the table's rows in every view, and of the centroids that stand in for them."""
+    if run.split is None:
+        return
+    rows = np.vstack([run.split.train.features, run.split.test.features])
+    for record in run.store.records("encoding"):
+        kind = ViewEncoding if record.description["method"] == "views" else Encoding
+        encoding = kind.of(record.variables)
+        for conditioned in map(encoding.condition, row_blocks(rows, rows.shape[1])):
+            for view in range(encoding.n_views):
+                yield point_keys(encoding.angles(conditioned, view))
+    for record in run.store.records("choice"):
+        if "centroid" in record and len(record["centroid"]):
+            yield point_keys(record["centroid"])
+
+
+def _leave_out_later_jobs(draft: ArchiveDraft, run: Run, own: np.ndarray) -> None:
+    # A feature map is trained on the run's rows, but with its weights among the angles.
+    trained = [e for e in run.experiments if run.split and e["feature_map"]["name"] == "open"]
+    kept, gone = [], []
+    for name in (*draft.names("segments"), *draft.names("pending")):
+        job = draft.get(name, ("point_key", "left", "right"))
+        if "point_key" not in job:
+            continue
+        facts = job.description | {"experiment": name.partition("/")[2].partition("-")[0]}
+        sides = [job["point_key"][job[side]] for side in ("left", "right") if side in job]
+        is_own, is_pending = np.isin(sides, own).all(axis=0), name.startswith("pending/")
+        if is_own.all() or any(e["key"] == facts["experiment"] for e in trained):
+            kept.append(facts)
+            continue
+        if is_own.any() and not is_pending:
+            draft.change(name, _some_items(draft.get(name), is_own))
+            kept.append(facts)
+        elif is_own.any() and run.finished_spec != run.spec:
+            raise QanomError(
+                "A job under way holds both rows of the run and rows that were scored later. "
+                "Collect it first, or add --with-scored."
+            )
+        else:
+            _leave_out_measurement(draft, name)
+            gone.append(facts)
+        _forget_job(draft, facts["job_id"])
+    for kind in _SERVING:
+        for key in {job.get(kind) for job in gone} - {job.get(kind) for job in kept}:
+            for name in draft.names("records", f"{kind}-{key}-"):
+                _leave_out_measurement(draft, name)
+
+
+def _leave_out_measurement(draft: ArchiveDraft, name: str) -> None:
+    """What was paid still counts, though an early run's job counted only by this file."""
+    facts = draft.get(name, ()).description
+    may_be_charged = name.startswith("pending/") or facts.get("paid")
+    if may_be_charged and not draft.names("records", f"sent-{facts['job_id']}-"):
+        StoredLedger(draft).enter(facts["job_id"], bill_of(facts))
+    draft.leave_out([name])
+
+
+def _forget_job(draft: ArchiveDraft, job_id: str) -> None:
+    """Its handle, which would fetch it again, and its counts as a person brought them."""
+    draft.leave_out(draft.names("pending", f"handle-{job_id}-"))
+    for name in draft.names("records", f"ended-{job_id}-"):
+        facts = draft.get(name).description
+        draft.change(name, Document({k: v for k, v in facts.items() if k != "handle"}))
+    for name in draft.names("records", "counts-"):
+        counts = draft.get(name)
+        if others := {n: v for n, v in counts.variables.items() if n != f"job_{job_id}"}:
+            draft.change(name, replace(counts, variables=others))
+        else:
+            draft.leave_out([name])
+
+
+def _some_items(segment: Document, chosen: np.ndarray) -> Document:
+    """It keeps the bill of the whole job."""
+    part = _taken(segment, "item", chosen)
+    sides = [side for side in ("left", "right") if side in part]
+    points = np.unique([part[side] for side in sides])
+    part = _taken(part, "point", points)
+    for side in sides:
+        part.variables[side] = ("item",), np.searchsorted(points, part[side]).astype(np.uint32)
+    totals = {"circuits": part["shots"].size, "shots": int(part["shots"].sum())}
+    billed = {"billed": vars(bill_of(segment.description))}
+    return replace(part, description=billed | segment.description | totals)
+
+
+def _taken(document: Document, dimension: str, chosen: np.ndarray) -> Document:
+    variables = {
+        name: (dimensions, array[chosen] if dimensions[:1] == (dimension,) else array)
+        for name, (dimensions, array) in document.variables.items()
+    }
+    return replace(document, variables=variables)
