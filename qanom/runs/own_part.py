@@ -41,10 +41,7 @@ def leave_out_later_rows(draft: ArchiveDraft, specs: Sequence[Spec]) -> None:
         else:
             draft.leave_out([name, *draft.names("records", f"drift-{digest(name)}-")])
     for name in draft.names("records", "values-"):
-        values = draft.get(name)
-        if (is_own := np.isin(values["key"], own)).any():
-            draft.change(name, _taken(values, "point", is_own))
-        else:
+        if not np.isin(draft.get(name)["key"], own).all():
             draft.leave_out([name])
     scored = [run.split.test.features, run.split.test.features[:0]] if run.split else []
     digests = [digest([], rows) for rows in scored]

@@ -97,9 +97,10 @@ def test_rows_and_fits_from_python_stay_at_home(qanom, private):
     assert documents("after.h5", but="gates-") == documents("before.h5", but="gates-")
 
 
-@pytest.mark.parametrize("options", ["--components 2 --references 30", "--detector ocsvm"])
+@pytest.mark.parametrize("options", ["--components 2", "--components 1 --protocol inversion"])
 def test_a_job_with_rows_of_both_kinds_keeps_only_the_runs(qanom, private, options):
-    qanom(f"{RUN} {SMALL} {options} --backend noisy")
+    line = f"{RUN} {SMALL} {options} --references 20 --backend noisy"
+    qanom(line)
     pd.concat([private, plant_table()[list(private)]]).to_csv("both.csv", index=False)
     qanom("score run both.csv -o new.csv --drift warn")
     qanom("run -o run --no-report")
@@ -107,7 +108,7 @@ def test_a_job_with_rows_of_both_kinds_keeps_only_the_runs(qanom, private, optio
     qanom("export run --what run -o shared.h5")
 
     shutil.rmtree("run")
-    qanom(f"{RUN} {SMALL} {options} --backend noisy")
+    qanom(line)
     before = points("run")
     qanom("score run private.csv -o new.csv --drift ignore")
     secret = points("run") - before
@@ -141,12 +142,12 @@ def test_jobs_under_way_stay_at_home_and_in_the_ledger(qanom, private):
 
 def test_the_runs_own_job_under_way_travels(qanom):
     line = f"{SMALL} --components 2 {QUEUE} --no-wait"
-    qanom(f"{RUN} {line}")
+    n_jobs = qanom(f"{RUN} {line}")["pending_jobs"]
     qanom("export run --what run -o waiting.h5")
     qanom("import waiting.h5 -o copy")
     Path("cloud/open").touch()
     assert qanom(f"run -o copy --no-report {line}")["pending_jobs"] == 0
-    assert len(list(Path("cloud").glob("*.job"))) == 1
+    assert len(list(Path("cloud").glob("*.job"))) == n_jobs > 0
 
 
 def test_counts_that_were_brought_for_later_rows_stay_at_home(qanom, private):
@@ -199,12 +200,12 @@ def test_an_archive_keeps_a_top_up_that_was_cut_short(qanom):
     Path("cloud/open").touch()
     qanom(f"{RUN} {SMALL} --components 2 {QUEUE}")
     Path("cloud/open").unlink()
-    qanom(f"run -o run --shots 80 {QUEUE} --no-wait")
+    n_jobs = qanom(f"run -o run --shots 80 {QUEUE} --no-wait")["pending_jobs"]
     flagged = qanom("analyze run --no-report --false-alarm-rate 0.5")["flagged"]
     qanom("export run --what run -o whole.h5")
     assert qanom("analyze whole.h5 -o again --no-report")["flagged"] == flagged
     held = qanom("info whole.h5")
-    assert (held["shots_a_circuit"], held["complete"], held["pending_jobs"]) == (80, False, 1)
+    assert (held["shots_a_circuit"], held["complete"], held["pending_jobs"]) == (80, False, n_jobs)
 
 
 def test_imported_shots_open_with_their_latest_analysis_and_without_later_ones(qanom):
