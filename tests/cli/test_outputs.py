@@ -37,7 +37,7 @@ def cache(tmp_path_factory, monkeypatch):
 
 
 def change(path):
-    with open(path, "ab") as file:
+    with Path(path).open("ab") as file:
         file.write(b" ")
     return Path(path).read_bytes()
 
