@@ -85,7 +85,12 @@ class Destination:
         """An older release's file, with nothing to hold it against. It is kept in earlier/."""
         if has_record(self.folder):
             return False
-        return not self._copies(name) if self.is_run else summary_in(self.folder) is not None
+        if not self.is_run:
+            return summary_in(self.folder) is not None
+        # The run's file was written after its copy, so a newer copy has been changed itself.
+        times = [copy.stat().st_mtime for copy in self._copies(name)]
+        path = self.folder / name
+        return not times or (path.is_file() and max(times) > path.stat().st_mtime)
 
     def _copies(self, name: str) -> list[Path]:
         return list((self.folder / ANALYSES).glob(f"*/{name}"))

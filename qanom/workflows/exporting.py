@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +11,16 @@ import numpy as np
 import pandas as pd
 import xarray
 
-from qanom.acquisition.forms import thin
 from qanom.errors import QanomError
-from qanom.kernels import as_dataset
-from qanom.overlaps import overlaps_of
-from qanom.protocols.local_bases import axes_of_unitaries, values_of_axes
 from qanom.records import Cost
-from qanom.runs.foreign import ForeignShadows, joined, stored_parts
 from qanom.runs.opening import Run, open_run
-from qanom.settings.combining import flag
 from qanom.settings.parts import build_detector
-from qanom.spec import Spec
 from qanom.store.overwriting import KERNEL
 from qanom.tables import write_csv
 from qanom.workflows.analyzing import naming_the_command, reanalysis
-from qanom.workflows.state_exports import kernel_of_states
-from qanom.workflows.state_options import ONLY_FOR_STATES
+from qanom.workflows.state_exports import imported_kernel
 
 HDF5 = (".h5", ".hdf5", ".nc")
-_FOR_IMPORTED = ("shots", "settings", "estimator", "subset", "gamma", "mitigation")
 
 
 def export_kernel(
@@ -40,7 +30,7 @@ def export_kernel(
     check_output(output, run, (*HDF5, ".npz", ".csv"))
     KERNEL.check(output)
     if run.is_imported:
-        kernel, cost = _imported_kernel(run, given)
+        kernel, cost = imported_kernel(run, given)
     else:
         kernel, cost = _measured_kernel(run, path, given, component)
     with KERNEL.writing(output) as temporary:
@@ -96,43 +86,6 @@ def _measured_kernel(
     dataset.attrs = {"protocol": spec.acquisition.protocol, "mitigation": spec.analysis.mitigation}
     dataset.attrs |= {"component": component, "components": len(blocks)}
     return dataset, Cost(kernel.usage.circuits, kernel.usage.shots)
-
-
-def _imported_kernel(run: Run, given: Mapping[str, Any]) -> tuple[xarray.Dataset, Cost]:
-    whole = joined(stored_parts(run.store))
-    if isinstance(whole, ForeignShadows) or not given.keys().isdisjoint(ONLY_FOR_STATES):
-        return kernel_of_states(whole, given), whole.cost
-    if others := [name for name in given if name not in _FOR_IMPORTED]:
-        raise QanomError(f"{flag(others[0])} does not apply to imported shots.")
-    options = Spec().updated(given).options()
-    shots, rng = whole.shots, np.random.default_rng(0)
-    n_settings, n_shots = shots.counts.shape[1], int(shots.counts.min())
-    if (options["settings"] or 0) > n_settings or not 2 <= (options["shots"] or 2) <= n_shots:
-        raise QanomError(f"Take up to {n_settings} settings, and from 2 to {n_shots} shots.")
-    settings = np.sort(rng.permutation(n_settings)[: options["settings"]])
-    shots = shots.take(slice(None), settings)
-    if options["shots"]:
-        shots = thin(shots, options["shots"] / n_shots, rng)
-    values = None
-    if whole.unitaries is not None:
-        values = values_of_axes(axes_of_unitaries(whole.unitaries[settings]))
-    # Nobody prepared these states for us, so their being mixed is a finding and not an error.
-    mitigation = "none" if options["mitigation"] == "auto" else options["mitigation"]
-    reading = {
-        "estimator": options["estimator"],
-        "qubits": options["subset"],
-        "gamma": options["gamma"],
-    }
-    estimate = overlaps_of(
-        replace(shots, counts=shots.counts.astype(np.int64)),
-        whole.n_qubits,
-        setting_values=values,
-        mitigation=mitigation,
-        **{name: value for name, value in reading.items() if value is not None},
-    )
-    dataset = as_dataset(estimate).assign_coords(row=whole.points, column=whole.points)
-    dataset.attrs = {"protocol": "randomized", "mitigation": mitigation}
-    return dataset, Cost(shots.counts.size, int(shots.counts.sum()))
 
 
 def _long_form(kernel: xarray.Dataset) -> pd.DataFrame:

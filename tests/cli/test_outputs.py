@@ -126,7 +126,7 @@ def test_an_earlier_releases_outputs(qanom, contents, changed):
     (copy,) = Path("unlabelled/analyses").glob("*/scores.csv")
     files = {"top": Path("unlabelled/scores.csv"), "copy": copy}
     mine = [change(files[name]) for name in changed]
-    if len(changed) == 1:  # nothing says which of the two was changed
+    if changed == ["top"]:
         assert "would overwrite" in qanom.refuses("analyze unlabelled")
     else:
         for _ in range(2):
