@@ -25,11 +25,12 @@ class Split:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, train: Table, test: Table) -> Split:
-        """Only the training rows decide which categories are known."""
-        train = train.for_training()
-        notes = (*train.notes, *test.notes, *train.schema.category_notes())
-        return cls(train, test.coded(train.schema), tuple(dict.fromkeys(notes)))
+    def of(cls, train: Table, test: Table, *own_notes: str) -> Split:
+        """Only the training rows decide which categories are known, and what fills a gap."""
+        train = train.in_time_order().for_training()
+        test = test.take(np.argsort(test.rows)).following(train)
+        notes = (*train.notes, *test.notes, *train.schema.category_notes(), *own_notes)
+        return cls(train, test, tuple(dict.fromkeys(notes)))
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -118,6 +119,7 @@ def load_split(data: Data, seed: int, table: Table | None = None) -> Split:
     table = read_source(data) if table is None else table
     if table is None:
         return _synthetic_split(data, seed)
+    table = table.in_time_order()
     # The paper's own generator and order of draws, so that its seeds give its splits.
     rng = np.random.RandomState(seed)
     normal = np.arange(len(table)) if table.labels is None else np.flatnonzero(table.labels == 0)
@@ -127,10 +129,22 @@ def load_split(data: Data, seed: int, table: Table | None = None) -> Split:
     size = data.train_size or (_TRAINING_SHARE if held_out else None)
     train = _draw(rng, normal, size, "train_size", "normal rows")
     if held_out:
-        return Split.of(table.take(train), table.take(_held_out(rng, table, train, data)))
-    test = table if data.test is None else _read_test(data, table)
+        train = train if table.times is None else normal[: len(train)]
+        scored = _held_out(rng, table, train, data)
+        return Split.of(table.take(train), table.take(scored), *_time_notes(table, train, scored))
+    test = table if data.test is None else _read_test(data, table).in_time_order()
     scored = np.sort(_draw(rng, np.arange(len(test)), data.test_size, "test_size", "rows"))
     return Split.of(table.take(train), test.take(scored))
+
+
+def _time_notes(table: Table, train: np.ndarray, scored: np.ndarray) -> list[str]:
+    """Of a split in time, by positions in the ordered table."""
+    if table.times is None:
+        return []
+    note = f"The {len(train):,} earliest normal rows train, and later rows are scored."
+    if early := np.count_nonzero(scored < train[-1]):
+        note += f" So are the earlier anomalies ({early:,}), which never train."
+    return [note]
 
 
 def _synthetic_split(data: Data, seed: int) -> Split:
@@ -144,7 +158,7 @@ def _synthetic_split(data: Data, seed: int) -> Split:
     table = read_table(train, **options, strict=False)
     if unknown := [text for (option, _), text in table.absent.items() if "value" not in option]:
         raise QanomError(unknown[0])
-    return Split(table, read_table(test, like=table.schema))
+    return Split(table, read_table(test, like=table))
 
 
 def _count(size: float, available: int) -> int:

@@ -26,6 +26,7 @@ def split_document(split: Split) -> Document:
         "schema": _facts(train.schema),
         "carried": carried.to_dict("list"),
         "notes": split.notes,
+        "independent": train.times is None,
     }
     if train.schema.categories:
         description["categories"] = test.categories.to_dict("list")
@@ -37,18 +38,30 @@ def split_document(split: Split) -> Document:
     }
     if test.labels is not None:
         variables["label"] = (("test_row",), test.labels)
+    for part, table in (("train", train), ("test", test)):
+        if table.times is not None and not table.predates_clocks:
+            variables[f"{part}_time"] = ((f"{part}_row",), table.times)
+        if table.filled is not None:
+            variables[f"{part}_filled"] = ((f"{part}_row", "name"), table.filled.astype(np.int8))
     return _document(description, variables)
 
 
 def without_carried(record: Document) -> Document:
-    """The features and the labels alone. Notes go too, as they may quote any cell."""
+    """The features, the labels and the order in time. Notes go too, as they may quote any cell."""
     facts = {name: value for name, value in record.description.items() if name != "digest"}
     notes = ["The run was exported without its carried columns and its notes on the table."]
-    return _document(facts | {"carried": {}, "notes": notes}, record.variables)
+    variables = {name: one for name, one in record.variables.items() if name != "test_time"}
+    if "train_time" in variables:
+        dimensions, times = variables["train_time"]
+        variables["train_time"] = dimensions, np.unique(times, return_inverse=True)[1].astype(float)
+    return _document(facts | {"carried": {}, "notes": notes}, variables)
 
 
 def _document(description: dict[str, Any], variables: Any) -> Document:
-    content = digest(description, *(array for _, array in variables.values()))
+    """The digest names a study's folders, so what 0.2 did not say of independent rows stays out."""
+    named = {name: value for name, value in description.items() if name != "independent"}
+    named["notes"] = [note for note in description["notes"] if "--time" not in note]
+    content = digest(named, *(array for _, array in variables.values()))
     return Document(description | {"digest": content}, variables)
 
 
@@ -56,18 +69,30 @@ def _facts(schema: Schema) -> dict[str, Any]:
     """In the shortest form. The digest names a study's folders, which must outlive new fields."""
     facts, values = asdict(schema), schema.anomaly_value
     facts["anomaly_value"] = values if len(values) > 1 else next(iter(values), None)
-    return {k: v for k, v in facts.items() if v or k not in ("normal_value", "categories")}
+    return {k: v for k, v in facts.items() if v or k not in ("normal_value", "categories", "time")}
 
 
 def split_from(record: Document) -> Split:
     facts = record.description
     schema, notes = Schema(**facts["schema"]), tuple(facts["notes"])
 
+    def optional(name: str) -> np.ndarray | None:
+        return record[name] if name in record.variables else None
+
     def table(part: str, labels: np.ndarray | None, carried: dict[str, list[str]]) -> Table:
         frame = pd.DataFrame(carried, index=pd.RangeIndex(len(record[part])), dtype=object)
-        return Table(record[part], labels, record[f"{part}_row"], frame, schema, notes)
+        rows, filled = record[f"{part}_row"], optional(f"{part}_filled")
+        times = optional(f"{part}_time") if facts.get("independent") or schema.time else rows
+        filled = None if filled is None else filled.astype(bool)
+        return Table(record[part], labels, rows, frame, schema, notes, times=times, filled=filled)
 
-    labels = record.variables.get("label", (None, None))[1]
-    test = table("test", labels, facts["carried"])
+    test = table("test", optional("label"), facts["carried"])
     categories = pd.DataFrame(facts.get("categories", {}), dtype=object)
     return Split(table("train", None, {}), replace(test, categories=categories), notes)
+
+
+def as_before_clocks(split: Split) -> Split:
+    """A table that was read with no clock, as qanom 0.2 read it: see `Table.predates_clocks`."""
+    train, test = (replace(table, times=table.rows) for table in (split.train, split.test))
+    train, test = (replace(table.following(train), filled=None) for table in (train, test))
+    return Split(train, test, split.notes)

@@ -2,7 +2,6 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from qanom.errors import QanomError
-from qanom.tables._grid import listing
-from qanom.tables._names import check_distinct, match_columns, positional_name
+from qanom.tables._clock import NONE, ROWS
+from qanom.tables._names import match_columns, positional_name
 from qanom.tables._read import read_table
-from qanom.tables._table import Schema
+from qanom.tables._table import Schema, Table
 
 log = logging.getLogger("qanom")
 
@@ -27,57 +26,91 @@ def aligned(rows: Any, like: Any) -> Any:
     return match_columns(rows, like.columns) if both else rows
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FrameReader:
-    """Without options every column is a feature. With any, a frame is read as its file would be."""
+    """A data frame is read as its file would be. An array is all features, but for its options."""
 
     options: dict[str, Any]
     """Those of `read_table`."""
     strict: bool = True
     """Whether to refuse an option that names an absent column, or only to warn."""
     schema: Schema | None = None
-    """Of the training rows, if their columns had names."""
-    as_table: bool = False
+    """Of the training rows, unless they were taken as they came."""
+    times: np.ndarray | None = None
+    """Of the rows that train, in their order. None if they are independent."""
+    filling: Table | None = None
+    """The rows that train, if the gaps of later rows are filled from them."""
 
-    def training(self, X: Any) -> tuple["FrameReader", Any, np.ndarray | None]:
-        """The reader of later rows, the rows to train on, and their positions unless all train."""
-        X = _as_pandas(X)
-        if self.options and not self.strict and not isinstance(X, pd.DataFrame):
-            unused = ", ".join(self.options)
+    def training(
+        self, X: Any, times: Any = None, *, all_features: bool = False
+    ) -> tuple["FrameReader", Any, np.ndarray | None]:
+        """The reader of later rows, the rows to train on, and their positions unless they are X.
+
+        Rows with a clock are put in its order. `times`, one for each row of X, overrule the clock
+        and leave the rows where they are. `all_features` says that no column has another role.
+        """
+        X, options = _as_pandas(X), self.options
+        is_frame = isinstance(X, pd.DataFrame)
+        if times is not None and np.shape(times) != (n_rows := np.shape(X)[:1]):
+            raise QanomError(f"times needs one value for each of the {sum(n_rows):,} rows.")
+        naming = [
+            name for name, value in options.items() if value not in (ROWS, NONE) or name != "time"
+        ]
+        if naming and not (is_frame or self.strict):
+            unused = ", ".join(naming)
             warnings.warn(f"An array has no names, so these are not used: {unused}.", stacklevel=4)
-        elif self.options:
-            table = read_table(_named(X), **self.options, strict=False)
-            for (option, _), message in table.absent.items():
-                # Rows that all have one label need no anomaly among them.
-                if option == "--anomaly-value" and table.carried.iloc[:, 0].nunique() == 1:
-                    continue
-                if self.strict or option == "--normal-value":
-                    raise QanomError(message)
-                warnings.warn(message, stacklevel=4)
-            table = table if table.labels is None else table.take(table.labels == 0)
-            for note in (*table.notes, *table.schema.category_notes()):
-                log.warning("%s", note)
-            schema = replace(table.schema, headerless=not isinstance(X, pd.DataFrame))
-            return replace(self, schema=schema, as_table=True), table.features, table.rows
-        if not isinstance(X, pd.DataFrame):
-            return replace(self, schema=None, as_table=False), X, None
-        names = [str(name) for name in X.columns]
-        check_distinct(names)
-        return replace(self, schema=Schema(names), as_table=False), _numbers(X, names), None
+        if (is_frame and not all_features) or (naming and (is_frame or self.strict)):
+            return self._reading(X, times)
+        if times is None and options.get("time") == ROWS:
+            times = np.arange(sum(np.shape(X)[:1]))
+        schema = Schema([str(name) for name in X.columns]) if is_frame else None
+        reader = FrameReader(
+            options, self.strict, schema, None if times is None else np.asarray(times)
+        )
+        return reader, reader.later(X), None
+
+    def _reading(self, X: Any, times: Any) -> tuple["FrameReader", Any, np.ndarray]:
+        is_frame = isinstance(X, pd.DataFrame)
+        time = self.options.get("time", None if times is None else ROWS)
+        if not is_frame:
+            time = positional_name(int(time)) if time and time.isdigit() else time or NONE
+        table = read_table(_named(X), **self.options | {"time": time}, strict=False)
+        for (option, _), message in table.absent.items():
+            # Rows that all have one label need no anomaly among them.
+            if option == "--anomaly-value" and table.carried.iloc[:, 0].nunique() == 1:
+                continue
+            if self.strict or option == "--normal-value":
+                raise QanomError(message)
+            warnings.warn(message, stacklevel=5)
+        table = table if table.labels is None else table.take(table.labels == 0)
+        table = table.in_time_order() if times is None else table
+        for note in (*table.notes, *table.schema.category_notes()):
+            log.warning("%s", note)
+        # Every later row gets a score, so its label and its time play no part.
+        schema = replace(table.schema, headerless=not is_frame, label=None, time=None)
+        schema = replace(schema, anomaly_value=(), normal_value=())
+        reader = replace(
+            self,
+            schema=schema,
+            times=table.times if times is None else np.asarray(times)[table.rows],
+            filling=table if self.options.get("missing") == "fill" else None,
+        )
+        return reader, _features(table), table.rows
 
     def later(self, X: Any) -> Any:
+        """The features of rows to score."""
+        return X if self.schema is None else _features(self._table(X, self.schema))
+
+    def filled(self, X: Any) -> np.ndarray | None:
+        """`Table.filled` of rows to score."""
+        return None if self.schema is None else self._table(X, self.schema).filled
+
+    def _table(self, X: Any, schema: Schema) -> Table:
         X = _as_pandas(X)
-        if self.schema is None:
-            return X
-        if not self.as_table:
-            names, named = self.schema.columns, isinstance(X, pd.DataFrame)
-            return _numbers(match_columns(X, names), names) if named else X
-        # Every row gets a score, so none is dropped, and labels play no part.
-        schema = replace(self.schema, label=None, anomaly_value=(), normal_value=())
-        if not isinstance(X, pd.DataFrame):
-            schema = replace(schema, headerless=True)
-        fills = self.options.get("missing") == "fill"
-        return read_table(_named(X), missing="fill" if fills else "error", like=schema).features
+        schema = schema if isinstance(X, pd.DataFrame) else replace(schema, headerless=True)
+        if self.filling is None:
+            return read_table(_named(X), like=schema)
+        return read_table(_named(X), missing="fill", like=schema).following(self.filling)
 
 
 def _as_pandas(X: Any) -> Any:
@@ -86,25 +119,18 @@ def _as_pandas(X: Any) -> Any:
 
 def _named(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
-        return X
+        numbered = X.index.names == [None] and X.index.dtype.kind in "iu"
+        return X.reset_index(drop=True) if numbered else X
     if np.ndim(X) != 2:
         raise QanomError(f"The rows must be a table (row, column), not of shape {np.shape(X)}.")
     frame = pd.DataFrame(X).infer_objects()
     return frame.set_axis([positional_name(i) for i in range(frame.shape[1])], axis="columns")
 
 
-def _numbers(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    text = [
-        name
-        for name, cells in frame.items()
-        if cells.dtype.kind not in "biufc"
-        and (pd.to_numeric(cells.astype(object), errors="coerce").isna() & cells.notna()).any()
-    ]
-    if text:
-        raise QanomError(
-            f"Not every cell of {listing(text)} is a number. Name such columns in categorical= or "
-            "ignore=, of make_detector or set_columns."
-        )
-    # scikit-learn warns of arrays after any frame whose names are text, so 0, 1, 2 stay numbers.
-    numbered = all(name.isdigit() for name in names)
-    return frame.set_axis(range(len(names)) if numbered else list(names), axis="columns")
+def _features(table: Table) -> Any:
+    """With their names, if each has one, for scikit-learn's `feature_names_in_`."""
+    names = table.schema.columns
+    plain = all(name in (str(i), positional_name(i)) for i, name in enumerate(names))
+    if table.schema.categories or plain:
+        return table.features
+    return pd.DataFrame(table.features, columns=list(names), copy=False)

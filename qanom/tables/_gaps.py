@@ -32,33 +32,39 @@ def settle_features(
     columns: Sequence[int],
     missing: Missing,
     fill: Sequence[float],
-) -> tuple[np.ndarray, list[str]]:
-    """Which rows to keep, and notes. Fills `features` in place."""
+) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
+    """Which rows to keep, which cells to fill, and notes. It puts the medians in those for now."""
     bad = ~np.isfinite(features)
     keep = ~bad.any(axis=1)
     if keep.all():
-        return keep, []
+        return keep, None, []
     row, feature = divmod(int(bad.argmax()), len(columns))
     first, count = grid.describe(row, columns[feature]), int(bad.sum())
     if missing == "error":
         more = f" ({counted(count, 'such cell')} in all)" if count > 1 else ""
         raise QanomError(
             f"{first}, where a finite number is needed{more}.\nCorrect it, or use --missing drop "
-            "to leave such rows out, or --missing fill to put in the column's median."
+            "to leave such rows out, or --missing fill to score them by their other cells."
         )
     names = listing([grid.names[columns[i]] for i in np.flatnonzero(bad.any(axis=0)).tolist()])
     rows = np.flatnonzero(~keep).tolist()
     if missing == "drop":
-        return keep, [
-            f"Dropped {counted(len(rows), 'row')} with no number in {names}: {listing(rows)}."
-        ]
+        return (
+            keep,
+            None,
+            [f"Dropped {counted(len(rows), 'row')} with no number in {names}: {listing(rows)}."],
+        )
     if len(fill) != len(columns):
         raise QanomError(f"{first}, and training left no median to fill in. Use --missing drop.")
     np.copyto(features, np.asarray(fill), where=bad)
-    return np.ones_like(keep), [
-        f"Filled {counted(count, 'cell')} of {names} with the training table's median, "
-        f"in row{'s' * (len(rows) > 1)} {listing(rows)}."
-    ]
+    return (
+        np.ones_like(keep),
+        bad,
+        [
+            f"Filled {counted(count, 'cell')} of {names} from the training rows, "
+            f"in row{'s' * (len(rows) > 1)} {listing(rows)}."
+        ],
+    )
 
 
 def settle_labels(

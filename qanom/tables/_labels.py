@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from qanom.errors import QanomError
 from qanom.tables._grid import Grid, as_text, counted, listing
+from qanom.tables._names import Absent
 from qanom.tables._spelling import is_missing, meaning
-from qanom.tables._table import Absent
 
 UNLABELLED = -1
 

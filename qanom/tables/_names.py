@@ -4,12 +4,19 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 import pandas as pd
 
 from qanom.errors import QanomError
-from qanom.tables._grid import listing
+from qanom.tables._grid import Grid, listing
 
+Absent = dict[tuple[str, str], str]
+"""The columns and labels that options name and a table lacks, each with its error message."""
+
+INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|\.\.\.1|level_0|__index_level_\d+__")
+ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id)|.*[a-z]I[dD]")
+DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datetime|datum|day|timestamp|when)(?![a-z]))|Date")
 _MARK = r"[\s_.:/()\[\]-]"
 
 
@@ -85,3 +92,21 @@ def match_columns(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     keys = set(map(fold, wanted))
     check_distinct([name for name in names if fold(name) in keys])
     return frame.iloc[:, find_features(wanted, names)].set_axis(list(columns), axis="columns")
+
+
+def positions_of(grid: Grid, names: Sequence[str], option: str) -> tuple[list[int], Absent]:
+    found = {name: find([name], grid.names) for name in rejoined(names, grid.names)}
+    absent = {
+        (option, name): unknown_column(grid, name, option) for name in found if not found[name]
+    }
+    return [at[name] for name, at in found.items() if at], absent
+
+
+def unknown_column(grid: Grid, name: str, option: str) -> str:
+    close = get_close_matches(name, grid.names, n=1)
+    header = " has no header, and its columns are named" if grid.headerless else " has"
+    return (
+        f"{option} names {name!r}, which is not a column. "
+        + (f"Did you mean {close[0]!r}? " if close else "")
+        + f"The table{header} {listing(grid.names, 40)}."
+    )

@@ -35,8 +35,14 @@ class NumberReader:
     def __init__(self, grid: Grid, training_mark: str | None = None) -> None:
         self._grid = grid
         self._training_mark = training_mark
+        self._done: dict[int, Numbers] = {}
 
     def read(self, column: int) -> Numbers:
+        if column not in self._done:
+            self._done[column] = self._read(column)
+        return self._done[column]
+
+    def _read(self, column: int) -> Numbers:
         cells = self._grid.columns[column]
         values = _plain_floats(cells)
         if values is not None and not self._points_may_group(cells):

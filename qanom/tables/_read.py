@@ -15,10 +15,10 @@ from qanom.tables._gaps import Missing, medians, settle_features, settle_labels
 from qanom.tables._grid import Grid, Sheet, as_text, listing
 from qanom.tables._labels import UNLABELLED, read_labels
 from qanom.tables._layout import lay_out
-from qanom.tables._names import check_distinct
+from qanom.tables._names import Absent, check_distinct
 from qanom.tables._numbers import NumberReader
 from qanom.tables._roles import choose_roles, follow_roles, name_by_position
-from qanom.tables._table import Absent, Schema, Table, listed
+from qanom.tables._table import Schema, Table, listed
 from qanom.tables._typed import read_frame
 
 
@@ -32,7 +32,7 @@ def read_table(
     categorical: Sequence[str] = (),
     time: str | None = None,
     missing: Missing = "error",
-    like: Schema | None = None,
+    like: Table | Schema | None = None,
     strict: bool = True,
 ) -> Table:
     """Read a CSV, Excel, Parquet, ARFF, NumPy or MATLAB file, gzipped or not, or a data frame.
@@ -44,10 +44,12 @@ def read_table(
         normal_value: The normal label or labels. Every other one is then anomalous.
         ignore: Columns to carry along without using them.
         categorical: Columns to use as categories. "auto" takes text whose values repeat.
-        time: "rows", if the order of the lines is the clock.
+        time: The clock: a column, or "Date,Time" for two, or "rows" for the order of the lines, or
+            "none" for independent rows. By default it is found.
         missing: What to do with a cell that has no finite number, in a feature column.
-        like: The schema of the training table, when this table is to be scored. It gives the
-            features, the medians to fill in, and defaults for `label` and its values.
+        like: The training table, when this one is to be scored. It gives the features, the rows to
+            fill gaps from, and defaults for `label` and its values. Its schema will do, but then
+            gaps get medians.
         strict: Whether a training table must have the columns and labels that are named.
             If not, `Table.absent` lists those that it lacks.
 
@@ -61,25 +63,29 @@ def read_table(
     """
     if missing not in get_args(Missing):
         raise QanomError(f"--missing is error, drop or fill, not {missing!r}.")
-    if time not in (None, "rows"):
-        raise QanomError("--time takes only rows so far.")
+    train, like = (like, like.schema) if isinstance(like, Table) else (None, like)
     anomalous, normal, ignore, categorical = (
         [str(item) for item in listed(given)]
         for given in (anomaly_value, normal_value, ignore, categorical)
     )
     if like is not None:
-        if categorical:
-            raise QanomError("A later table has the categories of its training table.")
+        if categorical or time:
+            raise QanomError(
+                "A later table has the categories and the clock of its training table."
+            )
         label = like.label if label is None else label
         if not (anomalous or normal):
             anomalous, normal = list(like.anomaly_value), list(like.normal_value)
     if label is None and (anomalous or normal):
         option = "--anomaly-value" if anomalous else "--normal-value"
         raise QanomError(f"{option} needs --label, the column that holds that value.")
-    asked = Schema((), None if label is None else str(label), anomalous, normal_value=normal)
+    asked = Schema(
+        (), None if label is None else str(label), anomalous, normal_value=normal, time=time
+    )
 
     def build(grid: Grid) -> Table:
-        return _build(grid, asked, ignore, categorical, missing, like, strict and like is None)
+        table = _build(grid, asked, ignore, categorical, missing, like, strict and like is None)
+        return table if train is None else table.following(train)
 
     if isinstance(source, pd.DataFrame):
         return build(read_frame(source))
@@ -116,7 +122,7 @@ def _build(
     grid = _without_copies(grid if like is None else name_by_position(grid, like))
     reader = NumberReader(grid, like.decimal if like else None)
     if like is None:
-        roles = choose_roles(grid, reader, asked.label, ignore, categorical)
+        roles = choose_roles(grid, reader, asked.label, ignore, categorical, asked.time, missing)
         _refuse(roles.absent, strict)
         schema = replace(
             asked,
@@ -126,6 +132,7 @@ def _build(
             header=grid.names,
             headerless=grid.headerless,
             decimal=reader.mark,
+            time=roles.clock.name,
         )
     else:
         roles, schema = follow_roles(grid, reader, like, asked.label, ignore), like
@@ -133,7 +140,12 @@ def _build(
     features = np.ascontiguousarray(
         np.column_stack([np.empty((len(grid), 0)), *roles.numbers.values()])
     )
-    keep, gap_notes = settle_features(grid, features, list(roles.numbers), missing, schema.fill)
+    keep, filled, gap_notes = settle_features(
+        grid, features, list(roles.numbers), missing, schema.fill
+    )
+    filled = filled if filled is None else np.pad(filled, [(0, 0), (0, len(roles.categories))])
+    if (times := roles.clock.times) is not None:
+        keep &= np.isfinite(times)
     notes, absent = [*grid.notes, *roles.notes, *gap_notes], roles.absent
     labels = None
     if roles.label is not None:
@@ -159,7 +171,9 @@ def _build(
     categories = _text(grid, roles.categories)
     categories.columns = pd.Index(schema.columns[len(roles.numbers) :])
     rows = np.arange(len(grid))
-    table = Table(features, labels, rows, carried, schema, tuple(notes), categories, absent)
+    table = Table(
+        features, labels, rows, carried, schema, tuple(notes), categories, absent, times, filled
+    )
     table = table if keep.all() else table.take(keep)
     return table.for_training() if like is None else table.coded(like)
 

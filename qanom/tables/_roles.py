@@ -4,29 +4,38 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 
 import numpy as np
 import pyarrow.compute as pc
 
 from qanom.errors import QanomError
+from qanom.tables._clock import Clock, find_clock, follow_clock
+from qanom.tables._dates import numbered_dates
+from qanom.tables._gaps import Missing
 from qanom.tables._grid import Grid, as_text, counted, listing
-from qanom.tables._names import find, find_features, fold, rejoined
+from qanom.tables._names import (
+    DATE_NAME,
+    ID_NAME,
+    INDEX_NAME,
+    Absent,
+    find,
+    find_features,
+    fold,
+    positions_of,
+    unknown_column,
+)
 from qanom.tables._numbers import NumberReader, Numbers, matches
-from qanom.tables._table import Absent, Schema
+from qanom.tables._table import Schema, listed
 from qanom.tables._typed import SAVED_INDEX
 
-_INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|\.\.\.1|level_0|__index_level_\d+__")
-_ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id)|.*[a-z]I[dD]")
 _ID_PREFIX = re.compile(r"(?i:id[\s_.-]\D.*)")
-_DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datetime|datum|day|timestamp|when)(?![a-z]))|Date")
 _DATE = r".*(\d{1,4}[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}|\d:\d\d).*"
 _ADDRESS = r"\d+(\.\d+){3}(:\d+)?|[\dA-Fa-f]*(:[\dA-Fa-f]*){4,}"
 _COUNTER_NAMES = {"index", "idx", "row", "rownames", "#", "no", "nr"}
 _VERDICT = "label|class|target|anomal(y|ous)|outlier|fraud(ulent)?|attack|malicious"
 _LABEL_NAME = re.compile(rf"y|(is|has)?({_VERDICT})(label|flag)?")
 _LABEL_WORD = re.compile(rf"{_VERDICT}|fault|failure|defect")
-_TEXT, _IDENTIFIERS = "text or dates", "identifiers"
+_TEXT, _IDENTIFIERS, _COUNTERS = "text or dates", "identifiers", "counts of time or rows"
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,7 @@ class Roles:
     ignored: list[int]
     notes: list[str]
     absent: Absent
+    clock: Clock
 
 
 def choose_roles(
@@ -46,26 +56,33 @@ def choose_roles(
     label: str | None,
     ignore: Sequence[str],
     categorical: Sequence[str],
+    time: str | None,
+    missing: Missing,
 ) -> Roles:
     """For a training table: every column of measurements is a feature."""
     label_at, ignored, absent = _named(grid, label, ignore)
     automatic = "auto" in categorical and "auto" not in grid.names
     wanted = [name for name in categorical if not (automatic and name == "auto")]
-    categories, unknown = _positions(grid, wanted, "--categorical")
+    categories, unknown = positions_of(grid, wanted, "--categorical")
     if unknown:
         raise QanomError(next(iter(unknown.values())))
     if clash := [grid.names[i] for i in categories if i == label_at or i in ignored]:
         raise QanomError(f"--categorical names {listing(clash)}, and so does --label or --ignore.")
+    given = {*ignored, *categories, *listed(label_at)}
+    clock = find_clock(grid, reader, time, given, missing)
+    if clash := [grid.names[i] for i in clock.columns if i == label_at or i in categories]:
+        raise QanomError(f"--time names {listing(clash)}, and so does --label or --categorical.")
     features, hints, candidates = {}, [], []
     unused = defaultdict(list)
     for column, name in enumerate(grid.names):
-        if column == label_at or column in ignored or column in categories:
+        if column in given or column in clock.columns:
             continue
-        if reason := grid.reserved.get(column) or (_INDEX_NAME.fullmatch(name) and SAVED_INDEX):
+        if reason := grid.reserved.get(column) or (INDEX_NAME.fullmatch(name) and SAVED_INDEX):
             unused[reason].append(name)
             continue
         numbers = reader.read(column)
         reason = _why_not_a_feature(name, numbers, labelled=label is not None)
+        reason = reason or (_COUNTERS if column in clock.others else None)
         coded = reason == _IDENTIFIERS or (reason and numbers.words)
         if (coded and _repeats(grid, column)) or (automatic and name in grid.nominal):
             if label is None and _LABEL_NAME.fullmatch(fold(name)):
@@ -83,6 +100,7 @@ def choose_roles(
     notes = [
         f"Not used as features ({why}): {listing(names, 50)}." for why, names in unused.items()
     ]
+    notes += clock.notes
     if candidates:
         notes.append(
             f"These look like categories: {listing(candidates, 50)}. To use them, name them with "
@@ -95,7 +113,7 @@ def choose_roles(
             "No column of numbers is left to use as a feature. Check the file and --ignore.\n"
             + (" ".join(notes) or f"The table has {listing(grid.names)}.")
         )
-    return Roles(features, sorted(set(categories)), label_at, ignored, notes + hints, absent)
+    return Roles(features, sorted(set(categories)), label_at, ignored, notes + hints, absent, clock)
 
 
 def follow_roles(
@@ -107,12 +125,13 @@ def follow_roles(
     rest = replace(grid, names=["" if i in positions else n for i, n in enumerate(grid.names)])
     label_at, ignored, absent = _named(rest, label, ignore)
     if label is not None and label_at is None and fold(label) != fold(like.label or ""):
-        raise QanomError(_unknown(grid, label, "--label"))
+        raise QanomError(unknown_column(grid, label, "--label"))
     known = {*positions, label_at, *ignored, *find(like.header, rest.names).values()}
     further = [name for i, name in enumerate(grid.names) if i not in known]
     notes = [f"Not used as features (not in training): {listing(further, 50)}."] if further else []
     numbers = {column: reader.read(column).values for column in positions[: like.n_numbers]}
-    return Roles(numbers, positions[like.n_numbers :], label_at, ignored, notes, absent)
+    clock = Clock(like.time, follow_clock(grid, reader, like.time))
+    return Roles(numbers, positions[like.n_numbers :], label_at, ignored, notes, absent, clock)
 
 
 def name_by_position(grid: Grid, like: Schema) -> Grid:
@@ -141,25 +160,9 @@ def name_by_position(grid: Grid, like: Schema) -> Grid:
 def _named(
     grid: Grid, label: str | None, ignore: Sequence[str]
 ) -> tuple[int | None, list[int], Absent]:
-    labels, no_label = _positions(grid, [] if label is None else [label], "--label")
-    ignored, not_ignored = _positions(grid, ignore, "--ignore")
+    labels, no_label = positions_of(grid, [] if label is None else [label], "--label")
+    ignored, not_ignored = positions_of(grid, ignore, "--ignore")
     return next(iter(labels), None), ignored, no_label | not_ignored
-
-
-def _positions(grid: Grid, names: Sequence[str], option: str) -> tuple[list[int], Absent]:
-    found = {name: find([name], grid.names) for name in rejoined(names, grid.names)}
-    absent = {(option, name): _unknown(grid, name, option) for name in found if not found[name]}
-    return [at[name] for name, at in found.items() if at], absent
-
-
-def _unknown(grid: Grid, name: str, option: str) -> str:
-    close = get_close_matches(name, grid.names, n=1)
-    header = " has no header, and its columns are named" if grid.headerless else " has"
-    return (
-        f"{option} names {name!r}, which is not a column. "
-        + (f"Did you mean {close[0]!r}? " if close else "")
-        + f"The table{header} {listing(grid.names, 40)}."
-    )
 
 
 def _repeats(grid: Grid, column: int) -> bool:
@@ -187,13 +190,13 @@ def _why_not_a_feature(name: str, numbers: Numbers, *, labelled: bool) -> str | 
     if numbers.words > numbers.numeric:
         return f"text, with numbers in only {counted(numbers.numeric, 'row')}"
     values = numbers.values[np.isfinite(numbers.values)]
-    if len(values) and _DATE_NAME.search(name) and _are_dates(values):
+    if len(values) and DATE_NAME.search(name) and numbered_dates(values) is not None:
         return _TEXT
     if not np.array_equal(values, values.round()):
         return None
     # The name alone is not enough: id_01 may be one of a family of measurements.
     if (values >= -1).all() and (
-        _ID_NAME.fullmatch(name)
+        ID_NAME.fullmatch(name)
         or (_ID_PREFIX.fullmatch(name) and len(np.unique(values)) > 0.9 * len(values))
     ):
         return _IDENTIFIERS
@@ -205,12 +208,6 @@ def _why_not_a_feature(name: str, numbers: Numbers, *, labelled: bool) -> str | 
     if not labelled and _LABEL_NAME.fullmatch(fold(name)) and np.isin(values, (-1, 0, 1)).all():
         return "looks like a label; name it with --label"
     return None
-
-
-def _are_dates(values: np.ndarray) -> bool:
-    """Spreadsheet day numbers from 1982 to 2064, or dates such as 20240131."""
-    low, high = values.min(), values.max()
-    return bool((low >= 30_000 and high <= 60_000) or (low >= 19_000_101 and high <= 21_001_231))
 
 
 def _counts_rows(values: np.ndarray) -> bool:

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
+from qanom.errors import QanomError
+from qanom.identity import mix, row_keys
 from qanom.tables._categories import Counts, code, code_width, count_values, is_open
-
-Absent = dict[tuple[str, str], str]
-"""The columns and labels that options name and a table lacks, each with its error message."""
+from qanom.tables._filling import Filler
+from qanom.tables._grid import listing
+from qanom.tables._names import Absent
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Schema:
     label: str | None = None
     anomaly_value: Sequence[str] = ()
     fill: Sequence[float] = ()
-    """The median of each column of numbers."""
+    """The median of each column of numbers, for gaps where no training rows are at hand."""
     header: Sequence[str] = ()
     """Every column, in the order of the file."""
     headerless: bool = False
@@ -32,6 +35,8 @@ class Schema:
     normal_value: Sequence[str] = ()
     categories: Mapping[str, Counts] = field(default_factory=dict)
     """The values that each column of categories has in the training rows."""
+    time: str | None = None
+    """The clock, as `--time` would name it. None if the rows are independent."""
 
     def __post_init__(self) -> None:
         # JSON turns tuples into lists, and a restored schema must equal its original.
@@ -77,18 +82,24 @@ class Table:
     categories: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The columns of categories, as text."""
     absent: Absent = field(default_factory=dict)
+    times: np.ndarray | None = None
+    """The clock's reading in each row, with dates as seconds since 1970. None without a clock."""
+    filled: np.ndarray | None = None
+    """(row, column of the schema) bool: the cells that were filled in. None if there are none."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
-    def times(self) -> np.ndarray | None:
-        """When each row was recorded."""
-        return self.rows
+    def predates_clocks(self) -> bool:
+        """Whether qanom 0.2 stored it. That took row numbers for times, and medians for gaps."""
+        return self.times is not None and self.schema.time is None
 
     def take(self, index: npt.ArrayLike | slice) -> "Table":
         """The rows picked by positions, a mask or a slice."""
         positions = np.arange(len(self))[index]  # type: ignore[index]
+
+        filled = None if self.filled is None else self.filled[positions]
 
         def of(frame: pd.DataFrame) -> pd.DataFrame:
             return frame.iloc[positions].reset_index(drop=True) if len(frame) else frame
@@ -100,13 +111,38 @@ class Table:
             rows=self.rows[positions],
             carried=of(self.carried),
             categories=of(self.categories),
+            times=None if self.times is None else self.times[positions],
+            filled=filled if filled is not None and filled.any() else None,
+        )
+
+    def in_time_order(self) -> "Table":
+        """Content decides among rows of one time, so the order of the lines leaves no trace."""
+        if self.times is None:
+            return self
+        keys = row_keys(np.nan_to_num(self._with_gaps()))
+        return self.take(
+            np.lexsort([mix(keys, 0 if self.labels is None else self.labels), self.times])
         )
 
     def for_training(self) -> "Table":
-        """With the categories that its own normal rows have."""
-        normal = slice(None) if self.labels is None else self.labels == 0
-        counts = {name: count_values(cells[normal]) for name, cells in self.categories.items()}
-        return self.coded(replace(self.schema, categories=counts))
+        """With the categories that its own normal rows have, and its gaps filled from those."""
+        counts = {
+            name: count_values(cells[self._normal]) for name, cells in self.categories.items()
+        }
+        coded = self.coded(replace(self.schema, categories=counts))
+        return coded._filled_from(coded)
+
+    def following(self, train: "Table") -> "Table":
+        """With the categories of the training rows, and its gaps filled from those."""
+        return self.coded(train.schema)._filled_from(train)
+
+    def filled_columns(self) -> np.ndarray:
+        """For each row, the names of its filled cells, joined by semicolons."""
+        if self.filled is None:
+            return np.full(len(self), "", object)
+        patterns, of_row = np.unique(self.filled, axis=0, return_inverse=True)
+        names = np.array(self.schema.columns, object)
+        return np.array([";".join(names[pattern]) for pattern in patterns], object)[of_row]
 
     def coded(self, schema: Schema) -> "Table":
         """With its categories as numbers, by what `schema` has seen of them."""
@@ -115,3 +151,31 @@ class Table:
         codes = [code(cells, schema.categories[name]) for name, cells in self.categories.items()]
         features = np.hstack([self.features[:, : schema.n_numbers], *codes])
         return replace(self, features=np.ascontiguousarray(features), schema=schema)
+
+    @property
+    def _normal(self) -> np.ndarray | slice:
+        return slice(None) if self.labels is None else self.labels == 0
+
+    def _with_gaps(self, value: Any = np.nan) -> np.ndarray:
+        """The features, with `value` in the cells that were filled."""
+        if self.filled is None:
+            return self.features
+        return np.where(self.filled[:, self.schema.sources], value, self.features)
+
+    def _filled_from(self, train: "Table") -> "Table":
+        if self.filled is None or not len(train.rows[train._normal]):
+            return self
+        if train.predates_clocks:
+            codes = self.features.shape[1] - self.schema.n_numbers
+            return replace(self, features=self._with_gaps(np.pad(train.schema.fill, (0, codes))))
+        return replace(self, features=train._filler.filled(self._with_gaps()))
+
+    @cached_property
+    def _filler(self) -> Filler:
+        rows = self._with_gaps()[self._normal]
+        if empty := [self.schema.columns[i] for i in np.flatnonzero(np.isnan(rows).all(axis=0))]:
+            raise QanomError(
+                f"No training row has a number in {listing(empty)}, so there is nothing to fill "
+                "in. Leave it out with --ignore, or train on other rows."
+            )
+        return Filler(rows)

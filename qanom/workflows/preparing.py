@@ -14,7 +14,7 @@ from qanom.errors import MissingShotsError, QanomError
 from qanom.identity import digest
 from qanom.limits import check_simulable
 from qanom.runs.opening import Run
-from qanom.runs.rows import features_digest
+from qanom.runs.rows import as_before_clocks, features_digest
 from qanom.settings.building import for_split
 from qanom.settings.combining import combined, command_line, refuse_fewer
 from qanom.settings.parts import build_backend, build_detector
@@ -62,7 +62,11 @@ def _settings_and_rows(run: Run | None, given: Mapping[str, Any]) -> tuple[Spec,
         refuse_fewer(finished, spec, run.path)
     if run.split is not None and not given.keys() & {"table", "test"}:
         return spec, run.split
-    split = load_split(spec.data, spec.acquisition.seed)
+    if run.split is not None and run.split.train.predates_clocks:
+        data = spec.data.model_copy(update={"time": "none"})
+        split = as_before_clocks(load_split(data, spec.acquisition.seed))
+    else:
+        split = load_split(spec.data, spec.acquisition.seed)
     if run.split is not None and features_digest(split) != features_digest(run.split):
         raise QanomError(
             f"The run was made from other data than this table's rows: {stored.data.table} as it "

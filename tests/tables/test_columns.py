@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from qanom.errors import QanomError
@@ -78,7 +79,9 @@ def test_unlabelled_rows_can_be_dropped(read):
     ],
 )
 def test_columns_that_are_carried_and_said_to_be(read, name, cells, reason):
-    table = read(f"{name},value\n" + "".join(f"{cell},1.5\n" for cell in cells.split()))
+    table = read(
+        f"{name},value\n" + "".join(f"{cell},1.5\n" for cell in cells.split()), time="none"
+    )
     assert table.schema.columns == ("value",)
     assert table.carried.iloc[:, 0].tolist() == cells.split()
     assert reason in table.notes[0]
@@ -107,7 +110,7 @@ def test_auto_takes_text_that_repeats_and_no_dates_or_names(read):
 
 
 def test_booleans_and_counters_are_features_with_a_note(read):
-    table = read("step,open\n1,true\n2,FALSE\n3,True\n")
+    table = read("step,open\n1,true\n2,FALSE\n3,True\n", time="none")
     assert table.features.tolist() == [[1, 1], [2, 0], [3, 1]]
     assert "--ignore" in table.notes[0] and "true as 1" in table.notes[1]
 
@@ -130,7 +133,7 @@ def test_a_bad_cell_is_named_dropped_or_filled(read, cell):
     assert dropped.carried.index.tolist() == [0, 1, 2]
     assert dropped.notes == ("Dropped 1 row with no number in 'a': 1.",)
     filled = read(text, missing="fill")
-    assert filled.features[1].tolist() == [4, 20]
+    assert filled.features[1, 1] == 20 and np.argwhere(filled.filled).tolist() == [[1, 0]]
     assert "Filled 1 cell of 'a'" in filled.notes[0]
 
 

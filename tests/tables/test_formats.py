@@ -104,7 +104,7 @@ def test_matlab_files(read, matrix, labels):
 def test_arff_with_sparse_rows_gaps_and_coded_categories(read):
     head = "@relation r\n@attribute 'x 1' numeric\n@attribute port {0,80}\n@attribute s string\n"
     table = read(head + "@data\n{1 80,2 a}\n?,0,'b c'\n4,0,d\n", missing="fill", categorical="auto")
-    assert table.features[:, 0].tolist() == [0, 2, 4]
+    assert (table.features[::2, 0].tolist(), table.filled[:, 0].tolist()) == ([0, 4], [0, 1, 0])
     assert table.schema.categories == {"port": {"0.0": 2, "80.0": 1}}
 
 
@@ -160,10 +160,10 @@ def test_data_frame_types():
     )
     before = frame.copy()
     table = read_table(frame, missing="fill")
-    assert table.features.tolist() == [
+    assert np.where(table.filled, None, table.features).tolist() == [
         [1, 0.5, 0.1, 3, 1],
-        [3, 1.5, 0.2, 4, 0],
-        [5, 2.5, (0.1 + 0.2) / 2, 3, 1],
+        [None, 1.5, 0.2, 4, 0],
+        [5, 2.5, None, 3, 1],
     ]
     assert table.carried.to_dict("list") == {
         "name": ["a", "", "c"],

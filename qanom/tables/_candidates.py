@@ -1,0 +1,216 @@
+"""The columns that could be a table's clock, by their names and values.
+
+But for a column named `time` or the like, the order of the lines plays no part.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+
+from qanom.tables import _dates as dates
+from qanom.tables._grid import Grid
+from qanom.tables._names import DATE_NAME, ID_NAME, INDEX_NAME
+from qanom.tables._numbers import NumberReader
+from qanom.tables._order import has_no_tails, in_order, n_distinct, ticks
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_STAMPS = _words("timestamp timestamps datetime stamp unixtime zeitstempel date datum")
+_TIMES = _words("time zeit uhrzeit temps tiempo tempo timestep step cycle tick epoch iteration")
+# These may as well name a duration or another measurement.
+_VAGUE = _words("t ts times elapsed uptime clock millis micros frame iter unix utc mjd jd")
+_UNITS = _words(
+    "s sec secs second seconds ms msec millisecond milliseconds us µs μs usec microseconds ns min "
+    "mins minute minutes h hr hrs hour hours d day days week weeks month months year years cycles"
+)
+_COUNTERS = _words(
+    "row rownames record rec sample counter seq sequence n no nr num number obs observation "
+    "scan reading measurement line shot"
+)
+_QUALIFIERS = _COUNTERS | _words(
+    "index idx id in since start utc gmt local unix posix gps sys system rel relative abs absolute "
+    "log event sim elapsed"
+)
+# Dates that belong to a row's subject, and do not say when the row was recorded.
+_OTHER_DATES = re.compile(
+    r"birth|\b(born|dob|bday|due|deadline|until|hired?|founded|built)\b|geb(urt|oren)|naissance"
+    r"|nacimiento|expir|maturity|manufactur"
+)
+_PARTS = ("year", "month", "day", "hour", "minute", "second")
+_MOST_CYCLIC_VALUES = 31
+
+
+class Claim(IntEnum):
+    """How strongly a column claims to be the clock."""
+
+    INDEX = 0
+    """Programs write an index or an identifier beside any rows."""
+    COUNTER = 1
+    LIKELY = 2
+    SURE = 3
+
+
+@dataclass(frozen=True)
+class Candidate:
+    columns: tuple[int, ...]
+    times: np.ndarray
+    """NaN where a cell is empty or unreadable."""
+    claim: Claim = Claim.SURE
+    dated: bool = False
+    """Whether `times` are seconds since 1970."""
+
+
+def candidates(grid: Grid, reader: NumberReader, free: Sequence[int]) -> list[Candidate]:
+    """Among the `free` columns."""
+    free = [i for i in free if not _OTHER_DATES.search(" ".join(name_words(grid.names[i])))]
+    found = [joined] if (joined := _from_parts(grid, reader, free)) else []
+    free = [i for i in free if not (joined and i in joined.columns)]
+    read = {i: one for i in free if (one := _read(grid, reader, i))}
+    hours = [i for i, one in read.items() if _is_time_of_day(grid, reader, one)]
+    days = [i for i, one in read.items() if one.dated and not np.nansum(one.times % dates.DAY)]
+    for day in days:
+        beside = [i for i in (day + 1, day - 1) if i in hours] or hours * (len(days) == 1)
+        if beside:
+            hours.remove(beside[0])
+            read[day] = _at_time_of_day(reader, read[day], read.pop(beside[0]))
+    numeric = [i for i in read if reader.read(i).numeric]
+    for column, one in read.items():
+        if column in hours and column not in numeric:
+            one = _across_midnight(one)
+        claim: Claim | None = Claim.SURE
+        if not (one.dated or (column not in numeric and ticks(one.times))):
+            claim = _claim(grid.names[column], one.times, alone=len(numeric) < 2)
+        if claim is not None:
+            found.append(replace(one, claim=claim))
+    return found
+
+
+def named_candidate(grid: Grid, reader: NumberReader, columns: Sequence[int]) -> Candidate | None:
+    """The times in those columns, whatever their names. None if they hold none."""
+    if (joined := _from_parts(grid, reader, columns)) and len(joined.columns) == len(columns):
+        return joined
+    read = [one for i in columns if (one := _read(grid, reader, i, as_date=len(columns) > 1))]
+    read.sort(key=lambda one: not one.dated)
+    if len(read) == len(columns) == 1:
+        written = not reader.read(columns[0]).numeric and _is_time_of_day(grid, reader, read[0])
+        return _across_midnight(read[0]) if written else read[0]
+    if len(read) == len(columns) == 2 and read[0].dated and not read[1].dated:
+        return _at_time_of_day(reader, *read)
+    return None
+
+
+def name_words(name: str) -> list[str]:
+    """`TimeStamp_ms` is timestamp and ms. A lone T stays a capital: it is a temperature."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name)
+    words = " ".join(re.findall(r"[^\W\d_]+|\d+", spaced if name == "T" else spaced.lower()))
+    return re.sub(r"\b(time|date|unix) (stamp|step|time)\b", r"\1\2", words).split()
+
+
+def names_time(name: str) -> bool:
+    """Whether it is a word for time, with at most a unit or the like beside it."""
+    return _is_plain(name_words(name), _TIMES | _STAMPS)
+
+
+def _is_plain(words: Sequence[str], heads: frozenset[str]) -> bool:
+    own = [word for word in words if word not in _UNITS | _QUALIFIERS]
+    return own[0] in heads if len(own) == 1 else not own and not heads.isdisjoint(words)
+
+
+def _read(grid: Grid, reader: NumberReader, column: int, as_date: bool = False) -> Candidate | None:
+    numbers = reader.read(column)
+    if numbers.boolean:
+        return None
+    if numbers.words > numbers.numeric:
+        if (times := dates.read_dates(grid, column)) is not None:
+            return Candidate((column,), times, dated=True)
+        times = dates.read_durations(grid, column)
+        return None if times is None else Candidate((column,), times)
+    values = numbers.values
+    values = np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+    if not np.isfinite(values).any():
+        return None
+    named = as_date or DATE_NAME.search(grid.names[column])
+    times = dates.numbered_dates(values) if named else None
+    return Candidate((column,), values if times is None else times, dated=times is not None)
+
+
+def _from_parts(grid: Grid, reader: NumberReader, columns: Sequence[int]) -> Candidate | None:
+    """Columns named year, month, day and so on."""
+    at = {grid.names[i].lower(): i for i in columns if grid.names[i].lower() in _PARTS}
+    if not at.keys() >= set(_PARTS[:3]):
+        return None
+    times = dates.joined_dates({part: reader.read(i).values for part, i in at.items()})
+    return Candidate(tuple(at.values()), times, dated=True) if np.isfinite(times).any() else None
+
+
+def _is_time_of_day(grid: Grid, reader: NumberReader, one: Candidate) -> bool:
+    """Written as one, or as a spreadsheet's share of a day."""
+    column = one.columns[0]
+    if one.dated:
+        return False
+    if not reader.read(column).numeric:
+        return bool(np.nanmax(one.times) <= dates.DAY)
+    plain = name_words(grid.names[column]) in (["time"], ["zeit"], ["uhrzeit"])
+    return plain and bool(np.nanmin(one.times) >= 0 and np.nanmax(one.times) < 1)
+
+
+def _at_time_of_day(reader: NumberReader, day: Candidate, hour: Candidate) -> Candidate:
+    is_share = reader.read(hour.columns[0]).numeric and np.nanmax(hour.times) < 1
+    seconds = (hour.times * dates.DAY).round(3) if is_share else hour.times
+    return Candidate(day.columns + hour.columns, day.times + seconds, dated=True)
+
+
+def _across_midnight(one: Candidate) -> Candidate:
+    """A log with times of day and no dates starts after its longest pause."""
+    known = np.unique(one.times[np.isfinite(one.times)])
+    pauses = np.diff(known, prepend=known[-1] - dates.DAY)
+    if in_order(one.times) or pauses.max() < 2 * pauses[0]:
+        return one
+    return Candidate(one.columns, one.times + dates.DAY * (one.times < known[pauses.argmax()]))
+
+
+def _claim(name: str, values: np.ndarray, *, alone: bool) -> Claim | None:
+    """Of a column of numbers or durations. `alone` if the table has no other numbers."""
+    words, count = name_words(name), n_distinct(values)
+    if count < 3:
+        return None
+    if _is_plain(words, _STAMPS) and count > min(_MOST_CYCLIC_VALUES, 0.9 * len(values)):
+        return Claim.SURE
+    timely = not (_STAMPS | _TIMES | _VAGUE | _UNITS).isdisjoint(words) or words[-1:] == ["at"]
+    if dates.is_unix_time(values) and (
+        _is_plain(words, _STAMPS | _TIMES | _VAGUE)
+        or (timely and has_no_tails(values))
+        or (ticks(values) and np.nanmax(values) < 1.1 * np.nanmin(values))
+    ):
+        return Claim.SURE
+    has_word = not (_STAMPS | _TIMES | {"elapsed", "uptime"}).isdisjoint(words)
+    if (has_word or _is_plain(words, _VAGUE | _UNITS)) and ticks(values):
+        return Claim.SURE
+    spread = count > min(_MOST_CYCLIC_VALUES, max(0.9 * len(values), 10)) and has_no_tails(values)
+    if names_time(name) and (spread or in_order(values)):
+        return Claim.LIKELY
+    if _is_plain(words, _VAGUE) and spread and count >= 0.25 * len(values):
+        return Claim.LIKELY
+    return _counting_claim(name, values, alone=alone) if count >= 0.9 * len(values) else None
+
+
+def _counting_claim(name: str, values: np.ndarray, *, alone: bool) -> Claim | None:
+    known = values[np.isfinite(values)]
+    if not (np.array_equal(known, known.round()) and ticks(values)):
+        return None
+    if name.lower() in ("index", "idx") or INDEX_NAME.fullmatch(name) or ID_NAME.fullmatch(name):
+        return Claim.INDEX
+    if name == "#" or _is_plain(name_words(name), _COUNTERS):
+        return Claim.COUNTER
+    # Under any other name it takes a long and unbroken count.
+    unbroken = len(np.unique(known)) == len(values) == np.ptp(known) + 1
+    long = len(values) >= (20 if known.min() in (0, 1) else 100)
+    if unbroken and long and not alone:
+        return Claim.INDEX if name == "X" else Claim.COUNTER
+    return None

@@ -1,0 +1,164 @@
+"""Dates and times of day, as people write them, to seconds."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
+
+from qanom.errors import QanomError
+from qanom.tables._grid import Cells, Grid, as_text
+from qanom.tables._numbers import matches
+from qanom.tables._order import agree
+from qanom.tables._spelling import MISSING
+
+DAY = 86_400
+_SAMPLE = 200
+_SPREADSHEET_DAYS_TO_1970 = 25_569
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_YEAR_LAST = r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)((?:[ T,].*)?)"
+_VERSION = r"\d\.\d+\.\d\d|\d+\.\d\.\d\d"
+_DATE = (
+    rf"(?i:\d{{4}}[-/.] ?\d\d?[-/.] ?\d\d?(?:\D.*)?|\d{{4}}(?:[-/]\d\d|-?Q\d)|\d{{8}}[T ]\d.*"
+    rf"|{_YEAR_LAST}|(?:[a-z]+,? +)?(?:\d+[a-z]{{0,2}}[-/. ]*{_MONTH}.*\d.*|{_MONTH}[-/. ]+\d.*))"
+)
+_DURATION = (
+    r"(?i)^(?:(?P<days>\d+) days?,? )?(?P<hours>\d+):(?P<minutes>[0-5]\d)"
+    r"(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[ap]?)(?:\.?m\.?)?$"
+)
+# Zones whose clocks change in summer. Any other is the same in every row, and keeps their order.
+_HOURS_EAST = {"BST": 1, "WEST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2, "EEST": 3}
+_HOURS_EAST |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8}
+_HOURS_EAST |= {"PDT": -7, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
+# What pandas does not read, and its usual spelling.
+_RESPELLINGS = {
+    r"^(\d{4})年 ?(\d+)月 ?(\d+)日": r"\1-\2-\3",
+    r"(\d{4}|[-/]\d\d)[_:](\d\d)[-:](\d\d)[-:](\d\d)": r"\1 \2:\3:\4",
+    r"(:\d\d:\d\d),(\d)": r"\1.\2",
+    r"(?:UTC|GMT)([+-]\d)": r"\1",
+    r"^\[(.*)\]$|^'(.*)$|([^ ]) ?(?:\[.*\]|\(.*\))$": r"\1\2\3",
+}
+
+
+def read_dates(grid: Grid, column: int) -> np.ndarray | None:
+    """Seconds since 1970, or NaN. None unless most of the filled cells are dates."""
+    text = as_text(grid.columns[column])
+    distinct = text.unique()
+    filled = distinct.filter(~matches(distinct, MISSING))
+    sample = filled.take(np.arange(0, len(filled), len(filled) // _SAMPLE + 1))
+    if not any(2 * np.isfinite(times).sum() >= len(times) > 0 for times in _readings(sample)):
+        return None
+    of_row = pc.index_in(text, value_set=distinct).to_numpy()
+    first, *others = readings = _readings(distinct)
+    if unclear := [other for other in others if not agree(first, other)]:
+        row = int(np.argmax((np.abs(first - unclear[0]) > 0)[of_row]))
+        raise QanomError(
+            f"{grid.describe(row, column)}, and no cell shows which part is the day.\nWrite the "
+            "dates like 2024-01-31, or give --time rows or --time none."
+        )
+    return readings[0][of_row]
+
+
+def read_durations(grid: Grid, column: int) -> np.ndarray | None:
+    """Seconds, or NaN, of cells like 14:05, 2:05:30 PM or 1 day, 02:00:00. None if few are."""
+    text = as_text(grid.columns[column])
+    parts = pc.extract_regex(text, _DURATION)
+    if 2 * (len(parts) - parts.null_count) <= (~matches(text, MISSING)).sum():
+        return None
+
+    def number(name: str) -> np.ndarray:
+        digits = pc.replace_substring(pc.struct_field(parts, name), ",", ".")
+        return pc.utf8_lpad(digits, 1, "0").cast("float64").to_numpy()
+
+    half = as_text(pc.utf8_lower(pc.struct_field(parts, "half")))
+    hours = np.where(matches(half, ""), number("hours"), number("hours") % 12)
+    hours += 12 * matches(half, "p") + 24 * number("days")
+    return 3600 * hours + 60 * number("minutes") + number("seconds")
+
+
+def numbered_dates(values: np.ndarray) -> np.ndarray | None:
+    """Seconds since 1970, of spreadsheet days from 1982 to 2064 or of dates such as 20240131."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    if low >= 30_000 and high <= 60_000:
+        return ((values - _SPREADSHEET_DAYS_TO_1970) * DAY).round(3)
+    if low >= 19_000_101 and high <= 21_001_231:
+        return joined_dates(
+            {"year": values // 1e4, "month": values // 100 % 100, "day": values % 100}
+        )
+    return None
+
+
+def joined_dates(parts: dict[str, np.ndarray]) -> np.ndarray:
+    """Seconds since 1970, or NaN, from the year, month, day and any of hour, minute and second."""
+    frame = pd.DataFrame(parts).where(lambda cells: cells.abs() < 1e4).dropna()
+    return _seconds(
+        pd.to_datetime(frame, errors="coerce", utc=True).reindex(range(len(parts["day"])))
+    )
+
+
+def is_unix_time(values: np.ndarray) -> bool:
+    """Seconds, or a thousandth or less of one, since 1970: for the years 1989 to 2042."""
+    low, high = np.quantile(values[np.isfinite(values)], [0.01, 0.99], method="nearest")
+    return any(low >= 6e8 * unit and high <= 2.3e9 * unit for unit in (1, 1e3, 1e6, 1e9))
+
+
+def _readings(cells: Cells) -> list[np.ndarray]:
+    """Each likely way to read the cells. There are several if the day may be the month."""
+    for pattern, usual in _RESPELLINGS.items():
+        cells = pc.replace_substring_regex(cells, pattern, usual)
+    dated = matches(cells, _DATE) & ~matches(cells, _VERSION)
+    text = pd.Series(cells.to_pandas()).where(dated, "")
+    if (zoned := matches(cells, r".*:\d\d(?:\.\d+| ?[AP]M)? [A-Z]{3,4}(?: \d{4})?")).any():
+        text[zoned] = text[zoned].str.replace(
+            r"(?<=[\dM]) ([A-Z]{3,4})\b(?=$| \d{4}$)", _offset, regex=True
+        )
+    if not (year_last := matches(cells, _YEAR_LAST) & dated).any():
+        return [_parsed(text)]
+
+    def read(order: str) -> np.ndarray:
+        ordered = text[year_last].str.replace(f"^{_YEAR_LAST}$", order + r"\4", regex=True)
+        for short, century in ((r"^([0-6]\d-)", "20"), (r"^([7-9]\d-)", "19")):
+            ordered = ordered.str.replace(short, century + r"\1", regex=True)
+        # pandas would swap a month above 12 with the day, in that cell alone.
+        possible = ordered.str.match(r"\d{4}-(?:0?[1-9]|1[0-2])-\d\d?(?:\D|$)")
+        return _parsed(text.mask(year_last, ordered.where(possible, "")))
+
+    dotted = matches(cells, r"\d+\..*")[year_last].all()
+    readings = [
+        read(order) for order in (r"\3-\2-\1", r"\3-\1-\2", r"\1-\2-\3")[: 1 if dotted else 3]
+    ]
+    most = max(np.isfinite(times).sum() for times in readings)
+    readings = [times for times in readings if np.isfinite(times).sum() == most]
+    if not most:
+        return readings[:1]
+    # Read the wrong way round, some weeks of a log are strewn over a year.
+    readings.sort(key=_span)
+    return [times for times in readings if _span(times) <= 2 * _span(readings[0])]
+
+
+def _offset(zone: re.Match[str]) -> str:
+    return f" {_HOURS_EAST.get(zone[1], 0):+03}:00"
+
+
+def _span(times: np.ndarray) -> float:
+    return float(np.nanmax(times) - np.nanmin(times))
+
+
+def _parsed(text: pd.Series) -> np.ndarray:
+    """ISO 8601 is the quickest, then one layout for all cells, and last a layout for each."""
+    seconds = np.full(len(text), np.nan)
+    with warnings.catch_warnings(action="ignore"):
+        for layout in ("ISO8601", None, "mixed"):
+            if (left := np.isnan(seconds) & (text != "").to_numpy()).any():
+                layout = layout or guess_datetime_format(text[left].iloc[0]) or "ISO8601"
+                stamps = pd.to_datetime(text[left], format=layout, errors="coerce", utc=True)
+                seconds[left] = _seconds(stamps)
+    return seconds
+
+
+def _seconds(stamps: pd.Series) -> np.ndarray:
+    exact = stamps.dt.tz_localize(None).to_numpy().astype("datetime64[us]")
+    return (exact - np.datetime64(0, "us")) / np.timedelta64(1, "s")

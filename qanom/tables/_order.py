@@ -1,0 +1,82 @@
+"""What the values of a column, and the order of the rows, say about time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+_FEWEST_TICKS = 10
+# With more groups than this, a sort leaves too little of any other order to see.
+_MOST_GROUPS = 12
+_WINDOW = 5000
+_FEWEST_MOVING_ROWS = 20
+
+
+def in_order(values: np.ndarray) -> bool:
+    """Whether the known values never fall, or never rise."""
+    known = values[np.isfinite(values)]
+    return bool((known[1:] >= known[:-1]).all() or (known[1:] <= known[:-1]).all())
+
+
+def n_distinct(values: np.ndarray) -> int:
+    return len(np.unique(values[np.isfinite(values)]))
+
+
+def ticks(values: np.ndarray) -> bool:
+    """Whether nearly all differ and, once sorted, most are one step apart. No measurement is so."""
+    steps = np.diff(np.unique(known := values[np.isfinite(values)]))
+    if len(steps) + 1 < max(0.9 * len(known), _FEWEST_TICKS):
+        return False
+    return bool(np.mean(np.abs(steps / np.median(steps) - 1) < 0.25) >= 0.7)
+
+
+def has_no_tails(values: np.ndarray) -> bool:
+    """A clock starts and stops, while a duration thins out towards its extremes."""
+    low, early, late, high = np.quantile(values[np.isfinite(values)], [0, 0.05, 0.95, 1])
+    return bool(max(early - low, high - late) < 0.13 * (high - low))
+
+
+def agree(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two clocks put the rows in nearly the same order. Either may be the coarser."""
+    known = np.isfinite(first) & np.isfinite(second)
+    keys = first[known], second[known]
+    moved = np.abs(np.argsort(np.lexsort(keys)) - np.argsort(np.lexsort(keys[::-1])))
+    return bool(np.count_nonzero(moved > 0.02 * len(moved)) <= 0.01 * len(moved))
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """What lies behind an order of the rows."""
+
+    sorted_by: str | None
+    like_a_log: bool
+    """Whether neighbouring rows resemble each other more than any sort explains."""
+
+    @classmethod
+    def of(cls, columns: Mapping[str, np.ndarray]) -> "Arrangement":
+        """A sort by a label or another column of few values makes groups, each judged alone."""
+        rest, key = dict(columns), None
+        starts = np.zeros(max(map(len, columns.values()), default=1) - 1, bool)
+        while name := next((n for n, values in rest.items() if _sorts(values, starts)), None):
+            values, key = rest.pop(name), key or name
+            starts |= (values[1:] > values[:-1]) | (values[1:] < values[:-1])
+            if starts.sum() >= _MOST_GROUPS:
+                return cls(name, False)
+        groups = np.append(0, starts.cumsum())[:_WINDOW]
+        return cls(key, any(_persists(values[:_WINDOW], groups) for values in rest.values()))
+
+
+def _sorts(values: np.ndarray, starts: np.ndarray) -> bool:
+    rises, falls = (values[1:] > values[:-1]) & ~starts, (values[1:] < values[:-1]) & ~starts
+    return bool(rises.any() != falls.any())
+
+
+def _persists(values: np.ndarray, groups: np.ndarray) -> bool:
+    """Whether ranks correlate with the next row's, by 0.3 and by five standard errors."""
+    known = np.isfinite(values)
+    ranks, groups = pd.Series(values[known]).rank().to_numpy(), groups[known]
+    if len(ranks) - np.unique_counts(ranks).counts.max(initial=0) < _FEWEST_MOVING_ROWS:
+        return False
+    ranks = ranks - (np.bincount(groups, ranks) / np.maximum(np.bincount(groups), 1))[groups]
+    return bool(ranks[1:] @ ranks[:-1] > max(0.3, 5 / np.sqrt(len(ranks))) * (ranks @ ranks))
