@@ -10,7 +10,7 @@ import pandas as pd
 
 from qanom.errors import QanomError
 from qanom.tables._clock import NONE, ROWS
-from qanom.tables._names import match_columns, positional_name
+from qanom.tables._names import column_name, match_columns, positional_name
 from qanom.tables._read import read_table
 from qanom.tables._table import Schema, Table
 
@@ -63,7 +63,7 @@ class FrameReader:
             return self._reading(X, times)
         if times is None and options.get("time") == ROWS:
             times = np.arange(sum(np.shape(X)[:1]))
-        schema = Schema([str(name) for name in X.columns]) if is_frame else None
+        schema = Schema(list(map(column_name, X.columns))) if is_frame else None
         reader = FrameReader(
             options, self.strict, schema, None if times is None else np.asarray(times)
         )

@@ -29,6 +29,11 @@ def fold(name: str) -> str:
     )
 
 
+def column_name(label: object) -> str:
+    """A data frame's label of a column, as the header of its file would read."""
+    return " ".join(map(str, label if isinstance(label, tuple) else [label])).strip()
+
+
 def positional_name(position: int) -> str:
     return f"column{position + 1}"
 

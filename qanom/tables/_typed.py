@@ -13,7 +13,7 @@ import pyarrow as pa
 from qanom.errors import QanomError
 from qanom.tables._grid import Cells, Grid, listing, shorten
 from qanom.tables._limits import check_bytes, check_shape
-from qanom.tables._names import positional_name
+from qanom.tables._names import column_name, positional_name
 
 SAVED_INDEX = "a saved index"
 _ATTRIBUTE = r"""(?im)^[ \t]*@attribute\s+((?:'[^'\n]*'|"[^"\n]*"|[^\s'"]+))\s+"""
@@ -21,11 +21,7 @@ _ATTRIBUTE = r"""(?im)^[ \t]*@attribute\s+((?:'[^'\n]*'|"[^"\n]*"|[^\s'"]+))\s+"
 
 def read_frame(frame: pd.DataFrame) -> Grid:
     check_shape(*frame.shape)
-    names = [
-        " ".join(map(str, name if isinstance(name, tuple) else [name])).strip()
-        or positional_name(position)
-        for position, name in enumerate(frame.columns)
-    ]
+    names = [column_name(name) or positional_name(i) for i, name in enumerate(frame.columns)]
     columns = [_cells(series) for _, series in frame.items()]
     reserved = {}
     index = frame.index
