@@ -41,7 +41,7 @@ def quality(normal, anomalous, chip, n_draws):
         for name, backend in (("noiseless", "statevector"), ("chip", chip)):
             detector = make_detector(backend=backend, training="clean", seed=seed)
             rounds = detector.plan(training, scored)
-            bill, clock = rounds.schedule.bill, rounds.kernel.budget.tariff.clock
+            bill, tariff = rounds.schedule.bill, rounds.kernel.budget.tariff
             decision = detector.fit(training).decision_function(scored)
             figures.append(
                 {
@@ -49,7 +49,7 @@ def quality(normal, anomalous, chip, n_draws):
                     "average precision": average_precision_score(labels, -decision),
                     "false alarms": np.mean(decision[~labels] < 0),
                     "jobs": bill.jobs,
-                    "device seconds": clock.seconds(bill),
+                    "device seconds": bill.total(tariff.seconds),
                 }
             )
     return pd.DataFrame(figures).groupby("backend").agg(["mean", "std", "max"]).round(3).T

@@ -1,5 +1,7 @@
 """Errors that a user can act on. The command line prints them without a traceback."""
 
+from typing import Any
+
 
 class QanomError(ValueError):
     """Bad input or a refused request. The message names the cause and what to do.
@@ -35,7 +37,7 @@ class DamagedRunError(QanomError):
 
 
 class BudgetError(QanomError):
-    """A request would spend more shots than `max_shots` allows."""
+    """A request would spend more than `max_shots` or `max_cost` allows."""
 
 
 class DriftError(QanomError):
@@ -52,6 +54,25 @@ class JobRefusedError(BackendError):
 
 class JobFailedError(BackendError):
     """A job that a service accepted will never finish. It may have been charged."""
+
+
+class JobCancelledError(JobFailedError):
+    """A job was cancelled before it finished."""
+
+
+class JobLostError(BackendError):
+    """A service does not know a job, or returns what cannot be its result."""
+
+
+class PartlyAcceptedError(BackendError):
+    """A job takes several requests, and not all are known to be accepted. `handle` has those."""
+
+    def __init__(self, message: str, handle: Any, code: int | None = None) -> None:
+        super().__init__(message, handle, code)
+        self.message, self.handle, self.code = message, handle, code
+
+    def __str__(self) -> str:
+        return self.message
 
 
 class PendingJobsError(QanomError):

@@ -19,8 +19,8 @@ from qanom import progress
 from qanom.acquisition.dispatch import acquire
 from qanom.acquisition.experiment import Experiment, Terms, with_stored_gates
 from qanom.acquisition.forms import compact_bytes
-from qanom.acquisition.ledger import Budget
 from qanom.acquisition.needs import Need, Needs, needs_of
+from qanom.acquisition.prices import Budget, Tariff, check_amount
 from qanom.acquisition.reader import Reader, Unmeasured, look_up
 from qanom.acquisition.schedule import Schedule
 from qanom.acquisition.session import CACHE_BYTES, Session
@@ -38,7 +38,7 @@ from qanom.plugins import lookup
 from qanom.protocols import Protocol, RandomizedMeasurements, SampledProtocol
 from qanom.protocols.base import Request
 from qanom.protocols.projected import gaussian_estimate
-from qanom.records import Clock, Estimate, Points, Tariff, Variant
+from qanom.records import Estimate, Points, Variant
 from qanom.simulation.fidelity import fidelities
 from qanom.store.folder import FolderStore, timestamp
 from qanom.tables import aligned
@@ -51,14 +51,6 @@ if TYPE_CHECKING:
 # Working memory for each entry of a block, with its pair's plan and sums.
 BYTES_PER_ENTRY = 120
 _LARGEST_ANGLE = 1e9
-_MONEY = (
-    "max_cost",
-    "price_per_job",
-    "price_per_shot",
-    "price_per_second",
-    "shot_rate",
-    "circuit_seconds",
-)
 
 
 class QuantumKernel(BaseEstimator):
@@ -90,11 +82,15 @@ class QuantumKernel(BaseEstimator):
             collects them later, from any process that has the store.
         since: A date and time. A device's shots from before it are not used, but measured anew.
         max_cost: A limit like `max_shots` on what those shots cost, at the prices given.
-        price_per_job: Your price of one job, in any currency. The three prices add up.
+        price_per_job: Your price of one job, in any currency. The prices add up.
         price_per_shot: Your price of one shot, as the device runs it.
         price_per_second: Your price of one second of device time.
-        shot_rate: Shots a second, for device time. By default IBM's rule there, and else 5,000.
+        shot_rate: Shots a second, for device time. By default from the device's own delay between
+            shots and the circuit's length, and 5,000 where it states neither.
         circuit_seconds: The device time to load one circuit. By default none.
+        price_per_circuit: Your price of one circuit, as the device runs it.
+        price_per_gate: Your price of one gate in one shot, or a pair: for one qubit and for two.
+        minimum_per_job: The least that a job costs.
 
     Example:
         >>> kernel = QuantumKernel(protocol="inversion")
@@ -133,6 +129,9 @@ class QuantumKernel(BaseEstimator):
         price_per_second: float | None = None,
         shot_rate: float | None = None,
         circuit_seconds: float | None = None,
+        price_per_circuit: float | None = None,
+        price_per_gate: float | tuple[float, float] | None = None,
+        minimum_per_job: float | None = None,
     ) -> None:
         self.feature_map = feature_map
         self.protocol = protocol
@@ -156,6 +155,9 @@ class QuantumKernel(BaseEstimator):
         self.price_per_second = price_per_second
         self.shot_rate = shot_rate
         self.circuit_seconds = circuit_seconds
+        self.price_per_circuit = price_per_circuit
+        self.price_per_gate = price_per_gate
+        self.minimum_per_job = minimum_per_job
 
     def __call__(self, X: Any, Y: Any = None) -> Any:
         """The kernel matrix. Two single rows give a number, as `pairwise_kernels` expects."""
@@ -304,28 +306,21 @@ class QuantumKernel(BaseEstimator):
         limit = 0 if self.max_shots is None else self.max_shots
         if not (isinstance(limit, numbers.Real) and 0 <= float(limit) < np.inf):
             raise QanomError(f"max_shots must be a number of shots, not {self.max_shots!r}.")
-        for name in _MONEY:
-            amount = getattr(self, name)
-            sound = isinstance(amount, numbers.Real) and 0 <= float(amount) < np.inf
-            if amount is not None and (not sound or (name == "shot_rate" and not amount)):
-                raise QanomError(f"{name} must be a positive number, not {amount!r}.")
+        check_amount("max_cost", self.max_cost)
+        Tariff.of(vars(self))
 
     @property
     def budget(self) -> Budget:
-        """The limits, the prices, and the clock that gives device time."""
-        backend = self.session.backend
-        clock = backend.clock if backend else Clock()
-        clock = Clock(
-            clock.job_seconds,
-            self.circuit_seconds or clock.circuit_seconds,
-            1 / self.shot_rate if self.shot_rate else clock.shot_seconds,
-        )
-        tariff = Tariff(
-            self.price_per_job or 0, self.price_per_shot or 0, self.price_per_second or 0, clock
-        )
-        return Budget(
-            None if self.max_shots is None else int(self.max_shots), self.max_cost, tariff
-        )
+        """The limits and the prices."""
+        max_shots = None if self.max_shots is None else int(self.max_shots)
+        return Budget(max_shots, self.max_cost, Tariff.of(vars(self)))
+
+    def spending(self) -> dict[str, Any]:
+        """The jobs, device time and cost of all that the store has sent, as `plan` counts them.
+
+        Without a store it covers what this kernel and its clones have sent under a limit.
+        """
+        return self.budget.tariff.figures(self.session.ledger.spent())
 
     def experiments(self, n_features: int, session: Session | None = None) -> list[Experiment]:
         """What rows of that width are measured as: one for each variant of the circuit."""

@@ -156,6 +156,8 @@ class Template:
     variants: tuple[Variant, ...] = ()
     # It comes from qanom's code alone, so its key says all about it.
     stock: bool = False
+    # The device's qubits, by name and lane, on which its qubits must be measured.
+    measured_on: tuple[tuple[str, ...], ...] | None = None
 
     @cached_property
     def circuit(self) -> cirq.Circuit:
@@ -241,6 +243,10 @@ class Job:
     riders: tuple[Job, ...] = ()
     # `Backend.placement` as it was when the job was sent. A later calibration may favour others.
     placed: Mapping[str, Any] | None = None
+    # The device time after which the service is to end it, where it takes such a limit.
+    allowed_seconds: float | None = None
+    # The handle of the part that the service has accepted. Only the rest is to be sent.
+    begun: Any = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -291,6 +297,8 @@ class Result:
     riders: tuple[Shots, ...] = ()
     # Why some circuits have no shots, if only part of the job failed.
     failure: str | None = None
+    # Whether that is because it was cancelled.
+    cancelled: bool = False
 
 
 @dataclass(frozen=True)
@@ -318,52 +326,6 @@ class Cost:
 
     def __add__(self, other: Cost) -> Cost:
         return Cost(self.circuits + other.circuits, self.shots + other.shots)
-
-
-@dataclass(frozen=True)
-class Bill:
-    """Jobs, circuits and shots as a device runs them. A circuit holds an item of every lane."""
-
-    jobs: int = 0
-    circuits: int = 0
-    shots: int = 0
-
-    def __add__(self, other: Bill) -> Bill:
-        return Bill(
-            self.jobs + other.jobs, self.circuits + other.circuits, self.shots + other.shots
-        )
-
-
-@dataclass(frozen=True)
-class Clock:
-    """The device time of a job, a circuit and a shot. By default the paper's 5 kHz."""
-
-    job_seconds: float = 0.0
-    circuit_seconds: float = 0.0
-    shot_seconds: float = 1 / 5000
-
-    def seconds(self, bill: Bill) -> float:
-        loading = bill.jobs * self.job_seconds + bill.circuits * self.circuit_seconds
-        return loading + bill.shots * self.shot_seconds
-
-
-@dataclass(frozen=True)
-class Tariff:
-    """The user's prices, in any one currency. They add up."""
-
-    per_job: float = 0.0
-    per_shot: float = 0.0
-    per_second: float = 0.0
-    clock: Clock = Clock()
-
-    @property
-    def has_prices(self) -> bool:
-        return any((self.per_job, self.per_shot, self.per_second))
-
-    def cost(self, bill: Bill) -> float:
-        counted = bill.jobs * self.per_job + bill.shots * self.per_shot
-        # Rounded, so that a limit of just the printed cost is not missed by a last bit.
-        return round(counted + self.clock.seconds(bill) * self.per_second, 6)
 
 
 @dataclass(frozen=True)

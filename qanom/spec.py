@@ -82,8 +82,11 @@ LIMITS = ("max_shots", "max_cost")
 TERMS = (
     *LIMITS,
     "price_per_job",
+    "price_per_circuit",
     "price_per_shot",
+    "price_per_gate",
     "price_per_second",
+    "minimum_per_job",
     "shot_rate",
     "circuit_seconds",
     "batch_size",
@@ -155,8 +158,13 @@ class Acquisition(Section):
     max_shots: Natural | None = None
     max_cost: Amount | None = None
     price_per_job: Amount | None = None
+    price_per_circuit: Amount | None = None
     price_per_shot: Amount | None = None
+    price_per_gate: Amount | Annotated[tuple[Amount, Amount], BeforeValidator(_listed)] | None = (
+        None
+    )
     price_per_second: Amount | None = None
+    minimum_per_job: Amount | None = None
     shot_rate: Positive | None = None
     circuit_seconds: Amount | None = None
     batch_size: Count | None = None

@@ -12,9 +12,14 @@ import numpy as np
 from qanom.acquisition.experiment import Experiment
 from qanom.calibration import bit_order
 from qanom.calibration.lanes import ideal_expectations
-from qanom.calibration.readout import CALIBRATION_SHOTS, confusion_matrices, readout_job
+from qanom.calibration.readout import (
+    CALIBRATION_SHOTS,
+    confusion_matrices,
+    flipping_template,
+    readout_job,
+)
 from qanom.identity import digest, mix
-from qanom.records import Cost, Job, Shots
+from qanom.records import Cost, Job, Shots, Template
 
 # Fewer than a calibration has alone, since it corrects only the job that it travels in.
 _RIDER_SHOTS = 2500
@@ -60,6 +65,11 @@ class Calibration:
     @property
     def cost(self) -> Cost:
         return Cost(2 + self.n_references, self.n_circuits * self.shots)
+
+    def parts(self, template: Template) -> list[tuple[Template, int]]:
+        """The template of each of its `jobs`, with the circuits that the device runs of it."""
+        references = [(template, self.repeats * self.n_references)] if self.n_references else []
+        return [(flipping_template(template, "u"), 2 * self.repeats), *references]
 
     def jobs(self, experiment: Experiment) -> list[Job]:
         # On a simulator every job's calibration is the same, so no result depends on the jobs.
@@ -130,6 +140,9 @@ class BitOrderCheck:
     @property
     def cost(self) -> Cost:
         return Cost(self.n_circuits, self.n_circuits * self.shots)
+
+    def parts(self, template: Template) -> list[tuple[Template, int]]:
+        return [(flipping_template(template, "x"), self.n_circuits)]
 
     def jobs(self, experiment: Experiment) -> list[Job]:
         return [bit_order.order_job(experiment.template, self.lanes)]

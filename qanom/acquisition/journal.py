@@ -12,13 +12,16 @@ from qanom import progress
 from qanom.acquisition.experiment import Experiment
 from qanom.acquisition.extras import Calibration, Extra, extra_of, facts_of
 from qanom.acquisition.forms import compact, form_for
-from qanom.acquisition.ledger import bill_of, shots_of
+from qanom.acquisition.ledger import charge_facts, charge_of
 from qanom.acquisition.pending import has_returned
+from qanom.acquisition.prices import Bill
+from qanom.acquisition.receipts import record_end
 from qanom.acquisition.schedule import Order
+from qanom.backends.charges import Charge
 from qanom.calibration.lanes import lanes_of
-from qanom.errors import BackendError, JobFailedError, QanomError
+from qanom.errors import JobCancelledError, JobFailedError, JobLostError, QanomError
 from qanom.identity import digest, mix, new_id
-from qanom.records import Cost, Job, Result, Shots
+from qanom.records import Cost, Job, Result, Shots, Template
 from qanom.store import Document
 from qanom.store.folder import now
 from qanom.store.segments import (
@@ -39,27 +42,32 @@ class Flight:
     batch: Batch | None
     facts: dict[str, Any]
     handle: Any = None
+    # Whether the handle has only some of the job's requests.
+    partial: bool = False
 
     @classmethod
-    def announced(cls, order: Order, batch: Batch | None) -> Flight:
+    def announced(cls, order: Order, batch: Batch | None, charge: Charge, rest: Bill) -> Flight:
         """A new job, entered in the ledger and, if its shots are scarce, stored as an intent."""
-        experiment, extra, bill = order.experiment, order.extra, order.bill
+        experiment, extra = order.experiment, order.extra
         session, backend, job_id = experiment.session, experiment.backend, new_id()
         facts: dict[str, Any] = {"job_id": job_id, "sent": now(), "seeded": backend.reproducible}
-        facts |= {"snapshot": _stored_snapshot(experiment), "billed": vars(bill)}
+        templates = [experiment.template] if batch is not None else []
+        templates += [template for template, _ in extra.parts(experiment.template)] if extra else []
+        facts |= {"compiled": [_stored_circuit(experiment, template) for template in templates]}
+        facts |= {"snapshot": _stored_snapshot(experiment), "versions": backend.versions()}
         facts |= {"lanes": experiment.n_lanes, "details": backend.placement(experiment.template)}
-        facts |= facts_of(extra) if extra else {}
+        charge = session.ledger.reserve(job_id, charge, experiment.terms.budget, rest)
+        facts |= charge_facts(charge) | (facts_of(extra) if extra else {})
         if batch is not None:
             intent = batch_document(batch, facts | {"readout": order.readout})
         else:
             assert extra is not None
             size = {"circuits": extra.cost.circuits, "requested_shots": extra.shots}
             intent = Document(facts | size)
-        session.ledger.reserve(job_id, bill, experiment.terms.budget)
         if backend.scarce:
             stored = session.store.put("pending", f"{experiment.key}-{job_id}", intent)
             try:
-                session.ledger.enter(job_id, bill)
+                session.ledger.enter(job_id, charge)
             except QanomError:  # a full disk, before anything was sent
                 store = session.store
                 for name in (stored, *store.names("records", f"sent-{job_id}-")):
@@ -77,13 +85,14 @@ class Flight:
             flight = cls(
                 experiment, read_batch(intent) if "key" in intent else None, intent.description
             )
+            for stored in store.names("pending", f"handle-{flight.id}-"):
+                facts = store.get(stored).description
+                flight.handle, flight.partial = facts["handle"], facts.get("partial", False)
             if has_returned(experiment, intent):
-                flight._close()
+                flight._close("finished")
                 continue
             if experiment.backend.scarce:
-                experiment.session.ledger.enter(flight.id, bill_of(flight.facts))
-            for stored in store.names("pending", f"handle-{flight.id}-"):
-                flight.handle = store.get(stored).description["handle"]
+                experiment.session.ledger.enter(flight.id, charge_of(flight.facts))
             yield flight
 
     @property
@@ -92,7 +101,7 @@ class Flight:
 
     @property
     def cost(self) -> Cost:
-        return Cost(self.facts["circuits"], shots_of(self.facts))
+        return Cost(self.facts["circuits"], charge_of(self.facts).shots)
 
     @property
     def extra(self) -> Extra | None:
@@ -101,7 +110,13 @@ class Flight:
     def job(self) -> Job:
         jobs = [] if self.batch is None else [self._job_of(self.batch)]
         first, *riders = jobs + (self.extra.jobs(self.experiment) if self.extra else [])
-        return replace(first, id=self.id, riders=tuple(riders), placed=self.facts.get("details"))
+        return replace(
+            first,
+            id=self.id,
+            riders=tuple(riders),
+            placed=self.facts.get("details"),
+            allowed_seconds=self.facts.get("allowed_seconds"),
+        )
 
     def _job_of(self, batch: Batch) -> Job:
         experiment, plan, n_lanes = self.experiment, batch.plan, self.facts.get("lanes", 1)
@@ -120,32 +135,48 @@ class Flight:
             lanes=lanes_of(plan.keys, n_lanes) if n_lanes > 1 else None,
         )
 
-    def accepted(self, handle: Any) -> None:
-        self.handle = handle
+    def accepted(self, handle: Any, partial: bool = False) -> None:
+        self.handle, self.partial = handle, partial
         if self.experiment.backend.queues:
-            facts = {"job_id": self.id, "billed": vars(bill_of(self.facts))}
-            document = Document(facts | {"handle": handle})
+            facts = {"job_id": self.id, **charge_facts(charge_of(self.facts))}
+            document = Document(facts | {"handle": handle, "partial": partial})
             self.experiment.session.store.put("pending", f"handle-{self.id}", document)
 
-    def give_up(self, charged: bool = True) -> None:
-        """Its circuits are lacking again."""
-        session = self.experiment.session
+    def reopened(self) -> Job:
+        """What is still to be sent. Until that is accepted, the job is one whose answer is out."""
+        job = replace(self.job(), begun=self.handle)
+        if self.handle is not None:
+            self._finish("handle")
+            self.handle, self.partial = None, False
+        return job
+
+    def give_up(self, state: str) -> None:
+        """Its circuits are lacking again. Only a job that was "refused" is struck."""
         if self.batch is None and self.experiment.backend.queues:
             self._leave_unread()
-        if not charged and self.experiment.backend.scarce:
-            session.ledger.strike(self.id)
-        self._close()
+        if state == "refused" and self.experiment.backend.scarce:
+            self.experiment.session.ledger.strike(self.id)
+        self._close(state)
+        self.handle = None
 
     def _leave_unread(self) -> None:
         """Rows that wait for this calibration get a later one, and are not paid for again."""
         if isinstance(self.extra, Calibration):
             self.experiment.session.store.remember("unread", self.extra.key, lambda: Document({}))
 
-    def _close(self) -> None:
+    def _close(self, state: str) -> None:
+        session, backend = self.experiment.session, self.experiment.backend
+        if backend.scarce and state != "refused":
+            record_end(session, self.id, charge_of(self.facts), state, self.handle)
+        elif state != "refused":
+            session.ledger.amend(self.id, charge_of(self.facts))
+        for stem in ("handle", self.experiment.key) if backend.scarce else ():
+            self._finish(stem)
+
+    def _finish(self, stem: str) -> None:
         store = self.experiment.session.store
-        for stem in ("handle", self.experiment.key) if self.experiment.backend.scarce else ():
-            for name in store.names("pending", f"{stem}-{self.id}-"):
-                store.finish(name)
+        for name in store.names("pending", f"{stem}-{self.id}-"):
+            store.finish(name)
 
     def commit(self, result: Result) -> SegmentHeader | None:
         """Check the result and store it. If some circuits failed, the rest is stored first."""
@@ -157,9 +188,10 @@ class Flight:
         shapes = ([] if batch is None else [batch.plan.shape]) + [job.shape for job in riders]
         for shots, shape in zip(returned, shapes, strict=False):
             _check_shots(shots, shape, experiment.template.n_measured, bool(result.failure))
-        bill = bill_of(self.facts)
         # A service that returns more shots than were asked for may charge for them.
         factor = max(1.0, result.shots.counts.mean() / self.facts["requested_shots"])
+        if factor > 1:
+            self.facts = self.facts | charge_facts(charge_of(self.facts).times(factor))
         facts = self.facts | {
             "experiment": experiment.key,
             "backend": experiment.facts["backend"]["name"],
@@ -168,15 +200,17 @@ class Flight:
             "time": now(),
             "ordered": result.ordered,
             "details": dict(result.details),
-            "billed": vars(replace(bill, shots=round(factor * bill.shots))),
         }
-        if factor > 1:
-            experiment.session.ledger.recount()
-        whole = self._store_extra(returned[batch is not None :], facts)
+        try:
+            whole = self._store_extra(returned[batch is not None :], facts)
+        except JobFailedError:  # the bits are in the wrong order
+            self.give_up("failed")
+            raise
         headers = [] if batch is None else self._store_rows(batch, result.shots, facts)
-        self._close()
-        if not (whole and result.shots.counts.all()):
-            raise JobFailedError(
+        whole = whole and bool(result.shots.counts.all())
+        self._close("finished" if whole else "cancelled" if result.cancelled else "failed")
+        if not whole:
+            raise (JobCancelledError if result.cancelled else JobFailedError)(
                 f"Some circuits of a job failed: {result.failure or 'no shots came back'}. The "
                 "others are kept: run again to send those anew."
             )
@@ -235,6 +269,15 @@ def _stored_snapshot(experiment: Experiment) -> str | None:
     return key
 
 
+def _stored_circuit(experiment: Experiment, template: Template) -> str | None:
+    """The key of the record that has the circuit as it is sent."""
+    store = experiment.session.store
+    if not (store.persistent and (compiled := experiment.backend.compiled(template))):
+        return None
+    store.remember("compiled", compiled["key"], lambda: Document(compiled))
+    return compiled["key"]
+
+
 def _store_segment(
     experiment: Experiment, batch: Batch, shots: Shots, facts: dict[str, Any]
 ) -> SegmentHeader:
@@ -260,7 +303,7 @@ def _check_shots(shots: Shots, shape: tuple[int, int], n_bits: int, in_part: boo
     if sound and shots.form == "outcomes":
         sound = shots.counts.max() <= shots.data.shape[2]
     if not sound or shots.counts.min() < (0 if in_part else 1):
-        raise BackendError(
+        raise JobLostError(
             f"The backend was asked for {shape[0]} x {shape[1]} circuits and returned "
             f"shots of shape {shots.data.shape}, or none for some. They were not stored."
         )
@@ -269,7 +312,7 @@ def _check_shots(shots: Shots, shape: tuple[int, int], n_bits: int, in_part: boo
         (kind == "u" or (kind == "i" and shots.data.min() >= 0))
         and int(shots.data.max()) < 1 << n_bits
     ):
-        raise BackendError(
+        raise JobLostError(
             f"The backend returned outcomes that are not integers of {n_bits} bits. They were "
             "not stored."
         )

@@ -2,177 +2,188 @@
 
 from __future__ import annotations
 
-import math
+import json
 import secrets
 import tempfile
 import weakref
-from collections.abc import Iterable
-from dataclasses import astuple, dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import filelock
 
-from qanom.errors import BudgetError
-from qanom.records import Bill, Tariff
+from qanom.acquisition.prices import Bill, Budget
+from qanom.backends.charges import Charge, Estimated, Receipt
+from qanom.errors import DamagedRunError
 from qanom.store import Document, Store
 from qanom.store.folder import now
 
-
-@dataclass(frozen=True)
-class Budget:
-    """Limits on all that a run sends: shots as the device runs them, and their price."""
-
-    max_shots: int | None = None
-    max_cost: float | None = None
-    tariff: Tariff = field(default_factory=Tariff)
-
-    @property
-    def is_set(self) -> bool:
-        return self.max_shots is not None or self.max_cost is not None
-
-    def check(self, spent: Bill, more: Bill, paid: bool) -> None:
-        if not more.shots:
-            return
-        if paid and not self.is_set:
-            raise BudgetError(
-                f"This backend may cost money, and the job needs at least {more.shots:,} shots. "
-                "Set a limit with --max-shots, or with --max-cost and your prices (max_shots or "
-                "max_cost in Python)."
-            )
-        total = spent + more
-        if self.max_shots is not None and total.shots > self.max_shots:
-            raise BudgetError(
-                f"The job needs at least {more.shots:,} more shots, and {spent.shots:,} of the "
-                f"{self.max_shots:,} allowed are spent. Raise --max-shots (max_shots in Python) to "
-                f"{total.shots:,} or more."
-            )
-        if self.max_cost is None:
-            return
-        if not self.tariff.has_prices:
-            raise BudgetError(
-                "--max-cost needs a price above 0: --price-per-job, --price-per-shot or "
-                "--price-per-second."
-            )
-        if (cost := self.tariff.cost(total)) > self.max_cost:
-            enough = math.ceil(round(100 * cost, 6)) / 100
-            raise BudgetError(
-                f"The job costs at least {self.tariff.cost(more):,.2f} more, and "
-                f"{self.tariff.cost(spent):,.2f} of the {self.max_cost:,.2f} allowed are spent. "
-                f"Raise --max-cost (max_cost in Python) to {enough:.2f} or more."
-            )
+_NOTHING = Charge(0, 0, 0, Estimated())
 
 
-def bill_of(facts: dict[str, Any]) -> Bill:
-    """What a job counts for: the shots asked for, or those returned if they are more."""
-    if "billed" in facts:
-        return Bill(**facts["billed"])
-    shots = max(facts["circuits"] * facts["requested_shots"], facts.get("shots", 0))
-    return Bill(1, facts["circuits"], shots)
+def charge_of(facts: dict[str, Any]) -> Charge:
+    """What a stored job counts for: the shots asked for, or those returned if they are more."""
+    if "billed" not in facts:
+        shots = max(facts["circuits"] * facts["requested_shots"], facts.get("shots", 0))
+        return Charge(1, facts["circuits"], shots)
+    estimated, receipt = facts.get("estimated"), Receipt(**facts.get("receipt", {}))
+    return Charge(
+        **facts["billed"],
+        estimated=Estimated(**estimated) if estimated else None,
+        allowed_seconds=facts.get("allowed_seconds"),
+        receipt=None if receipt == Receipt() else receipt,
+        cancelled=facts.get("state") == "cancelled",
+    )
 
 
-def shots_of(facts: dict[str, Any]) -> int:
-    return bill_of(facts).shots
+def charge_facts(charge: Charge) -> dict[str, Any]:
+    """What `charge_of` reads back."""
+    facts = asdict(charge)
+    billed = {name: facts.pop(name) for name in ("jobs", "circuits", "shots")}
+    state = {"state": "cancelled"} if facts.pop("cancelled") else {}
+    return {"billed": billed, **state} | {k: v for k, v in facts.items() if v is not None}
 
 
-def bills(store: Store) -> dict[str, Bill]:
-    """Of each job that was sent. The figures are in its record's name, which outlasts damage."""
-    sent = (name.split("-")[1:-1] for name in store.names("records", "sent-"))
-    refused = {name.split("-")[1] for name in store.names("records", "refused-")}
-    return {job: Bill(*map(int, figures)) for job, *figures in sent if job not in refused}
+def job_of(name: str) -> str:
+    """The job that a record of the ledger is about."""
+    return name.split("-")[1]
 
 
-def entries(store: Store) -> dict[str, int]:
-    return {job_id: bill.shots for job_id, bill in bills(store).items()}
+class Ledger(ABC):
+    """Each job's charge, from before it is sent."""
+
+    # Gives the estimate for a job that was stored without one. It needs the device.
+    estimating: Callable[[Charge], Estimated | None] | None = None
+
+    @abstractmethod
+    def spent(self) -> Bill:
+        """All that may have been charged."""
+
+    @abstractmethod
+    def reserve(self, job_id: str, charge: Charge, budget: Budget, rest: Bill) -> Charge:
+        """Raise unless the job fits, and give it with its allowance. `rest` is to follow it."""
+
+    def enter(self, job_id: str, charge: Charge) -> None:  # noqa: B027
+        """From now on the job counts, whatever becomes of its files."""
+
+    @abstractmethod
+    def amend(self, job_id: str, charge: Charge) -> None:
+        """For a job that turned out to count for more or less than was reserved."""
+
+    def strike(self, job_id: str) -> None:
+        """For a job that the service certainly did not accept."""
+        self.amend(job_id, _NOTHING)
 
 
-def total(parts: Iterable[Bill]) -> Bill:
-    listed = list(parts)
-    return Bill(*(sum(getattr(bill, name) for bill in listed) for name in vars(Bill())))
-
-
-class StoredLedger:
+class StoredLedger(Ledger):
     """Counts all that a run holds or has sent, whichever process asked for it."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._jobs: dict[str, tuple[str, Bill]] = {}
+        self._descriptions: dict[str, dict[str, Any]] = {}
         # Each round starts with `spent`, under the run's lock, so its jobs need only be added.
+        self._charges: dict[str, Charge] = {}
         self._running: Bill | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(StoredLedger(self._store))
+
+    def entries(self) -> dict[str, dict[str, Any]]:
+        """The latest facts of each job that was entered and not struck.
+
+        Its counts are in the name of its first record, which outlasts damage.
+        """
+        store, entries = self._store, {}
+        for name in store.names("records", "sent-"):
+            billed = zip(("jobs", "circuits", "shots"), name.split("-")[2:5], strict=True)
+            entries[job_of(name)] = {"billed": {kind: int(count) for kind, count in billed}}
+            with suppress(DamagedRunError):
+                entries[job_of(name)] |= self._description(name)
+        for name in store.names("records", "ended-") + store.names("records", "receipt-"):
+            with suppress(DamagedRunError):
+                entries[job_of(name)] = entries.get(job_of(name), {}) | self._description(name)
+        refused = set(map(job_of, store.names("records", "refused-")))
+        return {job: facts for job, facts in entries.items() if job not in refused}
+
     def spent(self) -> Bill:
-        store, spent = self._store, bills(self._store)
+        store = self._store
+        charges = {job: charge_of(facts) for job, facts in self.entries().items()}
         held = store.names("segments") + store.names("pending")
         held += store.names("records", "readout-") + store.names("records", "order-")
-        for job_id, bill in map(self._job, held):
-            if job_id not in spent or bill.shots > spent[job_id].shots:
-                spent[job_id] = bill
-        self._running = total(spent.values())
+        for facts in map(self._description, held):
+            known, charge = charges.get(facts["job_id"]), charge_of(facts)
+            if known is None or charge.shots > known.shots:
+                charges[facts["job_id"]] = charge
+        self._charges = {job: self._counted(charge) for job, charge in charges.items()}
+        self._running = Bill.of(self._charges.values())
         return self._running
 
-    def _job(self, name: str) -> tuple[str, Bill]:
-        if name not in self._jobs:
-            facts = self._store.get(name, ()).description
-            self._jobs[name] = facts["job_id"], bill_of(facts)
-        return self._jobs[name]
+    def _counted(self, charge: Charge) -> Charge:
+        if charge.estimated is None and self.estimating is not None:
+            charge = replace(charge, estimated=self.estimating(charge))
+        return charge.as_run()
 
-    def reserve(self, job_id: str, bill: Bill, budget: Budget) -> None:
-        """Raise unless the job fits. The run's lock is held until the store lists it."""
-        if budget.is_set:
-            spent = self._running or self.spent()
-            budget.check(spent, bill, paid=True)
-            self._running = spent + bill
+    def _description(self, name: str) -> dict[str, Any]:
+        if name not in self._descriptions:
+            self._descriptions[name] = self._store.get(name, ()).description
+        return self._descriptions[name]
 
-    def recount(self) -> None:
-        """After a job turned out to count for more or less than was reserved."""
-        self._running = None
+    def reserve(self, job_id: str, charge: Charge, budget: Budget, rest: Bill) -> Charge:
+        """The run's lock is held until the store lists the job."""
+        if not budget.is_set:
+            return replace(charge, allowed_seconds=None)
+        charge = budget.admit(self._running or self.spent(), charge, rest)
+        self.amend(job_id, charge)
+        return charge
 
-    def enter(self, job_id: str, bill: Bill) -> None:
-        """From now on the job counts, whatever becomes of its files."""
-        facts = {"job_id": job_id, **vars(bill), "time": now()}
-        key = "-".join(map(str, (job_id, *astuple(bill))))
-        self._store.remember("sent", key, lambda: Document(facts))
+    def enter(self, job_id: str, charge: Charge) -> None:
+        counts = charge.jobs, charge.circuits, charge.shots
+        facts = {"job_id": job_id, **(own := charge_facts(charge))["billed"], **own, "time": now()}
+        self._store.remember("sent", "-".join(map(str, (job_id, *counts))), lambda: Document(facts))
+
+    def amend(self, job_id: str, charge: Charge) -> None:
+        if self._running is not None:
+            before = Bill.of([self._charges[job_id]] if job_id in self._charges else [])
+            self._charges[job_id] = self._counted(charge)
+            self._running += Bill.of([self._charges[job_id]])
+            self._running -= before
 
     def strike(self, job_id: str) -> None:
-        """For a job that the service certainly did not accept."""
         self._store.put("records", f"refused-{job_id}", Document({"job_id": job_id}))
-        self.recount()
+        super().strike(job_id)
 
 
-class SharedLedger:
+class SharedLedger(Ledger):
     """Without a run folder, a kernel and its copies, in any process, count in one small file."""
 
     def __init__(self) -> None:
         self._path = Path(tempfile.gettempdir()) / f"qanom-spent-{secrets.token_hex(16)}"
-        self._seen: dict[str, Bill] = {}
+        self._seen: dict[str, Charge] = {}
         for path in (self._path, self._path.with_suffix(".lock")):
             weakref.finalize(self, path.unlink, missing_ok=True)
 
     def __getstate__(self) -> dict[str, object]:
         self.spent()
-        return vars(self)
+        return vars(self) | {"estimating": None}
 
     def spent(self) -> Bill:
         lines = self._path.read_text().splitlines() if self._path.exists() else []
-        self._seen |= {job: Bill(*map(int, figures)) for job, *figures in map(str.split, lines)}
-        return total(self._seen.values())
+        self._seen |= {job: charge_of(facts) for job, facts in map(json.loads, lines)}
+        return Bill.of(charge.as_run() for charge in self._seen.values())
 
-    def reserve(self, job_id: str, bill: Bill, budget: Budget) -> None:
-        if budget.is_set:
-            with filelock.FileLock(self._path.with_suffix(".lock")):
-                budget.check(self.spent(), bill, paid=True)
-                self._write(job_id, bill)
+    def reserve(self, job_id: str, charge: Charge, budget: Budget, rest: Bill) -> Charge:
+        if not budget.is_set:
+            return replace(charge, allowed_seconds=None)
+        with filelock.FileLock(self._path.with_suffix(".lock")):
+            self._seen[job_id] = charge = budget.admit(self.spent(), charge, rest)
+            self.amend(job_id, charge)
+        return charge
 
-    def enter(self, job_id: str, bill: Bill) -> None:
-        """It has counted since it was reserved."""
-
-    def recount(self) -> None:
-        """It reads its file every time."""
-
-    def strike(self, job_id: str) -> None:
-        self._write(job_id, Bill())
-
-    def _write(self, job_id: str, bill: Bill) -> None:
-        with self._path.open("a") as file:
-            print(job_id, *astuple(bill), file=file)
-        self._seen[job_id] = bill
+    def amend(self, job_id: str, charge: Charge) -> None:
+        if job_id in self._seen:
+            with self._path.open("a") as file:
+                print(json.dumps([job_id, charge_facts(charge)]), file=file)
+            self._seen[job_id] = charge

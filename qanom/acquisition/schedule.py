@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,19 +14,20 @@ import numpy as np
 from qanom.acquisition.experiment import Experiment, lost_calibration
 from qanom.acquisition.extras import BitOrderCheck, Calibration, Extra
 from qanom.acquisition.forms import form_for, stored_bytes
-from qanom.acquisition.ledger import total
 from qanom.acquisition.needs import Need, Needs
 from qanom.acquisition.pending import Pending
+from qanom.acquisition.prices import Bill
 from qanom.acquisition.reader import look_up
 from qanom.acquisition.session import Calibrated, Session
 from qanom.acquisition.shortfall import Rectangle, everything
 from qanom.backends.base import SEGMENT_BYTES
+from qanom.backends.charges import Charge
 from qanom.calibration.lanes import lanes_of
 from qanom.calibration.readout import CALIBRATION_SHOTS
 from qanom.errors import MissingShotsError, QanomError
 from qanom.identity import new_id
 from qanom.limits import check_disk
-from qanom.records import Bill, Cost, slots_of
+from qanom.records import Cost, slots_of
 from qanom.store import FolderStore
 
 MAX_JOBS = 1_000_000
@@ -45,13 +47,19 @@ class Order:
     piece: Rectangle | None = None
 
     @property
-    def bill(self) -> Bill:
-        parts = [(self.piece.device_circuits, self.piece.shots)] if self.piece else []
-        parts += [(self.extra.n_circuits, self.extra.shots)] if self.extra else []
-        circuits, shots = sum(count for count, _ in parts), parts[0][1]
-        # Where a service takes one circuit a job, an extra is several of its jobs.
-        jobs = 1 if self.piece else math.ceil(circuits / _most_circuits(self.experiment, shots))
-        return Bill(jobs, circuits, circuits * shots)
+    def shots(self) -> int:
+        """As the device runs them."""
+        rows, extra, shots = self.size
+        return shots * (rows + (extra.n_circuits if extra else 0))
+
+    @property
+    def size(self) -> tuple[int, Extra | None, int]:
+        """All that its charge depends on: device circuits of rows, its extra, and their shots."""
+        extra = self.extra and replace(self.extra, key="")
+        if self.piece is not None:
+            return self.piece.device_circuits, extra, self.piece.shots
+        assert extra is not None
+        return 0, extra, extra.shots
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,7 @@ class Schedule:
     awaited: set[str] = field(default_factory=set)
     _shortfalls: list[_Shortfall] = field(default_factory=list)
     _checking: bool = False
+    _charges: dict[object, Charge] = field(default_factory=dict)
 
     @classmethod
     def of(cls, session: Session, needs: Needs) -> Schedule:
@@ -173,33 +182,45 @@ class Schedule:
         parts = [*(whole for _, whole in self._lacking()), *self.calibrations]
         return sum((part.cost for part in parts), Cost())
 
+    def charge(self, order: Order) -> Charge:
+        if (key := (order.experiment, order.size)) not in self._charges:
+            self._charges[key] = _charge(order.experiment, *order.size)
+        return self._charges[key]
+
     @cached_property
     def bill(self) -> Bill:
-        """What the device runs for it."""
-        rows = [Bill(0, w.device_circuits, w.device_circuits * w.shots) for _, w in self._lacking()]
-        extras = [
-            replace(replace(order, piece=None).bill, jobs=0) if order.piece else order.bill
-            for order in self._with_extras
-        ]
-        return total([Bill(jobs=self._n_pieces), *rows, *extras])
+        """What the device runs for it. Jobs past the limit are taken to be of one size."""
+        if self._n_pieces <= MAX_JOBS:
+            return Bill(Counter(map(self.charge, self.orders)))
+        return Bill.of(
+            _charge(
+                one, whole.device_circuits, None, whole.shots, whole.n_pieces(*_room(one, whole))
+            )
+            for one, whole in self._lacking()
+        )
 
     @property
     def stored_bytes(self) -> int:
         """About what the jobs' shots will take on disk."""
         return sum(stored_bytes(experiment, whole.cost) for experiment, whole in self._lacking())
 
-    def check(self, later: Needs | None = None) -> None:
-        """Refuse what the budget, the disk or the backend cannot take, with `later` to follow."""
+    def check(self, later: Needs | None = None, settled: bool = False) -> None:
+        """Refuse what the budget, the disk or the backend cannot take, with `later` to follow.
+
+        The time that earlier jobs were allowed counts only once the run is `settled`, that is,
+        once their service has been asked what they used.
+        """
         if self.is_empty:
             return
-        # A later round is only a forecast, which cannot be held against what is stored.
-        ahead = [need for need in later or () if not need.experiment.catalog.headers]
-        session, cost = self.session, sum((need.cost for need in ahead), self.cost)
+        session, ahead = self.session, _unbegun(later)
         if session.backend is None:
+            cost = sum((need.cost for need in ahead), self.cost)
             raise MissingShotsError(cost.circuits, cost.shots)
-        budget = self._shortfalls[0].experiment.terms.budget
-        spent = session.ledger.spent() if budget.is_set else Bill()
-        budget.check(spent, total([self.bill, *map(least_bill, ahead)]), session.backend.paid)
+        if (budget := self._shortfalls[0].experiment.terms.budget).is_set or session.backend.paid:
+            spent = session.ledger.spent() if budget.is_set else Bill()
+            if not settled:
+                spent = Bill.of(replace(c, allowed_seconds=0) for c in spent.charges.elements())
+            budget.check(spent, self.bill + forecast_bill(later), session.backend.paid)
         if isinstance(session.store, FolderStore):
             more = sum(stored_bytes(need.experiment, need.cost) for need in ahead)
             check_disk(self.stored_bytes + more, session.store.path)
@@ -211,14 +232,39 @@ class Schedule:
             session.backend.check(experiment.template, shots, form_for(experiment, shots))
 
 
-def least_bill(need: Need) -> Bill:
-    """Without listing its circuits: as if they filled all lanes, and nothing were calibrated."""
-    experiment, cost = need.experiment, need.cost
-    if not cost.circuits:
-        return Bill()
-    circuits, shots = math.ceil(cost.circuits / experiment.n_lanes), cost.shots / cost.circuits
-    most = _most_circuits(experiment, math.ceil(shots)) if experiment.session.backend else circuits
-    return Bill(math.ceil(circuits / most), circuits, round(circuits * shots))
+def _unbegun(later: Needs | None) -> list[Need]:
+    """A later round is only a forecast, which cannot be held against what is stored."""
+    return [need for need in later or () if not need.experiment.catalog.headers]
+
+
+def forecast_bill(later: Needs | None) -> Bill:
+    return least_bill(_unbegun(later))
+
+
+def least_bill(needs: Iterable[Need]) -> Bill:
+    """Without listing their circuits: as if they filled all lanes, and nothing were calibrated."""
+    charges = []
+    for need in needs:
+        experiment, cost = need.experiment, need.cost
+        if cost.circuits:
+            circuits = math.ceil(cost.circuits / experiment.n_lanes)
+            shots = math.ceil(cost.shots / cost.circuits)
+            most = _most_circuits(experiment, shots) if experiment.session.backend else circuits
+            charge = _charge(experiment, circuits, None, shots, math.ceil(circuits / most))
+            charges.append(charge.times(cost.shots / cost.circuits / shots))
+    return Bill.of(charges)
+
+
+def _charge(
+    experiment: Experiment, rows: int, extra: Extra | None, shots: int, jobs: int = 1
+) -> Charge:
+    if (backend := experiment.session.backend) is None:
+        return Charge(jobs, rows, rows * shots)
+    template = experiment.template
+    if extra and not rows:
+        jobs = backend.n_requests(template, shots, extra.n_circuits)
+    parts = [(template, rows)] if rows else []
+    return backend.charge(parts + (extra.parts(template) if extra else []), shots, jobs)
 
 
 def _seated(need: Need, lacking: list[Rectangle]) -> list[Rectangle]:
@@ -282,5 +328,5 @@ def _calibrated(
             latest = Calibrated(experiment.key if steady else new_id())
             yield Order(experiment, Calibration.alone(experiment, latest.key))
         order = Order(experiment, None, latest.key, need, piece)
-        latest.shots += order.bill.shots
+        latest.shots += order.shots
         yield order

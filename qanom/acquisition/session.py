@@ -7,14 +7,16 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from cachetools import LRUCache, cached
 
-from qanom.acquisition.ledger import SharedLedger, StoredLedger
+from qanom.acquisition.ledger import Ledger, SharedLedger, StoredLedger
 from qanom.backends import Backend
+from qanom.backends.charges import Charge, Estimated
 from qanom.backends.resolve import resolve_backend
 from qanom.identity import digest
 from qanom.records import Shots, Template
@@ -48,7 +50,7 @@ class Session:
         else:
             self.store = FolderStore(store, read_only=backend is None)
         self.backend = self.backend and self.backend.serving(self.store)
-        self.ledger = StoredLedger(self.store) if self.store.persistent else SharedLedger()
+        self.ledger: Ledger = StoredLedger(self.store) if self.store.persistent else SharedLedger()
         self._forget()
 
     def _forget(self) -> None:
@@ -60,6 +62,8 @@ class Session:
         self.calibrations: dict[str, Calibrated] = {}
         self.templates: dict[str, Any] = {}
         self.experiments: dict[str, dict[str, Any]] = {}
+        if self.backend is not None:
+            self.ledger.estimating = partial(_estimated, self.backend, self.templates)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in ("given", "backend", "store", "ledger")}
@@ -107,3 +111,12 @@ class Session:
         vars(other).update(vars(self), store=store.copy(), passing=True)
         other._catalogs = {key: known.over(other.store) for key, known in self._catalogs.items()}
         return other
+
+
+def _estimated(
+    backend: Backend, templates: dict[str, Template], charge: Charge
+) -> Estimated | None:
+    """For a job that was stored without an estimate: as if it ran the longest circuit in use."""
+    alike = (backend.charge([(t, 1)], charge.shots, charge.jobs) for t in templates.values())
+    estimates = [one.estimated for one in alike if one.estimated]
+    return max(estimates, key=lambda one: (one.seconds, one.two_qubit_gates), default=None)

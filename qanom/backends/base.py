@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from qanom.errors import PendingJobsError, QanomError
-from qanom.records import Clock, Form, Job, Result, Template, outcome_dtype
+from qanom.backends.charges import Charge, Estimated, Footprint, Receipt
+from qanom.backends.retries import with_retries
+from qanom.errors import BackendError, QanomError
+from qanom.records import Form, Job, Result, Template, outcome_dtype
 from qanom.store import Store
 
 # Each file costs some 15 ms, and past 32 MB each buffer takes fresh pages from the system.
@@ -24,7 +29,7 @@ class Backend(ABC):
     """Runs jobs. A subclass that sets `name` can be chosen by that name.
 
     One that can only block implements `run`. One with a queue implements `submit` and `fetch`,
-    and `find` if its service can look a job up by id.
+    and `find`, `cancel` and `receipt` where its service can do those.
 
     Modules of this package import Cirq inside functions: analysis imports them without it.
     """
@@ -43,8 +48,8 @@ class Backend(ABC):
     interprets: bool = False
     # It sends a job's riders in the same request, so calibration can travel with the rows.
     takes_riders: bool = False
-    # The device time that its service bills.
-    clock: Clock = Clock()
+    # Its service says what each job used, so jobs that have ended are fetched before more are sent.
+    reports_usage: bool = False
     # How long to wait without any job coming back, and to try again after transient errors.
     wait_seconds: float = 24 * 3600.0
     retry_seconds: float = 600.0
@@ -70,12 +75,29 @@ class Backend(ABC):
         """Run one job and wait for it, or raise. Outcomes are in the template's logical order."""
         if not self.queues:
             raise NotImplementedError("A backend implements `run`, or `submit` and `fetch`.")
-        handle = self.submit(job)
-        for pause in self.pauses():
-            if (result := self.fetch(handle)) is not None:
-                return result
-            time.sleep(pause)
-        raise PendingJobsError(1, job.seeds.size, job.seeds.size * job.shots, "It still waits.")
+        return self.run_alone(job)[0]
+
+    def run_alone(self, job: Job) -> tuple[Result, Receipt | None]:
+        """Outside a run nobody could collect the job later, so it is cancelled if this stops."""
+        if not self.queues:
+            return self.run(job), None
+        handle = None
+        try:
+            handle = self.submit(job)
+            for pause in self.pauses():
+                if result := with_retries(partial(self.fetch, handle), self.retry_seconds):
+                    break
+                time.sleep(pause)
+            else:
+                raise BackendError("The job did not come back in time. Try again later.")
+        except BaseException as error:
+            if handle := getattr(error, "handle", handle):
+                with suppress(QanomError):
+                    self.cancel(handle)
+            raise
+        with suppress(BackendError):
+            return result, self.receipt(handle)
+        return result, None
 
     def submit(self, job: Job) -> Any:
         """Hand a job to the service, once, and give the handle that `fetch` takes.
@@ -100,6 +122,39 @@ class Backend(ABC):
         if it certainly never arrived.
         """
         return None
+
+    def cancel(self, handle: Any) -> None:
+        """Ask the service to stop a job. `fetch` then tells how it ended, since it may finish."""
+        raise QanomError(f"The backend {self.identity()['name']} cannot cancel a job.")
+
+    def receipt(self, handle: Any) -> Receipt | None:
+        """What the service bills for a job that has ended, or None until it has worked that out."""
+        return Receipt()
+
+    def footprint(self, template: Template) -> Footprint:
+        """The gates and the device time of one shot."""
+        if template.lowered is not None:
+            return Footprint.of(len(gate.qubits) for gate in template.lowered.gates)
+        *gates, _ = template.circuit.all_operations()
+        return Footprint.of(len(gate.qubits) for gate in gates)
+
+    def charge(self, parts: Sequence[tuple[Template, int]], shots: int, jobs: int = 1) -> Charge:
+        """What `jobs` requests count for, if they hold that many circuits of each template."""
+        circuits = sum(count for _, count in parts)
+        taken = [(self.footprint(template), count * shots) for template, count in parts]
+        return Charge(jobs, circuits, circuits * shots, Estimated.of(taken, 0))
+
+    def n_requests(self, template: Template, shots: int, circuits: int) -> int:
+        """The service's jobs for that many circuits, where they cannot be cut as rows are."""
+        return math.ceil(circuits / self.max_circuits(template, shots, "outcomes"))
+
+    def compiled(self, template: Template) -> dict[str, Any] | None:
+        """The circuit as it is sent, as JSON for the run to keep, if that is not the template."""
+        return None
+
+    def versions(self) -> dict[str, str]:
+        """Those of the packages that carry its jobs, by their names."""
+        return {}
 
     def _start(self, job: Job) -> Any:
         """Without a queue, a handle is a future, which dies with the process."""
@@ -127,7 +182,7 @@ class Backend(ABC):
 
     @property
     def twirls_by_default(self) -> bool:
-        """True if it compiles for gates with coherent errors, and charges nothing for a circuit."""
+        """True if its gates have coherent errors, and a circuit is known to cost nothing."""
         return False
 
     def check_variants(self, template: Template) -> None:
@@ -181,3 +236,9 @@ class Backend(ABC):
     def forecast(self, template: Template) -> dict[str, Any]:
         """What `qanom plan` shows of a circuit: two_qubit_gates, depth, fidelity, qubits."""
         return {}
+
+
+def service_ids(handle: Any) -> list[str]:
+    """What the service calls the job with that handle. It may have several ids, or none."""
+    ticket = handle.get("ticket") if isinstance(handle, dict) else handle
+    return ticket.split() if isinstance(ticket, str) else []

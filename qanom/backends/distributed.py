@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import metadata
@@ -11,6 +11,7 @@ from typing import Any
 
 from qanom import __version__
 from qanom.backends.base import Backend
+from qanom.backends.charges import Charge
 from qanom.errors import QanomError
 from qanom.records import Form, Job, Result, Template
 
@@ -88,7 +89,6 @@ class _DistributedBackend(Backend):
         self._backend, self._client = backend, client
         self.noisy, self.calibrates = backend.noisy, backend.calibrates
         self.interprets, self.takes_riders = backend.interprets, backend.takes_riders
-        self.clock = backend.clock
 
     def identity(self) -> dict[str, Any]:
         return self._backend.identity()
@@ -109,6 +109,12 @@ class _DistributedBackend(Backend):
 
     def n_lanes(self, template: Template) -> int:
         return self._backend.n_lanes(template)
+
+    def charge(self, parts: Sequence[tuple[Template, int]], shots: int, jobs: int = 1) -> Charge:
+        return self._backend.charge(parts, shots, jobs)
+
+    def compiled(self, template: Template) -> dict[str, Any] | None:
+        return self._backend.compiled(template)
 
     def max_in_flight(self) -> int:
         return most_in_flight(self._client)

@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from qanom.backends.base import Backend
+from qanom.backends.charges import Receipt
 from qanom.backends.placed import check_options
 from qanom.backends.reasons import http_status
 from qanom.backends.retries import RETRY_SECONDS
-from qanom.backends.service import Bits, ServiceBackend
-from qanom.backends.sweeps import Layout, Sweep, bits_of
+from qanom.backends.service import CANCELLED, Bits, ServiceBackend, Submission
+from qanom.backends.sweeps import Layout, bits_of
 from qanom.errors import QanomError
 from qanom.records import Form, Job, Template
 
@@ -50,7 +51,8 @@ class EngineBackend(ServiceBackend):
     name = "engine"
     vendor = "Engine"
     job_key = "engine_job"
-    takes_riders = True
+    packages = ("cirq_google",)
+    takes_riders = takes_whole_calibrations = twirls_by_default = reports_usage = True
 
     CONFIGURATION = ("device_config_name", "run_name", "snapshot_id")
 
@@ -170,9 +172,10 @@ class EngineBackend(ServiceBackend):
         allowed = min(self.max_shots_per_circuit() // shots, MAX_MESSAGE_SIZE // row_bytes)
         return min(allowed, self.circuits_per_job or 1000 * template.n_shares)
 
-    def _send(self, sweeps: Sequence[Sweep], shots: int, name: str) -> str:
+    def _send(self, submission: Submission) -> str:
         from cirq_google.engine import EngineException
 
+        sweeps, name = submission.sweeps, submission.name
         circuits, points = [s.program.circuit for s in sweeps], [s.points() for s in sweeps]
         selector = {"device_config_name": ""}
         if config := self._config:
@@ -186,7 +189,7 @@ class EngineBackend(ServiceBackend):
                 program_id=name,
                 job_id=name,
                 params=points if len(sweeps) > 1 else points[0],
-                repetitions=shots,
+                repetitions=submission.shots,
                 **selector,
             )
         except EngineException as error:
@@ -218,6 +221,26 @@ class EngineBackend(ServiceBackend):
             raise
         return found
 
+    def _cancel(self, ticket: str) -> bool:
+        if (sent := self._job(ticket)) is None:
+            return False
+        if (status := sent.execution_status().name) in ("READY", "RUNNING"):
+            sent.cancel()
+        return status == "READY"
+
+    def _receipt(self, ticket: str, was_waiting: bool) -> Receipt:
+        from cirq_google import EngineProcessor
+
+        if not isinstance(processor := self._processor, EngineProcessor):  # a virtual one
+            return Receipt(circuits_run=0 if was_waiting else None)
+        client = processor.context.client
+        status = client.get_job(processor.project_id, ticket, ticket, False).execution_status
+        started, ended = status.timing.started_time, status.timing.completed_time
+        if started and ended:
+            return Receipt((ended - started).total_seconds())
+        never_ran = was_waiting and not started and status.state.name == "CANCELLED"
+        return Receipt(circuits_run=0 if never_ran else None)
+
     def _collect(self, ticket: str, layouts: Sequence[Layout]) -> Bits | None:
         from cirq_google.engine.simulated_local_job import SimulatedLocalJob
 
@@ -234,7 +257,7 @@ class EngineBackend(ServiceBackend):
         if status == "FAILURE":
             raise self._failure(ticket, ": ".join(sent.failure() or ["no reason is given"]))
         if status == "CANCELLED":
-            raise self._failure(ticket, "it was cancelled")
+            raise self._failure(ticket, CANCELLED)
         return None
 
 

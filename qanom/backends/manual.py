@@ -5,18 +5,19 @@ from __future__ import annotations
 import csv
 import io
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from qanom.backends.base import Backend
-from qanom.errors import JobRefusedError, QanomError
+from qanom.backends.charges import Receipt
+from qanom.errors import JobCancelledError, JobRefusedError, QanomError
 from qanom.identity import new_id
 from qanom.records import Form, Job, Result, Shots, Template, outcome_dtype
 from qanom.store import Document, FolderStore, Store
-from qanom.store.atomic import write_file
+from qanom.store.overwriting import CIRCUITS
 
 OUTBOX, INDEX = "outbox", "circuits.csv"
 
@@ -39,6 +40,7 @@ class ManualBackend(Backend):
 
     def __init__(self, store: Store | None = None) -> None:
         self.store = store
+        self._cancelled: set[str] = set()
 
     def identity(self) -> dict[str, Any]:
         return {"name": self.name}
@@ -64,13 +66,25 @@ class ManualBackend(Backend):
         assert self.store is not None
         circuit, outcome, count = _received(self.store, handle["manual"])
         totals = np.bincount(circuit, count, np.prod(handle["shape"])).astype(np.int64)
-        if not totals.all():
+        if not totals.all() and handle["manual"] not in self._cancelled:
             return None
+        if not totals.any():
+            raise JobCancelledError("The job was cancelled.")
         order = np.argsort(circuit, kind="stable")
         data = np.zeros((len(totals), totals.max()), outcome_dtype(handle["bits"]))
         data[np.arange(totals.max()) < totals[:, None]] = np.repeat(outcome[order], count[order])
         shape = handle["shape"]
-        return Result(Shots("outcomes", data.reshape(*shape, -1), totals.reshape(shape)), False)
+        shots = Shots("outcomes", data.reshape(*shape, -1), totals.reshape(shape))
+        failure = None if totals.all() else "it was cancelled"
+        return Result(shots, False, failure=failure, cancelled=bool(failure))
+
+    def cancel(self, handle: dict[str, Any]) -> None:
+        """The counts that were imported are its result."""
+        self._cancelled.add(handle["manual"])
+
+    def receipt(self, handle: dict[str, Any]) -> Receipt:
+        assert self.store is not None
+        return Receipt(circuits_run=len(np.unique(_received(self.store, handle["manual"])[0])))
 
     def left_waiting(self, jobs: Sequence[Job]) -> str:
         from qanom.compilation.qasm import as_qasm
@@ -81,8 +95,10 @@ class ManualBackend(Backend):
         for job in jobs:
             texts = as_qasm(job.template.circuit, job.template.symbols, job.parameter_table())
             for number, text in enumerate(texts):
-                if (name := _name(job.id, number)) in open_ones:
-                    (outbox / f"{name}.qasm").write_text(text)
+                path = outbox / f"{_name(job.id, number)}.qasm"
+                if path.stem in open_ones and not (path.exists() and path.stat().st_size):
+                    path.write_text(text)
+                    CIRCUITS.record(path)
         _write_index(self.store, open_ones)
         return (
             f"Run the {len(open_ones):,} circuits of {outbox / INDEX}, then: qanom import "
@@ -96,9 +112,7 @@ def is_manual(folder: Path) -> bool:
     return any(record.description["backend"]["name"] == "manual" for record in records)
 
 
-def take_counts(
-    store: FolderStore, counts: Mapping[str, Mapping[int, int]], bit_order: str | None = None
-) -> int:
+def take_counts(store: FolderStore, counts: Mapping[str, Mapping[int, int]], bit_order: str) -> int:
     """Store open circuits' counts, by outcome in qanom's bit order, and give how many remain.
 
     `bit_order` is the one that their file was read in. Rows that are read in two orders look
@@ -122,9 +136,13 @@ def take_counts(
     }
     facts = {"circuits": len(counts), "bit_order": bit_order}
     store.put("records", f"counts-{new_id()}", Document(facts, variables))
+    return withdraw(store, counts)
+
+
+def withdraw(store: FolderStore, names: Iterable[str]) -> int:
+    """Take those of the circuits that are no longer open out of the outbox. Gives how many are."""
     _write_index(store, open_ones := open_circuits(store))
-    for name in counts:
-        (store.path / OUTBOX / f"{name}.qasm").unlink(missing_ok=True)
+    CIRCUITS.make_room(store.path / OUTBOX, [f"{n}.qasm" for n in names if n not in open_ones])
     return len(open_ones)
 
 
@@ -164,4 +182,5 @@ def _write_index(store: FolderStore, open_ones: Mapping[str, Mapping[str, Any]])
     text = io.StringIO()
     rows = [(name, handle["shots"]) for name, handle in open_ones.items()]
     csv.writer(text, lineterminator="\n").writerows([("circuit", "shots"), *rows])
-    write_file(store.path / OUTBOX / INDEX, text.getvalue().encode())
+    CIRCUITS.make_room(store.path / OUTBOX, [INDEX])
+    CIRCUITS.write(store.path / OUTBOX / INDEX, text.getvalue().encode())

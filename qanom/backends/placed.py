@@ -7,11 +7,14 @@ import sys
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from qanom import __version__
 from qanom.backends.base import Backend
+from qanom.backends.charges import Footprint
 from qanom.calibration.snapshot import Snapshot, qubit_name
 from qanom.errors import QanomError
 from qanom.identity import digest
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     import cirq
 
     from qanom.compilation import Program, Target
+    from qanom.compilation.sent import SentCircuit
 
 MAX_LANES = 1000
 PLACEMENT_OPTIONS = ("exclude_qubits", "pin_qubits", "lanes", "snapshot")
@@ -51,6 +55,8 @@ class PlacedBackend(Backend):
     calibrates = True
     # Its service compiles circuits again, and drops gates that undo each other.
     optimises = False
+    # The modules that its jobs go through.
+    packages: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -89,7 +95,7 @@ class PlacedBackend(Backend):
             )
         if self.given_snapshot is None or target.snapshot is None:
             return target
-        if _layout(self.given_snapshot) != _layout(target.snapshot):
+        if _layout(self.given_snapshot, target.faulty) != _layout(target.snapshot, target.faulty):
             raise QanomError(
                 f"The snapshot of {self.given_snapshot.device} does not have the qubits and "
                 f"couplers of {target.snapshot.device}. Make a new one with `qanom calibrate`."
@@ -120,7 +126,7 @@ class PlacedBackend(Backend):
 
     @property
     def twirls_by_default(self) -> bool:
-        return self.noisy and self.calibrates
+        return self.noisy and self.calibrates and not self.paid
 
     def check_variants(self, template: Template) -> None:
         if template.keeps_gates and self.optimises:
@@ -149,6 +155,30 @@ class PlacedBackend(Backend):
     def forecast(self, template: Template) -> dict[str, Any]:
         return self.program(template).forecast()
 
+    def footprint(self, template: Template) -> Footprint:
+        if template.key not in self._footprints:
+            self._footprints[template.key] = self._footprint(self.program(template))
+        return self._footprints[template.key]
+
+    def _footprint(self, program: Program) -> Footprint:
+        gates = list(program.gates.all_operations()) * len(program.lanes)
+        if program.finishing:
+            *gates, _ = program.example().all_operations()
+        return Footprint.of(len(gate.qubits) for gate in gates)
+
+    def compiled(self, template: Template) -> dict[str, Any] | None:
+        if template.key not in self._compiled:
+            self._compiled[template.key] = self._as_sent(self.program(template)).to_json()
+        return self._compiled[template.key]
+
+    def _as_sent(self, program: Program) -> SentCircuit:
+        from qanom.compilation.sent import SentCircuit
+
+        return SentCircuit.of_cirq(program)
+
+    def versions(self) -> dict[str, str]:
+        return dict(_versions(self.packages))
+
     @property
     def _chooses_qubits(self) -> bool:
         """Without a device, "auto" is one lane."""
@@ -168,6 +198,14 @@ class PlacedBackend(Backend):
     def _programs(self) -> dict[str, Program]:
         return {}
 
+    @cached_property
+    def _footprints(self) -> dict[str, Footprint]:
+        return {}
+
+    @cached_property
+    def _compiled(self) -> dict[str, dict[str, Any]]:
+        return {}
+
     def __getstate__(self) -> dict[str, Any]:
         """Leaves out what was compiled, loaded or connected: every cached property."""
         return {
@@ -182,5 +220,14 @@ def _names(qubits: Sequence[str | cirq.Qid]) -> tuple[str, ...]:
     return tuple(sorted({qubit_name(qubit).strip() for qubit in listed}))
 
 
-def _layout(snapshot: Snapshot) -> tuple[set[str], set[frozenset[str]]]:
-    return set(snapshot.qubits), {frozenset(coupler.qubits) for coupler in snapshot.couplers}
+def _layout(snapshot: Snapshot, faulty: frozenset[str]) -> tuple[set[str], set[frozenset[str]]]:
+    couplers = {frozenset(coupler.qubits) for coupler in snapshot.couplers}
+    return set(snapshot.qubits) - faulty, {pair for pair in couplers if not pair & faulty}
+
+
+@cache
+def _versions(modules: tuple[str, ...]) -> dict[str, str]:
+    """Of the installed packages that those modules come from, and of what compiles for them."""
+    homes = metadata.packages_distributions() if modules else {}
+    names = {name for module in modules for name in homes.get(module.partition(".")[0], ())}
+    return {"qanom": __version__} | {n: metadata.version(n) for n in sorted({"cirq-core", *names})}

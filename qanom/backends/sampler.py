@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qanom.backends.base import Backend
+from qanom.backends.charges import Footprint
 from qanom.backends.fingerprint import describe_sampler, qualified_name, sampler_marks
 from qanom.backends.google import virtual_device_of
 from qanom.backends.placed import PlacedBackend
@@ -85,6 +87,7 @@ class SamplerBackend(PlacedBackend):
         self.circuits_per_job = (
             1 if comes_from(sampler, "cirq_ionq.", "cirq_pasqal.") else max_circuits
         )
+        self.packages = (type(sampler).__module__,)
         self.optimises = comes_from(sampler, "cirq_ionq.")
         on_engine = hasattr(getattr(sampler, "processor", None), "get_current_calibration")
         self._asks_processor = on_engine and device is None
@@ -112,7 +115,7 @@ class SamplerBackend(PlacedBackend):
         return self._identity | self._placement_identity()
 
     def check(self, template: Template, shots: int, form: Form) -> None:
-        if self._compiles or template.rewrites_native_gates:
+        if self._compiles_for(template):
             super().check(template, shots, form)
 
     def forecast(self, template: Template) -> dict[str, Any]:
@@ -129,7 +132,20 @@ class SamplerBackend(PlacedBackend):
 
     @property
     def twirls_by_default(self) -> bool:
+        if self._asks_processor:  # Engine charges nothing for a circuit
+            return self.noisy and self.calibrates
         return self._compiles and super().twirls_by_default and self.circuits_per_job != 1
+
+    def footprint(self, template: Template) -> Footprint:
+        if self._compiles_for(template):
+            return super().footprint(template)
+        return Backend.footprint(self, template)
+
+    def compiled(self, template: Template) -> dict[str, Any] | None:
+        return super().compiled(template) if self._compiles_for(template) else None
+
+    def _compiles_for(self, template: Template) -> bool:
+        return self._compiles or template.rewrites_native_gates
 
     def run(self, job: Job) -> Result:
         import cirq
@@ -139,7 +155,7 @@ class SamplerBackend(PlacedBackend):
         return Result(shots, ordered, self.placement(job.template), tuple(riders))
 
     def _shots(self, job: Job) -> Shots:
-        if self._compiles or job.template.rewrites_native_gates:
+        if self._compiles_for(job.template):
             program = self.program(job.template)
             layout = Layout.of(job, program.details()["measured"])
             return layout.shots(self._bits(Sweep.of(job, program), job.shots))

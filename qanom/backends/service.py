@@ -3,35 +3,62 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from qanom.backends.base import service_ids
+from qanom.backends.charges import Receipt
 from qanom.backends.placed import PlacedBackend
 from qanom.backends.reasons import ServiceUnavailableError, chain_of, http_status, one_line
 from qanom.backends.retries import with_retries
-from qanom.backends.sweeps import Layout, Sweep
-from qanom.errors import BackendError, JobFailedError, JobRefusedError, QanomError
+from qanom.backends.sweeps import Layout, Sweep, in_requests
+from qanom.errors import (
+    BackendError,
+    JobCancelledError,
+    JobFailedError,
+    JobLostError,
+    JobRefusedError,
+    PartlyAcceptedError,
+    QanomError,
+)
 from qanom.identity import new_id
-from qanom.records import Job, Result
+from qanom.records import Job, Result, Template
 
 T = TypeVar("T")
 
 # For each row of the sweeps, in any grouping: the bits (shot, measured qubit), or why it failed.
 Bits = Sequence[Sequence[np.ndarray | str]]
 
+# The reason of a row or a job that has no result because it was cancelled.
+CANCELLED = "it was cancelled"
+
 _MAY_PASS = (408, 429, 500, 502, 503, 504, *range(520, 530))
+
+
+@dataclass(frozen=True)
+class Submission:
+    """One request for a service's job. No other has its name."""
+
+    sweeps: Sequence[Sweep]
+    shots: int
+    name: str
+    allowed_seconds: float | None = None
 
 
 class ServiceBackend(PlacedBackend):
     """Turns jobs into sweeps, bits into shots, and a client's errors into one line.
 
-    An adapter implements `_send` and `_collect`, and `_look_up` if jobs can be found by name.
+    An adapter implements `_send` and `_collect`, and where its service can `_look_up`, `_cancel`
+    and `_receipt`. Each is about one of the service's jobs. One of qanom's is several of those
+    where its circuits, such as a calibration's, do not fit in one.
     """
 
     # As messages name it.
@@ -39,11 +66,16 @@ class ServiceBackend(PlacedBackend):
     # Where a stored job's details give the service's id for it.
     job_key: ClassVar[str] = "service_job"
 
+    # A request that is repeated under the same name makes no second job.
+    idempotent: ClassVar[bool] = False
+    # One request takes any calibration, however small the jobs of rows are kept.
+    takes_whole_calibrations: ClassVar[bool] = False
+
     paid = True
     reproducible = False
 
     @abstractmethod
-    def _send(self, sweeps: Sequence[Sweep], shots: int, name: str) -> Any:
+    def _send(self, submission: Submission) -> Any:
         """Create one job, with one request that is never repeated, and give the service's id."""
 
     @abstractmethod
@@ -53,6 +85,14 @@ class ServiceBackend(PlacedBackend):
     def _look_up(self, name: str) -> Any:
         """The id of the job that `_send` gave this name, if there is one."""
         return None
+
+    def _cancel(self, ticket: str) -> bool:
+        """Ask for it to be stopped, and tell whether it was still waiting in the queue."""
+        raise QanomError(f"{self.vendor} cannot cancel a job.")
+
+    def _receipt(self, ticket: str, was_waiting: bool) -> Receipt | None:
+        """`was_waiting` is what `_cancel` told, if this process called it."""
+        return Receipt()
 
     def _secrets(self) -> Sequence[str | None]:
         """The credentials that its client holds, which no message may quote."""
@@ -66,49 +106,144 @@ class ServiceBackend(PlacedBackend):
         assert result is not None
         return result
 
+    def n_requests(self, template: Template, shots: int, circuits: int) -> int:
+        return 1 if self.takes_whole_calibrations else super().n_requests(template, shots, circuits)
+
     def submit(self, job: Job) -> dict[str, Any]:
         sweeps = [Sweep.of(part, self.program(part.template)) for part in (job, *job.riders)]
-        name = f"qanom-{job.id or new_id()}"
+        requests = in_requests(sweeps, self._rows_a_request(job))
+        tickets, stem = service_ids(job.begun), f"qanom-{job.id or new_id()}"
+        in_doubt = bool(job.begun and job.begun["in_doubt"])
+        for number, part in list(enumerate(requests))[len(tickets) :]:
+            submission = Submission(part, job.shots, _name(stem, number), job.allowed_seconds)
+            try:
+                tickets.append(self._offer(submission))
+            except JobRefusedError as error:
+                if not (tickets or in_doubt):
+                    raise
+                said = str(error).partition(": ")[2].partition(". It is not counted")[0]
+                code = getattr(error, "code", None)
+                raise self._in_part(job, tickets, in_doubt, said, code) from None
+            in_doubt = False
+        return self._handle(job, tickets)
+
+    def _offer(self, submission: Submission) -> Any:
         try:
             with self._asking(to_run=True):
-                return self._handle(job, self._send(sweeps, job.shots, name))
+                return self._send(submission)
         except ServiceUnavailableError as error:
             # After a time-out the request may yet arrive. After a plain 503 the service can tell.
             if error.code != 503 or type(self)._look_up is ServiceBackend._look_up:
                 raise
             with self._asking():
-                ticket = self._look_up(name)
+                ticket = self._look_up(submission.name)
             if ticket is None:
                 raise self._refusal(error.reason, 503) from None
-            return self._handle(job, ticket)
+            return ticket
 
     def find(self, job: Job) -> dict[str, Any] | None:
-        with self._asking():
-            ticket = self._look_up(f"qanom-{job.id}")
-        return None if ticket is None else self._handle(job, ticket)
+        tickets, wanted = list[str](), len(_sizes(self._handle(job, [])))
+        while len(tickets) < wanted:
+            with self._asking():
+                found = self._look_up(_name(f"qanom-{job.id}", len(tickets)))
+            if found is None:
+                if not self.idempotent:
+                    return None
+                # It may have arrived and not be listed yet. Offering it again settles that.
+                raise self._in_part(job, tickets, True, "its answer was lost")
+            tickets += found.split()
+        return self._handle(job, tickets)
 
     def fetch(self, handle: dict[str, Any]) -> Result | None:
-        ticket, layouts = handle["ticket"], [Layout(**layout) for layout in handle["layouts"]]
-        with self._asking():
-            bits = self._collect(ticket, layouts)
-        if bits is None:
-            return None
-        rows = [row for sweep in bits for row in sweep]
-        if len(rows) != (n_rows := sum(layout.n_rows for layout in layouts)):
-            raise self._failure(ticket, f"it returned {len(rows)} results for {n_rows} circuits")
+        layouts = [Layout(**layout) for layout in handle["layouts"]]
+        tickets, sizes = self._tickets(handle), _sizes(handle)
+        rows: list[np.ndarray | str] = []
+        for ticket, size in zip(tickets, sizes, strict=False):
+            try:
+                if (part := self._rows(ticket, size, layouts)) is None:
+                    return None
+            except JobFailedError as error:
+                if len(sizes) == 1:
+                    raise
+                part = [getattr(error, "reason", str(error))] * size
+            rows += part
+        rows += [CANCELLED] * (sum(sizes) - len(rows))  # they were never sent
         reasons = [row for row in rows if isinstance(row, str)]
         if len(reasons) == len(rows):
-            raise self._failure(ticket, reasons[0])
+            raise self._failure(handle["ticket"], reasons[0])
         finished = (None if isinstance(row, str) else row for row in rows)
         shots, *riders = (layout.shots(list(islice(finished, layout.n_rows))) for layout in layouts)
         failure = one_line(reasons[0], self._secrets()) if reasons else None
-        return Result(shots, False, handle["details"], tuple(riders), failure)
+        return Result(shots, False, handle["details"], tuple(riders), failure, CANCELLED in reasons)
 
-    def _handle(self, job: Job, ticket: Any) -> dict[str, Any]:
+    def _rows(
+        self, ticket: Any, size: int, layouts: Sequence[Layout]
+    ) -> list[np.ndarray | str] | None:
+        with self._asking(about=ticket):
+            if (bits := self._collect(ticket, layouts)) is None:
+                return None
+        if len(rows := [row for sweep in bits for row in sweep]) != size:
+            raise self._failure(ticket, f"it returned {len(rows)} results for {size} circuits")
+        return rows
+
+    def cancel(self, handle: dict[str, Any]) -> None:
+        errors = []
+        for ticket in reversed(self._tickets(handle)):
+            try:
+                with self._asking(about=ticket):
+                    if self._cancel(ticket):
+                        self._stopped_waiting.add(ticket)
+            except BackendError as error:  # one that has finished must not shield the others
+                errors.append(error)
+        if errors:
+            raise errors[0]
+
+    @cached_property
+    def _stopped_waiting(self) -> set[str]:
+        return set()
+
+    def receipt(self, handle: dict[str, Any]) -> Receipt | None:
+        tickets, sizes = self._tickets(handle), _sizes(handle)
+        receipts, run = [], sum(sizes[len(tickets) :]) if handle.get("in_doubt") else 0
+        for ticket, size in zip(tickets, sizes, strict=False):
+            with self._asking(about=ticket):
+                if (receipt := self._receipt(ticket, ticket in self._stopped_waiting)) is None:
+                    return None
+            receipts.append(receipt)
+            run += size if receipt.circuits_run is None else receipt.circuits_run
+        seconds, cost = (
+            _sum([getattr(receipt, name) for receipt in receipts]) for name in ("seconds", "cost")
+        )
+        return Receipt(seconds, cost, run if run < sum(sizes) else None)
+
+    def _rows_a_request(self, job: Job) -> int:
+        if self.takes_whole_calibrations:
+            return sys.maxsize
+        return max(1, self.most_rows(job.template.placed_as or job.template, job.shots))
+
+    def _tickets(self, handle: dict[str, Any]) -> list[Any]:
+        return service_ids(handle) if self.queues else handle["ticket"]
+
+    def _handle(self, job: Job, tickets: list[Any]) -> dict[str, Any]:
         placed = job.placed or self.placement(job.template)
         layouts = [asdict(Layout.of(part, placed["measured"])) for part in (job, *job.riders)]
+        ticket = " ".join(tickets) if self.queues else tickets
         details = {**placed, self.job_key: ticket} if self.queues else placed
-        return {"ticket": ticket, "layouts": layouts, "details": details}
+        rows = self._rows_a_request(job)
+        return {"ticket": ticket, "rows": rows, "layouts": layouts, "details": details}
+
+    def _in_part(
+        self, job: Job, tickets: list[Any], in_doubt: bool, reason: str, code: int | None = None
+    ) -> BackendError:
+        """`in_doubt` is whether the next request may have arrived too."""
+        handle = self._handle(job, tickets) | {"in_doubt": in_doubt}
+        said = (
+            f"{self.vendor} took {len(tickets)} of a job's {len(_sizes(handle))} part(s): {reason}."
+        )
+        if not self.queues:
+            return JobFailedError(f"{said} Finished jobs are kept: run again to send it anew.")
+        remedy = "They are kept and counted: run again to send the rest, or use qanom cancel."
+        return PartlyAcceptedError(f"{said} {remedy}", handle, code)
 
     def _repeating(self, request: Callable[[], T]) -> T:
         """For a request that costs nothing, outside a job."""
@@ -121,9 +256,17 @@ class ServiceBackend(PlacedBackend):
 
     def _failure(self, ticket: Any, reason: object) -> JobFailedError:
         job = f"job {ticket}" if self.queues and isinstance(ticket, str) else "job"
-        return JobFailedError(
+        failure = (JobCancelledError if reason == CANCELLED else JobFailedError)(
             f"The {job} failed at {self.vendor}: {one_line(reason, self._secrets())}. Finished "
             "jobs are kept: run again to send its circuits anew."
+        )
+        failure.reason = str(reason)  # type: ignore[attr-defined]
+        return failure
+
+    def _loss(self, ticket: Any) -> JobLostError:
+        return JobLostError(
+            f"{self.vendor} does not know the job {ticket}: it has lost it, or this is another "
+            "account than the one that sent it."
         )
 
     def _refusal(self, reason: object, status: int | None = None) -> JobRefusedError:
@@ -136,13 +279,18 @@ class ServiceBackend(PlacedBackend):
         return refusal
 
     @contextmanager
-    def _asking(self, to_run: bool = False) -> Iterator[None]:
-        """The client's own error is left out of the traceback, since it may quote a credential."""
+    def _asking(self, to_run: bool = False, about: Any = None) -> Iterator[None]:
+        """The client's own error is left out of the traceback, since it may quote a credential.
+
+        `about` is the id of the job that the request names.
+        """
         try:
             yield
         except QanomError:
             raise
         except Exception as error:
+            if isinstance(about, str) and self._status(error) in (404, 410):
+                raise self._loss(about) from None
             raise self._explained(error, to_run) from None
 
     def _explained(self, error: Exception, to_run: bool) -> BackendError:
@@ -155,6 +303,22 @@ class ServiceBackend(PlacedBackend):
         if status in _MAY_PASS or (status is None and any(map(_is_outage, chain_of(error)))):
             return ServiceUnavailableError(self.vendor, reason, status)
         return BackendError(f"A request to {self.vendor} failed: {reason}.")
+
+
+def _name(stem: str, number: int) -> str:
+    return f"{stem}-{number}" if number else stem
+
+
+def _sizes(handle: dict[str, Any]) -> list[int]:
+    """The circuits in each request. Without "rows", it had one request, or one for each."""
+    total = sum(Layout(**layout).n_rows for layout in handle["layouts"])
+    most = handle.get("rows") or (1 if len(service_ids(handle)) > 1 else total)
+    return [min(most, total - start) for start in range(0, total, most)]
+
+
+def _sum(figures: Sequence[float | None]) -> float | None:
+    known = [figure for figure in figures if figure is not None]
+    return sum(known) if known else None
 
 
 def _is_outage(error: BaseException) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -10,12 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qanom.backends.base import Backend
+from qanom.backends.charges import Charge
 from qanom.backends.placed import PlacedBackend
 from qanom.calibration.readout import confusion_matrices, readout_job
 from qanom.calibration.snapshot import Snapshot, qubit_name
 from qanom.errors import QanomError
 from qanom.identity import digest, mix
-from qanom.records import Bill, Cost, Template
+from qanom.records import Cost, Job, Shots, Template
 
 if TYPE_CHECKING:
     import cirq
@@ -25,9 +27,9 @@ _QUBITS_AT_ONCE = 8
 
 
 class ReadoutSurvey:
-    """Prepares 0 and 1 on each qubit that is not excluded, a group of qubits at a time."""
+    """Prepares 0 and 1 on each working qubit that is not excluded, a group at a time."""
 
-    def __init__(self, backend: Backend, shots: int) -> None:
+    def __init__(self, backend: Backend, shots: int, seed: int = 0) -> None:
         target = backend.target if isinstance(backend, PlacedBackend) else None
         if target is None or target.snapshot is None:
             raise QanomError(
@@ -38,32 +40,14 @@ class ReadoutSurvey:
         if shots > (most := backend.max_shots_per_circuit() or shots):
             raise QanomError(f"This device takes at most {most:,} shots a circuit. Lower --shots.")
         self._backend, self._shots, self._published = backend, shots, target.snapshot
-        qubits = [q for name, q in target.qubits.items() if name not in backend.exclude_qubits]
+        left_out = {*backend.exclude_qubits, *target.faulty}
+        qubits = [qubit for name, qubit in target.qubits.items() if name not in left_out]
         starts = range(0, len(qubits), _QUBITS_AT_ONCE)
         self._groups = [qubits[start : start + _QUBITS_AT_ONCE] for start in starts]
+        self.jobs = [self._job(group, seed) for group in self._groups]
 
-    @property
-    def cost(self) -> Cost:
-        return Cost(2 * len(self._groups), 2 * len(self._groups) * self._shots)
-
-    @property
-    def bill(self) -> Bill:
-        return Bill(len(self._groups), self.cost.circuits, self.cost.shots)
-
-    def run(self, seed: int = 0) -> Snapshot:
-        """The published snapshot with each qubit's measured readout errors."""
-        qubits = dict(self._published.qubits)
-        for group in self._groups:
-            for qubit, matrix in zip(group, self._confusion(group, seed), strict=True):
-                name, errors = qubit_name(qubit), (float(matrix[1, 0]), float(matrix[0, 1]))
-                rounded = tuple(round(error, 9) for error in errors)
-                qubits[name] = qubits[name].model_copy(update={"measured_readout": rounded})
-        now = datetime.now(UTC).replace(microsecond=0)
-        return self._published.model_copy(
-            update={"qubits": qubits, "measured": now, "readout_shots": self._shots}
-        )
-
-    def _confusion(self, group: list[cirq.Qid], seed: int) -> np.ndarray:
+    def _job(self, group: list[cirq.Qid], seed: int) -> Job:
+        """Compiled now, so that a group which the device cannot run wastes no other."""
         import cirq
 
         key, width = digest([seed, list(map(qubit_name, group))]), len(group)
@@ -71,4 +55,25 @@ class ReadoutSurvey:
         job = readout_job(Template(key, cirq.Circuit(), width, width, {}), 1, self._shots, seeds)
         job = replace(job, template=replace(job.template, placed_as=None), id=secrets.token_hex(8))
         self._backend.program(job.template, on=group)
-        return confusion_matrices(self._backend.run(job).shots, width)[0]
+        return job
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(2 * len(self.jobs), 2 * len(self.jobs) * self._shots)
+
+    def charge(self, job: Job) -> Charge:
+        requests = self._backend.n_requests(job.template, job.shots, 2)
+        return self._backend.charge([(job.template, 2)], job.shots, requests)
+
+    def snapshot(self, results: Sequence[Shots]) -> Snapshot:
+        """The published one, with the readout errors that the first of `jobs` have measured."""
+        qubits = dict(self._published.qubits)
+        for group, shots in zip(self._groups, results, strict=False):
+            for qubit, matrix in zip(group, confusion_matrices(shots, len(group))[0], strict=True):
+                name, errors = qubit_name(qubit), (float(matrix[1, 0]), float(matrix[0, 1]))
+                rounded = tuple(round(error, 9) for error in errors)
+                qubits[name] = qubits[name].model_copy(update={"measured_readout": rounded})
+        now = datetime.now(UTC).replace(microsecond=0)
+        return self._published.model_copy(
+            update={"qubits": qubits, "measured": now, "readout_shots": self._shots}
+        )

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qanom.errors import BackendError
+from qanom.errors import JobLostError
 from qanom.records import MEASUREMENT_KEY, Job, Shots, outcome_dtype, slots_of
 
 if TYPE_CHECKING:
@@ -30,6 +31,18 @@ class Sweep:
 
     def points(self) -> cirq.Zip:
         return sweep_of(self.program.swept_symbols, self.table)
+
+
+def in_requests(sweeps: Sequence[Sweep], most_rows: int) -> list[list[Sweep]]:
+    """The sweeps' rows, in their order, at most that many to a request."""
+    requests: defaultdict[int, list[Sweep]] = defaultdict(list)
+    start = 0
+    for sweep in sweeps:
+        of_row = (start + np.arange(len(sweep.table))) // most_rows
+        for number in np.unique(of_row).tolist():
+            requests[number].append(Sweep(sweep.program, sweep.table[of_row == number]))
+        start += len(sweep.table)
+    return list(requests.values())
 
 
 @dataclass(frozen=True)
@@ -55,7 +68,7 @@ class Layout:
     def shots(self, rows: Sequence[np.ndarray | None]) -> Shots:
         """From each row's bits (shot, measured qubit). A row that failed is None, and has none."""
         if len(rows) != self.n_rows:
-            raise BackendError(
+            raise JobLostError(
                 f"The sampler returned {len(rows)} results for {self.n_rows} circuits. "
                 "Nothing of this job was kept."
             )
@@ -74,13 +87,13 @@ class Layout:
 
 def _checked(bits: np.ndarray, width: int) -> np.ndarray:
     if bits.ndim != 2 or bits.shape[1] != width:
-        raise BackendError(
+        raise JobLostError(
             f"The sampler returned an array of shape {bits.shape}, not (shots, {width})."
         )
     if not len(bits):
-        raise BackendError("The sampler returned no shots for a circuit.")
+        raise JobLostError("The sampler returned no shots for a circuit.")
     if not ((bits == 0) | (bits == 1)).all():
-        raise BackendError("The sampler returned outcomes other than 0 and 1.")
+        raise JobLostError("The sampler returned outcomes other than 0 and 1.")
     return bits
 
 
@@ -99,7 +112,7 @@ def bits_of(results: Sequence[cirq.Result], sweep: cirq.Sweep | None = None) -> 
     try:
         return [np.asarray(result.measurements[MEASUREMENT_KEY]) for result in results]
     except (AttributeError, KeyError, ValueError):
-        raise BackendError(
+        raise JobLostError(
             f"The sampler's result has no single measurement under the key {MEASUREMENT_KEY!r}."
         ) from None
 
@@ -110,6 +123,6 @@ def _check_echo(result: cirq.Result, asked: dict) -> None:
     for symbol, value in echoed.items():
         wanted = asked.get(str(symbol), value)
         if abs(value - wanted) > 1e-5 * (1 + abs(wanted)):
-            raise BackendError(
+            raise JobLostError(
                 "The sampler returned its results in another order than the sweep's."
             )

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from qanom.cli.options import given
+from qanom.cli.options import TERMS, given, setting_flags
 from qanom.cli.output import json_option, show
 
 
@@ -28,11 +28,7 @@ from qanom.cli.output import json_option, show
 @click.option("--protocol", metavar="NAME", help="Of the circuit to place.  [default: projected]")
 @click.option("--layers", metavar="N", help="Of the feature map to place.  [default: 2]")
 @click.option("--shots", default=10_000, show_default=True, help="For each prepared state.")
-@click.option("--max-shots", metavar="N", help="A backend that may cost money needs this limit.")
-@click.option("--max-cost", metavar="X", help="Or this limit, at the prices below.")
-@click.option("--price-per-job", metavar="X", help="Your price of a job.")
-@click.option("--price-per-shot", metavar="X", help="Your price of a shot.")
-@click.option("--price-per-second", metavar="X", help="Your price of a second of device time.")
+@setting_flags(*(name for name in TERMS if name != "batch_size"))
 @click.option(
     "--exclude-qubits",
     metavar="A,B",

@@ -15,6 +15,7 @@ _MODULES = {
     "analyze": "analyze",
     "score": "score",
     "info": "info",
+    "cancel": "cancel",
     "export": "export",
     "import": "import_",
     "calibrate": "calibrate",

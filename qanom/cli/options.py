@@ -47,10 +47,13 @@ _FLAGS: dict[str, tuple[str | None, str]] = {
     ),
     "max_shots": ("N", "A limit on all the run's shots. A paid backend needs it, or --max-cost."),
     "max_cost": ("X", "A limit on what all the run's shots cost, at your prices."),
-    "price_per_job": ("X", "Your price of a job, in any currency. The three prices add up."),
+    "price_per_job": ("X", "Your price of a job, in any currency. The prices add up."),
+    "price_per_circuit": ("X", "Your price of a circuit."),
     "price_per_shot": ("X", "Your price of a shot."),
+    "price_per_gate": ("X|X1,X2", "Your price of a gate in one shot, or on one qubit and on two."),
     "price_per_second": ("X", "Your price of a second of device time."),
-    "shot_rate": ("HZ", "Shots a second, for device time. [IBM's rule there, else 5000]"),
+    "minimum_per_job": ("X", "The least that a job costs."),
+    "shot_rate": ("HZ", "Shots a second, for device time. [the device's own, else 5000]"),
     "circuit_seconds": ("S", "Device time to load one circuit. [0]"),
     "batch_size": ("N", "The most circuits in one job."),
     "exclude_qubits": ("A,B", "Device qubits never to use, such as 4_5."),
@@ -100,8 +103,8 @@ TERMS = ALL[ALL.index("max_shots") : ALL.index("batch_size") + 1]
 ANALYSIS = ("feature_map", "protocol", "shots", "settings", *ALL[ALL.index("detector") :])
 
 
-def settings(*names: str) -> Callable[[Any], Any]:
-    """Adds those flags, and --spec."""
+def setting_flags(*names: str) -> Callable[[Any], Any]:
+    """Adds those flags."""
 
     def decorate(function: Any) -> Any:
         for name in reversed(names):
@@ -112,10 +115,16 @@ def settings(*names: str) -> Callable[[Any], Any]:
             )
             flag += f"/--no-{flag[2:]}" if name == "decoupling" else ""
             function = click.option(flag, default=None, help=text, **kind)(function)
-        text = "Settings from a file. Flags override it."
-        return click.option("--spec", metavar="FILE.toml", multiple=True, help=text)(function)
+        return function
 
     return decorate
+
+
+def settings(*names: str) -> Callable[[Any], Any]:
+    """Adds those flags, and --spec."""
+    text = "Settings from a file. Flags override it."
+    spec = click.option("--spec", metavar="FILE.toml", multiple=True, help=text)
+    return lambda function: spec(setting_flags(*names)(function))
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:

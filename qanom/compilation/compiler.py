@@ -45,13 +45,13 @@ def compile_template(
         on = on or [cirq.LineQubit.range(template.n_qubits)]
         program = replace(_unplaced(template, direct, measured, target), lanes=on)
     else:
-        chip = Chip(target.snapshot, exclude, pin)
+        needed = template.n_qubits * (1 if lanes == "auto" else lanes)
+        chip = _working_chip(target, exclude, pin, needed)
         program = _route_and_place(template, direct, measured, target, chip, lanes)
     if target.device is not None:
         try:
-            example = np.full(len(program.swept_symbols), 0.3)
             target.device.validate_circuit(
-                program.bound(example) if program.finishing else program.circuit
+                program.example() if program.finishing else program.circuit
             )
         except ValueError as error:
             raise QanomError(
@@ -59,6 +59,19 @@ def compile_template(
                 f"{str(error).splitlines()[0]}"
             ) from error
     return program
+
+
+def _working_chip(target: Target, exclude: Sequence[str], pin: Sequence[str], needed: int) -> Chip:
+    """A faulty qubit is left out, unless it is pinned and the other pinned ones are too few."""
+    assert target.snapshot is not None
+    working = [name for name in pin if name not in target.faulty]
+    if len(working) < min(len(pin), needed):
+        raise QanomError(
+            f"Qubit {min(target.faulty & set(pin))} is pinned, and {target.snapshot.device} "
+            "reports it as out of order. Pin another, or wait until it is back."
+        )
+    listed = target.faulty & target.snapshot.qubits.keys()
+    return Chip(target.snapshot, sorted(set(exclude) - target.faulty | listed), working)
 
 
 def _route_and_place(

@@ -73,6 +73,10 @@ class Program:
         circuit = cirq.resolve_parameters_once(self.circuit, resolver)
         return with_native_pulses(circuit, self.finishing) if self.finishing else circuit
 
+    def example(self) -> cirq.Circuit:
+        """`circuit` with values that spare it no gate."""
+        return self.bound(np.full(len(self.swept_symbols), 0.3))
+
     def turns(self, job: Job, items: Any) -> list[np.ndarray]:
         """Each symbol's values for some items. They broadcast to (item, setting)."""
         sides = [side[items] for side in (job.left, job.right) if side is not None]

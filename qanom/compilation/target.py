@@ -31,6 +31,8 @@ class Target:
     snapshot: Snapshot | None = None
     # For a device of another SDK that has no Z rotation, only pulses about any axis in the plane.
     turns_frames: bool = False
+    # Qubits that the device lists and reports as out of order.
+    faulty: frozenset[str] = frozenset()
 
     @cached_property
     def qubits(self) -> dict[str, cirq.Qid]:

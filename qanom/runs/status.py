@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from qanom.acquisition.ledger import entries, shots_of
+from qanom.acquisition.ledger import StoredLedger, charge_of
+from qanom.acquisition.prices import Bill, Tariff
+from qanom.backends.base import service_ids
 from qanom.errors import DamagedRunError
 from qanom.limits import format_bytes
 from qanom.records import Cost
@@ -26,7 +28,8 @@ class Holdings:
 
     cost: Cost = field(default_factory=Cost)
     damaged: dict[str, str] = field(default_factory=dict)
-    jobs: set[str | None] = field(default_factory=set)
+    # The description of each job that has returned.
+    jobs: dict[str | None, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, store: FolderStore | ArchiveStore) -> Holdings:
@@ -38,7 +41,7 @@ class Holdings:
                 holdings.damaged[name] = store.fault(name) or "cannot be read"
                 continue
             circuits = 0 if facts.get("first_shot") else facts["circuits"]
-            holdings.jobs.add(facts.get("job_id"))
+            holdings.jobs[facts.get("job_id")] = facts
             holdings.cost += Cost(circuits, facts["shots"])
         return holdings
 
@@ -59,9 +62,11 @@ def status(path: Path, verify: bool) -> dict[str, Any]:
     damaged |= holdings.damaged
     files = [file for file in (path, *path.rglob("[!.]*.h5")) if file.is_file()]
     size = sum(file.stat().st_size for file in files)
-    result, pending = {"run": str(path), **store.header()}, _pending(store, holdings)
+    result, entries = {"run": str(path), **store.header()}, StoredLedger(store).entries()
+    pending, tariff = _pending(store, holdings), Tariff()
     try:
         result |= _description(run) | _shortfall(run, holdings.cost, bool(damaged))
+        tariff = Tariff.of(result.get("options", {}))
     except DamagedRunError:
         if not damaged:
             raise
@@ -75,7 +80,9 @@ def status(path: Path, verify: bool) -> dict[str, Any]:
         "jobs_under_way": len(pending),
         "pending_jobs": len(pending),
         "pending": pending,
-        "shots_sent": sum(entries(store).values()) or None,
+        "ended": _ended(entries, holdings, tariff, {job["job"] for job in pending}),
+        "shots_sent": _bill(entries).shots or None,
+        **(tariff.figures(_bill(entries)) if entries else {}),
         "verified": verify and not damaged,
         "analyses": _analyses(path, result.get("options", {})),
         "damaged": [{"file": name, "fault": fault} for name, fault in sorted(damaged.items())],
@@ -83,19 +90,58 @@ def status(path: Path, verify: bool) -> dict[str, Any]:
     }
 
 
+def spending(run: Run) -> dict[str, Any]:
+    """What the ledger holds, at the run's latest prices."""
+    spec = run.latest("spec")
+    tariff = Tariff.of(spec.description["options"] if spec else {})
+    return tariff.figures(_bill(StoredLedger(run.store).entries()))
+
+
+def _bill(entries: dict[str, dict[str, Any]]) -> Bill:
+    return Bill.of(charge_of(facts).as_run() for facts in entries.values())
+
+
+def ids_of(facts: dict[str, Any]) -> list[str]:
+    """The service's ids, from any description of a job that has them."""
+    details = facts.get("details", {})
+    stored = facts.get("handle") or details.get("service_job") or details.get("engine_job")
+    return facts.get("service_ids") or service_ids(stored)
+
+
 def _pending(store: FolderStore | ArchiveStore, holdings: Holdings) -> list[dict[str, Any]]:
-    intents = [name for name in store.names("pending") if not name.startswith("pending/handle-")]
-    jobs = filter(None, (_unverified_description(store, name) for name in intents))
+    jobs: dict[str, dict[str, Any]] = {}
+    for name in store.names("pending"):
+        if (facts := _unverified_description(store, name)) is not None:
+            jobs[facts["job_id"]] = jobs.get(facts["job_id"], {}) | facts
     return [
         {
             "job": job["job_id"],
+            "service_id": " ".join(ids_of(job)) or None,
             "sent": job.get("sent"),
             "circuits": job["circuits"],
-            "shots": shots_of(job),
+            "shots": charge_of(job).shots,
         }
-        for job in jobs
-        if job["job_id"] not in holdings.jobs
+        for job in sorted(jobs.values(), key=lambda job: job.get("sent", ""))
+        if "circuits" in job and job["job_id"] not in holdings.jobs
     ]
+
+
+def _ended(
+    entries: dict[str, dict[str, Any]], holdings: Holdings, tariff: Tariff, pending: set[str]
+) -> list[dict[str, Any]]:
+    """The other jobs of the ledger: each one's estimate, beside what its service reports."""
+    rows = []
+    for job, facts in sorted(entries.items(), key=lambda entry: entry[1].get("time", "")):
+        figures = tariff.figures(_bill({job: facts}))
+        del figures["device_jobs"]
+        row = {
+            "job": job,
+            "service_id": " ".join(ids_of(facts) or ids_of(holdings.jobs.get(job, {}))) or None,
+            "state": facts.get("state", "finished" if job in holdings.jobs else "failed"),
+        }
+        if job not in pending:
+            rows.append(row | {name: value for name, value in figures.items() if value is not None})
+    return rows
 
 
 def damage_message(path: Path, damaged: list[dict[str, str]]) -> str:

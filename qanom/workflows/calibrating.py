@@ -11,6 +11,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from qanom.acquisition.prices import Bill, Budget
+from qanom.backends import Backend
+from qanom.backends.charges import Charge
 from qanom.backends.placed import PlacedBackend
 from qanom.backends.survey import ReadoutSurvey
 from qanom.calibration.snapshot import Snapshot
@@ -19,7 +22,7 @@ from qanom.detectors.base import DEFAULT_QUBITS
 from qanom.errors import QanomError
 from qanom.limits import MAX_QUBITS, check_count
 from qanom.protocols import SampledProtocol
-from qanom.records import Bill, Template
+from qanom.records import Shots, Template
 from qanom.report.chip import chip_figure
 from qanom.report.wording import circuit_figures
 from qanom.settings.parts import build_backend, build_detector
@@ -35,16 +38,23 @@ def calibrate(spec: Spec, folder: Path, shots: int) -> dict[str, Any]:
     """Measure each qubit's readout with `shots` a state, and place the spec's circuit by it."""
     check_count("shots", shots, 1, MAX_SHOTS)
     settings, backend = spec.acquisition, build_backend(spec)
-    survey = ReadoutSurvey(backend, shots)
+    survey = ReadoutSurvey(backend, shots, settings.seed)
     assert isinstance(backend, PlacedBackend)
     # All that can be refused is refused before a shot is spent.
     published = backend.program(_template(spec))
-    build_detector(spec, backend, None).build_kernel().budget.check(
-        Bill(), survey.bill, backend.paid
-    )
+    budget = build_detector(spec, backend, None).build_kernel().budget
+    budget.check(Bill(), Bill.of(map(survey.charge, survey.jobs)), backend.paid)
     _check_writable(folder)
     log.info("Measuring readout with %s shots.", f"{survey.cost.shots:,}")
-    snapshot = survey.run(settings.seed)
+    results, spent = list[Shots](), list[Charge]()
+    try:
+        _measure(survey, backend, budget, results, spent)
+    except (QanomError, KeyboardInterrupt):
+        if results:
+            path, groups = _write_new(survey.snapshot(results), folder), len(survey.jobs)
+            log.warning("The first %d of %d groups are kept in %s.", len(results), groups, path)
+        raise
+    snapshot = survey.snapshot(results)
     program = _placed_by(snapshot, published, backend)
     chosen = tuple(map(tuple, program.details()["placement"]))
     path = _write_new(snapshot.model_copy(update={"chosen": chosen}), folder)
@@ -55,8 +65,29 @@ def calibrate(spec: Spec, folder: Path, shots: int) -> dict[str, Any]:
         "picture": str(path.with_suffix(".png")),
         "circuits": survey.cost.circuits,
         "shots": survey.cost.shots,
+        **(budget.tariff.figures(Bill.of(spent)) if backend.paid else {}),
         **circuit_figures(program.forecast()),
     }
+
+
+def _measure(
+    survey: ReadoutSurvey,
+    backend: Backend,
+    budget: Budget,
+    results: list[Shots],
+    spent: list[Charge],
+) -> None:
+    """One job at a time, each with its share of the limit. The lists grow as jobs come back."""
+    charges = list(map(survey.charge, survey.jobs))
+    for number, job in enumerate(survey.jobs):
+        charge = budget.admit(Bill.of(spent), charges[number], Bill.of(charges[number + 1 :]))
+        result, receipt = backend.run_alone(replace(job, allowed_seconds=charge.allowed_seconds))
+        if not result.shots.counts.all():
+            raise QanomError(
+                f"A circuit of the calibration failed: {result.failure}. Run it again."
+            )
+        results.append(result.shots)
+        spent.append(replace(charge, receipt=receipt))
 
 
 def _template(spec: Spec) -> Template:
@@ -91,6 +122,8 @@ def _write_new(snapshot: Snapshot, folder: Path) -> Path:
     stem = re.sub(r"[^\w-]", "_", snapshot.device) + f"-{snapshot.measured:%Y%m%dT%H%M%SZ}"
     for number in count(1):
         path = folder / (f"{stem}.json" if number == 1 else f"{stem}-{number}.json")
+        if path.with_suffix(".png").exists():
+            continue
         try:
             with path.open("x") as file:
                 file.write(json.dumps(snapshot.to_json(), indent=1) + "\n")

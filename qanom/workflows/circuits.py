@@ -1,4 +1,4 @@
-"""`qanom export --what circuits`: a run's logical circuits, as Cirq JSON and OpenQASM."""
+"""`qanom export --what circuits`: a run's circuits, logical and as they were sent."""
 
 from __future__ import annotations
 
@@ -17,14 +17,13 @@ from qanom.acquisition.reader import look_up
 from qanom.compilation.qasm import as_qasm
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
-from qanom.feature_maps.stored import is_built_in
-from qanom.plugins import registered
 from qanom.records import Cost
+from qanom.runs.experiments import built_in_map
 from qanom.runs.opening import Run, open_run
 from qanom.settings.combining import combined
-from qanom.settings.declared import configured
 from qanom.store.segments import Batch, read_batch
 from qanom.tables import write_csv
+from qanom.workflows.compiled import export_compiled
 from qanom.workflows.exporting import exported
 from qanom.workflows.preparing import rounds_of
 
@@ -55,7 +54,8 @@ def export_circuits(path: Path, folder: Path, limit: int) -> dict[str, Any]:
         index.append({"circuit": name, **origin})
     columns = ["circuit", "segment", "item", "setting", "shots"]
     write_csv(pd.DataFrame(index, columns=columns), folder / "circuits.csv")
-    return exported(folder, Cost(len(index)), started)
+    compiled = export_compiled(run, folder / "compiled", limit)
+    return exported(folder, Cost(len(index)), started) | {"compiled_circuits": compiled or None}
 
 
 def _unmeasured(run: Run) -> Iterator[_Part]:
@@ -80,13 +80,7 @@ def _unmeasured(run: Run) -> Iterator[_Part]:
 
 def _measured(run: Run, experiments: list[dict[str, Any]]) -> Iterator[_Part]:
     for facts in experiments:
-        kind = registered(FeatureMap).get(facts["feature_map"]["name"])
-        feature_map = configured(kind, facts["feature_map"]) if kind else None
-        if (
-            feature_map is None
-            or feature_map.identity() != facts["feature_map"]
-            or not (is_built_in(feature_map) or run.spec is None)
-        ):
+        if (feature_map := built_in_map(run, facts)) is None:
             log.info("Only your own map's code can fill in its template, so no circuit is written.")
             continue
         template = cirq.read_json(json_text=facts["circuit_json"])

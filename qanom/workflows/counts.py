@@ -35,7 +35,7 @@ def import_counts(files: Sequence[Path], folder: Path, bit_order: str | None) ->
     with store.writing(wait=False):
         awaited = open_circuits(store, [name for name, _ in given])
         counts = {name: _tally(name, tally, awaited[name], bit_order) for name, tally in given}
-        still_open = take_counts(store, counts)
+        still_open = take_counts(store, counts, bit_order)
     return {
         "run": str(folder),
         "circuits": len(counts),

@@ -9,27 +9,30 @@ from pathlib import Path
 from typing import Any
 
 from qanom.acquisition.forms import stored_bytes
-from qanom.acquisition.ledger import total
+from qanom.acquisition.prices import Bill, Tariff
 from qanom.acquisition.schedule import least_bill
 from qanom.backends import Backend
+from qanom.backends.charges import USUAL_SHOT_SECONDS, Charge, Estimated
 from qanom.datasets import Split
 from qanom.detectors.rounds import Rounds
 from qanom.errors import QanomError
 from qanom.limits import check_disk, format_bytes
 from qanom.plugins import registered
 from qanom.protocols import SampledProtocol
-from qanom.records import Bill, Cost
+from qanom.records import Cost
 from qanom.report.wording import circuit_figures, duration
 from qanom.runs.opening import Run
 from qanom.runs.status import Holdings
 from qanom.settings.building import PROTOCOL_SETTINGS, resolved
-from qanom.settings.combining import AMOUNTS, as_flags, unused
+from qanom.settings.combining import AMOUNTS, as_flags, command_line, unused
 from qanom.spec import Spec
 from qanom.store import FolderStore, MemoryStore, Store
 from qanom.workflows import preparing
 from qanom.workflows.allocation import allocate
 
 log = logging.getLogger("qanom")
+
+_DEVICE_COUNTS = ("circuits", "shots", "gates", "seconds")
 
 
 def plan(
@@ -63,6 +66,10 @@ def plan(
     most, tariff = whole, whole.kernel.budget.tariff
     if whole.later.parts and spec.analysis.all_pairs is False:
         most = preparing.rounds_of(spec.updated({"all_pairs": True}), split, backend, fitted)
+    if backend is None:
+        words = command_line("--backend", spec.acquisition.backend).removeprefix("qanom ")
+        notes.append(f"Device time and cost depend on the device. For those, add: {words}")
+    priced, bill = tariff.has_prices and backend is not None, whole.schedule.bill
     others = _other_protocols(spec, split, backend, fitted)
     for note in notes:
         log.info("%s", note)
@@ -75,18 +82,14 @@ def plan(
         "settings": spec.acquisition.settings,
         "shots_a_circuit": spec.acquisition.shots,
         **chosen,
-        **_figures(spec, whole, whole.cost, whole.schedule.bill),
+        **_figures(spec, whole, whole.cost, bill),
         "jobs": whole.schedule.n_jobs if backend else None,
         "shots_at_most": most.cost.shots if most.cost != whole.cost else None,
-        "cost_at_most": tariff.cost(most.schedule.bill)
-        if tariff.has_prices and most is not whole
-        else None,
+        "cost_at_most": tariff.cost(most.schedule.bill) if priced and most is not whole else None,
         "stored_shots": Holdings.of(run.store).cost.shots if run else None,
         "shots_to_send": rest.schedule.bill.shots if run else None,
-        "cost_to_send": tariff.cost(rest.schedule.bill) if run and tariff.has_prices else None,
-        "shot_rate": round(1 / tariff.clock.shot_seconds, 3),
-        "circuit_seconds": tariff.clock.circuit_seconds,
-        "job_seconds": tariff.clock.job_seconds,
+        "cost_to_send": tariff.cost(rest.schedule.bill) if run and priced else None,
+        **(_timing(bill, tariff) if backend else {}),
         "other_protocols": others,
         "new_circuits": 0,
         "seconds": time.perf_counter() - started,
@@ -96,7 +99,8 @@ def plan(
 def _figures(spec: Spec, rounds: Rounds, cost: Cost, bill: Bill) -> dict[str, Any]:
     backend, needs = rounds.kernel.session.backend, (rounds.first + rounds.later).parts
     tariff = rounds.kernel.budget.tariff
-    seconds = tariff.clock.seconds(bill)
+    billed, twirls = tariff.figures(bill), needs[0].experiment.template.n_twirls if needs else 0
+    seconds = billed["device_seconds"] if backend else None
     size = sum(stored_bytes(need.experiment, need.cost) for need in needs)
     figures = {
         "protocol": spec.acquisition.protocol,
@@ -105,13 +109,33 @@ def _figures(spec: Spec, rounds: Rounds, cost: Cost, bill: Bill) -> dict[str, An
         "shots": cost.shots,
         "bytes": size,
         "size": format_bytes(size),
+        "twirls": twirls if twirls > 1 else None,
+        "device_circuits": bill.circuits,
         "device_shots": bill.shots,
+        "device_gates": bill.total(_gates) if any(tariff.per_gate) and backend else None,
         "device_seconds": seconds,
-        "device_time": duration(seconds),
-        "cost": tariff.cost(bill) if tariff.has_prices else None,
+        "device_time": None if seconds is None else duration(seconds),
+        "cost": billed["cost"] if backend else None,
     }
     circuit = backend.forecast(needs[0].experiment.template) if backend and needs else {}
     return figures | circuit_figures(circuit)
+
+
+def _gates(charge: Charge) -> int:
+    gates = charge.estimated or Estimated()
+    return gates.one_qubit_gates + gates.two_qubit_gates
+
+
+def _timing(bill: Bill, tariff: Tariff) -> dict[str, Any]:
+    """The figures behind the device time, over all jobs."""
+    loading = bill.total(lambda charge: (charge.estimated or Estimated()).loading_seconds)
+    running = bill.total(lambda charge: (charge.estimated or Estimated()).running_seconds)
+    rate = tariff.shot_rate or (bill.shots / running if running else 1 / USUAL_SHOT_SECONDS)
+    return {
+        "shot_rate": round(rate, 3),
+        "circuit_seconds": tariff.circuit_seconds,
+        "job_seconds": loading / max(bill.jobs, 1),
+    }
 
 
 def _other_protocols(
@@ -130,10 +154,10 @@ def _other_protocols(
             rounds = preparing.rounds_of(other, split, backend, store)
             # Listing the jobs of a protocol that is not chosen could take longer than the run.
             needs = rounds.first + rounds.later
-            figures = _figures(other, rounds, needs.cost, total(map(least_bill, needs)))
+            figures = _figures(other, rounds, needs.cost, least_bill(needs))
         except QanomError:
             continue
         if figures["shots"]:
-            hidden = ("bytes", "device_shots", "device_seconds", "placement")
+            hidden = ("bytes", "placement", *(f"device_{n}" for n in _DEVICE_COUNTS))
             rows.append({k: v for k, v in figures.items() if k not in hidden and v is not None})
     return rows

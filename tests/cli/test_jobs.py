@@ -131,6 +131,18 @@ def test_wrong_counts_are_refused_and_nothing_is_lost(qanom, contents, text, mes
     assert contents() == before
 
 
+@pytest.mark.parametrize(("first", "then"), [("little", "big"), ("big", "little")])
+def test_a_run_takes_its_counts_in_one_bit_order(qanom, contents, first, then):
+    qanom(f"{RUN} --backend manual --components 1 --train-size 5 --test-size 2")
+    for number, name in enumerate(outbox()["circuit"][:2]):
+        Path(f"{number}.json").write_text(json.dumps({name: {"100": 250}}))
+    qanom(f"import 0.json -o run --bit-order {first}")
+    before = contents()
+    assert f"--bit-order {first}" in qanom.refuses(f"import 1.json -o run --bit-order {then}")
+    assert contents() == before
+    qanom(f"import 1.json -o run --bit-order {first}")
+
+
 def test_an_svm_writes_its_second_round_once_the_first_is_back(qanom):
     line, rounds = f"{RUN} --backend manual --detector ocsvm --train-size 9 --test-size 2", 0
     rng = np.random.default_rng(0)

@@ -25,7 +25,7 @@ def gate_of(step):
     if name == "ms":
         return cirq_ionq.MSGate(phi0=step["phases"][0], phi1=step["phases"][1], theta=step["angle"])
     if name == "zz":
-        return cirq_ionq.ZZGate(theta=step["phase"])
+        return cirq_ionq.ZZGate(theta=step.get("angle") or step["phase"])
     native = {"gpi": cirq_ionq.GPIGate, "gpi2": cirq_ionq.GPI2Gate}
     return native[name](phi=step["phase"]) if name in native else FIXED[name]
 

@@ -171,7 +171,7 @@ def test_iqm_is_placed_by_its_servers_metrics(mock_of):
 # Braket
 
 
-def test_the_finished_circuits_of_a_program_set_are_kept(mock_of, tmp_path):
+def test_the_finished_circuits_of_a_braket_program_set_are_kept(mock_of, tmp_path):
     mock = mock_of("braket")
     mock.failing_circuits = {1: [(0, 1), (0, 4)]}  # after the calibration
     kernel = kernel_on(mock.name, ProjectedKernel(500, bases="XY"), tmp_path)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qanom.backends.charges import Footprint
 from qanom.backends.reasons import one_line
 from qanom.backends.sampler import SamplerBackend
 from qanom.backends.service import require
@@ -45,15 +46,18 @@ class AQTBackend(SamplerBackend):
         return False
 
     def check(self, template: Template, shots: int, form: Form) -> None:
-        program = self.program(template)
-        # At this value a swept XX takes the most gates.
-        circuit = _native(program, np.full(len(program.swept_symbols), 0.7))
-        n_gates = len(list(circuit.all_operations()))
+        footprint = self.footprint(template)
+        n_gates = footprint.one_qubit_gates + footprint.two_qubit_gates
         if n_gates >= _MOST_GATES or template.n_qubits > _MOST_QUBITS:
             raise QanomError(
                 f"The circuit has {n_gates:,} gates on {template.n_qubits} qubits, and AQT takes "
                 f"{_MOST_GATES:,} on {_MOST_QUBITS}. Use fewer qubits or layers."
             )
+
+    def _footprint(self, program: Program) -> Footprint:
+        # At this value a swept XX takes the most gates.
+        circuit = _native(program, np.full(len(program.swept_symbols), 0.7))
+        return Footprint.of(len(gate.qubits) for gate in circuit.all_operations())
 
     def max_shots_per_circuit(self) -> int:
         return _MOST_SHOTS

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qanom.backends.base import Backend
+from qanom.backends.charges import Footprint, Receipt
 from qanom.backends.placed import check_options
-from qanom.backends.service import Bits, ServiceBackend, require
-from qanom.backends.sweeps import Layout, Sweep
+from qanom.backends.service import CANCELLED, Bits, ServiceBackend, Submission, require
+from qanom.backends.sweeps import Layout
+from qanom.backends.vendors.braket_results import bits_of_result, downloaded
 from qanom.backends.vendors.braket_translation import target_of, to_braket
 from qanom.errors import QanomError
 from qanom.identity import digest
@@ -21,6 +23,7 @@ from qanom.records import Form, Template
 
 if TYPE_CHECKING:
     from qanom.compilation import Program, Target
+    from qanom.compilation.sent import SentCircuit
 
 _ARN = re.compile(r"arn:aws[\w-]*:braket:[\w-]*:\d*:device/(?P<kind>[\w-]+)/[\w.-]+/[\w.-]+")
 _LOCAL = {"local": "braket_sv", "braket_sv": "braket_sv", "braket_dm": "braket_dm"}
@@ -46,12 +49,16 @@ class BraketBackend(ServiceBackend):
 
     name = "braket"
     vendor = "Braket"
+    packages = ("braket",)
+    idempotent = True
 
     def __init__(self, device: Any, **placement: Any) -> None:
         super().__init__(**placement)
         self._given_device = device
         self.arn = device if isinstance(device, str) else getattr(device, "arn", None)
         self.paid = self.queues = self.arn is not None
+        # Only the simulators are billed by time.
+        self.reports_usage = "/quantum-simulator/" in (self.arn or "")
         if self.arn is None:
             self.noisy = getattr(device, "_noise_model", None) is not None
         elif found := _ARN.fullmatch(self.arn):
@@ -147,7 +154,21 @@ class BraketBackend(ServiceBackend):
     def _circuits(self) -> dict[str, Any]:
         return {}
 
-    def _send(self, sweeps: Sequence[Sweep], shots: int, name: str) -> Any:
+    def _footprint(self, program: Program) -> Footprint:
+        from braket.circuits import Gate
+
+        steps = self._translated(program).instructions
+        return Footprint.of(len(step.target) for step in steps if isinstance(step.operator, Gate))
+
+    def _as_sent(self, program: Program) -> SentCircuit:
+        from qanom.compilation.sent import SentCircuit
+
+        text = self._translated(program).to_ir("OPENQASM").source
+        columns = {name: column for column, name in enumerate(program.swept_symbols)}
+        return SentCircuit.of_qasm(program, text, columns)
+
+    def _send(self, submission: Submission) -> Any:
+        sweeps, shots, tags = submission.sweeps, submission.shots, {"qanom": submission.name}
         circuits = [self._translated(sweep.program) for sweep in sweeps]
         inputs = [
             [dict(zip(sweep.program.swept_symbols, row, strict=True)) for row in rows.tolist()]
@@ -155,64 +176,73 @@ class BraketBackend(ServiceBackend):
         ]
         if not self.queues:
             return [
-                [self.device.run(circuit, shots=shots, inputs=row).result() for row in rows]
+                self.device.run(circuit, shots=shots, inputs=row).result()
                 for circuit, rows in zip(circuits, inputs, strict=True)
+                for row in rows
             ]
+        self._client.meta.events.register(
+            "provide-client-params.braket.CreateQuantumTask", _set_token, unique_id="qanom-token"
+        )
         if self._program_sets is None:
-            # Rows come one to a job. Only the few circuits of a calibration are several tasks.
-            verbatim = self.target.snapshot is not None
-            tasks = [(c, row) for c, rows in zip(circuits, inputs, strict=True) for row in rows]
-            return " ".join(
-                self.device.run(
-                    circuit,
-                    shots=shots,
-                    inputs=row,
-                    disable_qubit_rewiring=verbatim,
-                    tags={"qanom": name, "qanom-part": str(number)},
-                ).id
-                for number, (circuit, row) in enumerate(tasks)
-            )
+            (circuit,), ((row,),), verbatim = circuits, inputs, self.target.snapshot is not None
+            options = {"inputs": row, "disable_qubit_rewiring": verbatim, "tags": tags}
+            return self.device.run(circuit, shots=shots, **options).id
         sets = require("braket.program_sets", "braket")
         programs = sets.ProgramSet(list(map(sets.CircuitBinding, circuits, inputs)), shots)
-        return self.device.run(programs, shots=programs.total_shots, tags={"qanom": name}).id
+        return self.device.run(programs, shots=programs.total_shots, tags=tags).id
+
+    @property
+    def _client(self) -> Any:
+        return self.device.aws_session.braket_client
 
     def _look_up(self, name: str) -> str | None:
-        pages = self.device.aws_session.braket_client.get_paginator(
-            "search_quantum_tasks"
-        ).paginate(filters=[{"name": "deviceArn", "operator": "EQUAL", "values": [self.arn]}])
+        """Earlier releases gave all tasks of a job one name, and numbered them."""
+        pages = self._client.get_paginator("search_quantum_tasks").paginate(
+            filters=[{"name": "deviceArn", "operator": "EQUAL", "values": [self.arn]}]
+        )
         tasks = (task for page in pages for task in page["quantumTasks"])
         named = [task for task in tasks if task.get("tags", {}).get("qanom") == name]
         named.sort(key=lambda task: int(task["tags"].get("qanom-part", 0)))
         return " ".join(task["quantumTaskArn"] for task in named) or None
 
+    def _cancel(self, ticket: str) -> bool:
+        status = self.device.aws_session.get_quantum_task(ticket)["status"]
+        if status in ("CREATED", "QUEUED", "RUNNING"):
+            self.device.aws_session.cancel_quantum_task(ticket)
+        return status in ("CREATED", "QUEUED")
+
+    def _receipt(self, ticket: str, was_waiting: bool) -> Receipt:
+        if ticket in self._seconds:
+            return Receipt(self._seconds.pop(ticket))
+        task = self.device.aws_session.get_quantum_task(ticket)
+        never_ran = was_waiting and task["status"] == "CANCELLED"
+        return Receipt(circuits_run=0 if never_ran and not task.get("numSuccessfulShots") else None)
+
+    @cached_property
+    def _seconds(self) -> dict[str, float | None]:
+        """Of the tasks that were just completed. A simulator states its time in the result."""
+        return {}
+
     def _collect(self, ticket: Any, layouts: Sequence[Layout]) -> Bits | None:
-        results = [self._results(arn) for arn in ticket.split()] if self.queues else ticket
-        if any(part is None for part in results):
+        if (results := self._results(ticket) if self.queues else ticket) is None:
             return None
         measured = list(map(int, layouts[0].qubits))
-        return [[_bits_of(result, measured) for result in part] for part in filter(None, results)]
+        return [[bits_of_result(result, measured) for result in results]]
 
     def _results(self, arn: str) -> list[Any] | None:
-        task = require("braket.aws", "braket").AwsQuantumTask(arn, self.device.aws_session)
-        facts = task.metadata()
-        if facts["status"] not in task.TERMINAL_STATES:
+        task = self.device.aws_session.get_quantum_task(arn)
+        if (status := task["status"]) not in ("COMPLETED", "FAILED", "CANCELLED"):
             return None
         # A program set that failed or was cancelled may hold circuits that finished.
-        is_set = facts.get("actionMetadata", {}).get("actionType") == _PROGRAM_SET
-        if facts["status"] != "COMPLETED" and not (is_set and facts.get("numSuccessfulShots")):
-            raise self._failure(arn, facts.get("failureReason") or facts["status"].lower())
-        result = task._download_result()
-        return (
-            [entry for program in result.entries for entry in program.entries]
-            if is_set
-            else [result]
-        )
+        is_set = task.get("actionMetadata", {}).get("actionType") == _PROGRAM_SET
+        if status != "COMPLETED" and not (is_set and task.get("numSuccessfulShots")):
+            reason = task.get("failureReason") or "no reason is given"
+            raise self._failure(arn, CANCELLED if status == "CANCELLED" else reason)
+        results, self._seconds[arn] = downloaded(self.device.aws_session, task, is_set)
+        return results
 
 
-def _bits_of(result: Any, measured: Sequence[int]) -> np.ndarray | str:
-    """A device lists the qubits in an order of its own."""
-    if getattr(result, "measurements", None) is None:
-        return getattr(
-            getattr(result, "failureMetadata", None), "failureReason", "it was cancelled"
-        )
-    return result.measurements[:, list(map(list(result.measured_qubits).index, measured))]
+def _set_token(params: dict[str, Any], **_: Any) -> None:
+    """The SDK has no argument for the token under which Braket takes a task only once."""
+    if name := params.get("tags", {}).get("qanom"):
+        params["clientToken"] = name

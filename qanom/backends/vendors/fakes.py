@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qanom.backends.charges import Charge
 from qanom.backends.rehearsal import RehearsalBackend, misreading
 from qanom.calibration.snapshot import QubitMetrics, Snapshot, qubit_name
 from qanom.errors import QanomError
@@ -39,7 +40,7 @@ class FakeDevice(RehearsalBackend):
             lanes=adapter.lanes,
             snapshot=adapter.given_snapshot,
         )
-        self.label, self.adapter, self.clock = label, adapter, adapter.clock
+        self.label, self.adapter, self.packages = label, adapter, adapter.packages
 
     def identity(self) -> dict[str, Any]:
         return {"name": self.label} | self._placement_identity()
@@ -60,6 +61,15 @@ class FakeDevice(RehearsalBackend):
 
     def most_rows(self, template: Template, shots: int) -> int:
         return self.adapter.most_rows(template, shots)
+
+    def n_requests(self, template: Template, shots: int, circuits: int) -> int:
+        return self.adapter.n_requests(template, shots, circuits)
+
+    def charge(self, parts: Sequence[tuple[Template, int]], shots: int, jobs: int = 1) -> Charge:
+        return self.adapter.charge(parts, shots, jobs)
+
+    def compiled(self, template: Template) -> dict[str, Any] | None:
+        return self.adapter.compiled(template)
 
     def max_shots_per_circuit(self) -> int | None:
         return self.adapter.max_shots_per_circuit()

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC
 from functools import cached_property
 from typing import Any
 
 from qanom.backends.base import Backend
+from qanom.backends.charges import Charge, Receipt
 from qanom.backends.placed import check_options
-from qanom.backends.service import Bits, require
-from qanom.backends.sweeps import Layout, Sweep
+from qanom.backends.service import CANCELLED, Bits, Submission, require
+from qanom.backends.sweeps import Layout
 from qanom.backends.vendors.fakes import FakeDevice, fake_named
 from qanom.backends.vendors.qiskit import QiskitBackend
 from qanom.calibration.snapshot import Snapshot, as_rate
 from qanom.errors import QanomError
-from qanom.records import MEASUREMENT_KEY, Clock, Template
+from qanom.records import MEASUREMENT_KEY, Form, Template
 
 # From "Job limits" in IBM's guides. All are for a whole job.
 _MOST_EXECUTIONS = 10_000_000
@@ -25,6 +28,10 @@ _MOST_GATES = {"rz": 30_000_000, "sx": 20_000_000} | dict.fromkeys(("cz", "ecr",
 _MOST_INSTRUCTIONS_A_QUBIT = 26_800_000
 _INSTRUCTIONS = {"barrier": 0, "rz": 1, "delay": 1, "sx": 2, "x": 2, "measure": 10}
 _INSTRUCTIONS_OF_OTHERS, _INSTRUCTIONS_TO_START = 5, 50
+# From "Workload usage" and "Maximum execution time".
+_LOADING_SECONDS, _MOST_SECONDS = 2.0, 3 * 3600
+# IBM calls its formula a baseline. A job that outruns its allowance is paid for and gives nothing.
+_MARGIN = 1.1
 
 
 class IBMBackend(QiskitBackend):
@@ -43,12 +50,11 @@ class IBMBackend(QiskitBackend):
 
     name = "ibm"
     vendor = "IBM"
-    # IBM's rule of thumb for the time that it bills.
-    clock = Clock(job_seconds=2.0, shot_seconds=0.00035)
+    takes_riders = takes_whole_calibrations = twirls_by_default = reports_usage = True
 
     def __init__(self, backend: Any, *, max_circuits: int = 100_000, **placement: Any) -> None:
         super().__init__(backend, max_circuits=max_circuits, **placement)
-        self.queues = not self.is_simulator
+        self.queues, self.packages = not self.is_simulator, ("qiskit", "qiskit_ibm_runtime")
 
     @classmethod
     def create(cls, argument: str, **options: Any) -> Backend:
@@ -101,16 +107,38 @@ class IBMBackend(QiskitBackend):
         return min(
             self.circuits_per_job or _MOST_EXECUTIONS,
             _MOST_EXECUTIONS // shots,
+            int(_MOST_SECONDS / 2 / (shots * self.footprint(template).seconds)),
             _MOST_INSTRUCTIONS_A_QUBIT // (max(instructions.values()) + _INSTRUCTIONS_TO_START),
             *(most // gates[name] for name, most in _MOST_GATES.items() if name in gates),
         )
 
     def max_shots_per_circuit(self) -> int:
-        return _MOST_EXECUTIONS
+        return getattr(self.backend.configuration(), "max_shots", None) or _MOST_EXECUTIONS
 
-    def _send(self, sweeps: Sequence[Sweep], shots: int, name: str) -> Any:
+    def check(self, template: Template, shots: int, form: Form) -> None:
+        super().check(template, shots, form)
+        if self.queues:
+            _connection_of(self.backend)
+
+    def _shot_seconds(self, length: float) -> float:
+        """Each shot begins with a reset."""
+        target = self.backend.target
+        resets = target["reset"].values() if "reset" in target else ()
+        reset = max((getattr(facts, "duration", None) or 0 for facts in resets), default=0)
+        return _MARGIN * super()._shot_seconds(reset + length)
+
+    def charge(self, parts: Sequence[tuple[Template, int]], shots: int, jobs: int = 1) -> Charge:
+        """In whole seconds, as IBM bills them and takes a limit."""
+        charge, loading = super().charge(parts, shots, jobs), jobs * _LOADING_SECONDS
+        assert charge.estimated is not None
+        running = math.ceil(charge.estimated.running_seconds)
+        estimated = replace(charge.estimated, loading_seconds=loading, running_seconds=running)
+        allowed = estimated.seconds if self.queues else None
+        return replace(charge, estimated=estimated, allowed_seconds=allowed)
+
+    def _send(self, submission: Submission) -> Any:
         sampler = require("qiskit_ibm_runtime", "ibm").SamplerV2(mode=self.backend)
-        pubs = list(map(self._arguments, sweeps))
+        pubs, shots = list(map(self._arguments, submission.sweeps)), submission.shots
         if not self.queues:
             return sampler.run(pubs, shots=shots)
         # IBM would queue the job in either case, for as long as it takes.
@@ -118,7 +146,9 @@ class IBMBackend(QiskitBackend):
             raise self._refusal(f"{self.backend.name} is not operational ({status.status_msg})")
         if self.backend.service.usage().get("usage_limit_reached"):
             raise self._refusal("the instance has reached its usage limit")
-        sampler.options.environment.job_tags = [name]
+        sampler.options.environment.job_tags = [submission.name]
+        if submission.allowed_seconds is not None:
+            sampler.options.max_execution_time = int(min(submission.allowed_seconds, _MOST_SECONDS))
         with self._without_retries():
             return sampler.run(pubs, shots=shots).job_id()
 
@@ -127,7 +157,7 @@ class IBMBackend(QiskitBackend):
         """The client posts a job again after a gateway's error, though it may have arrived."""
         from requests.adapters import HTTPAdapter
 
-        session = self.backend._api_client._session
+        session, _ = _connection_of(self.backend)
         retrying = session.adapters
         session.adapters = type(retrying)((prefix, HTTPAdapter()) for prefix in retrying)
         try:
@@ -136,15 +166,51 @@ class IBMBackend(QiskitBackend):
             session.adapters = retrying
 
     def _look_up(self, name: str) -> str | None:
-        jobs = self.backend.service.jobs(limit=1, job_tags=[name], instance=self.backend._instance)
+        _, instance = _connection_of(self.backend)
+        jobs = self.backend.service.jobs(limit=1, job_tags=[name], instance=instance)
         return jobs[0].job_id() if jobs else None
+
+    def _job(self, ticket: str) -> Any:
+        return self.backend.service.job(ticket)
+
+    def _cancel(self, ticket: str) -> bool:
+        if (status := (job := self._job(ticket)).status()) not in ("DONE", "ERROR", "CANCELLED"):
+            job.cancel()
+        return status == "QUEUED"
+
+    def _receipt(self, ticket: str, was_waiting: bool) -> Receipt | None:
+        """`job.usage()` gives 0 both for a job that did not run and while IBM is still counting."""
+        usage = (job := self._job(ticket)).metrics().get("usage") or {}
+        seconds = usage.get("qpu_charge_time_seconds")
+        if usage.get("status", "pending") == "pending" or seconds is None:
+            return None
+        return Receipt(seconds, circuits_run=0 if not seconds and job.cancelled() else None)
 
     def _collect(self, ticket: Any, layouts: Sequence[Layout]) -> Bits | None:
         job = ticket
         if self.queues:
-            job = self.backend.service.job(ticket)
-            if (status := job.status()) in ("ERROR", "CANCELLED"):
-                raise self._failure(ticket, job.error_message() or "it was cancelled")
+            if (status := (job := self._job(ticket)).status()) == "CANCELLED":
+                raise self._failure(ticket, CANCELLED)
+            if status == "ERROR":
+                raise self._failure(ticket, _reason_of(job))
             if status != "DONE":
                 return None
         return [pub.data[MEASUREMENT_KEY].to_bool_array(order="little") for pub in job.result()]
+
+
+def _reason_of(job: Any) -> str:
+    reason = job.error_message() or "no reason is given"
+    if reason.startswith("Error code 1305"):
+        return "it outran the device time that it was allowed, which a higher --max-cost raises"
+    return reason
+
+
+def _connection_of(backend: Any) -> tuple[Any, str]:
+    """Its HTTP session and its instance, for which the client has no public interface."""
+    try:
+        return backend._api_client._session, backend._instance
+    except AttributeError:
+        raise QanomError(
+            "With this qiskit-ibm-runtime, qanom cannot keep a job from being sent twice. "
+            "Install version 0.52, or upgrade qanom."
+        ) from None

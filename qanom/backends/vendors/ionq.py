@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
@@ -11,20 +12,23 @@ from urllib.parse import quote, urlsplit
 import numpy as np
 
 from qanom.backends.base import Backend
+from qanom.backends.charges import USUAL_SHOT_SECONDS, Footprint, Receipt
 from qanom.backends.placed import check_options
-from qanom.backends.service import Bits, ServiceBackend, require
-from qanom.backends.sweeps import Layout, Sweep
-from qanom.errors import QanomError
+from qanom.backends.retries import is_transient
+from qanom.backends.service import CANCELLED, Bits, ServiceBackend, Submission, require
+from qanom.backends.sweeps import Layout
+from qanom.errors import BackendError, JobRefusedError, QanomError
 from qanom.identity import digest
 from qanom.records import Form, Template
 
 if TYPE_CHECKING:
     import cirq
 
-    from qanom.compilation import Target
+    from qanom.compilation import Program, Target
 
 _TIMEOUT_SECONDS = 60
 _PAGE = 100
+_FEWEST_DEBIASED_SHOTS = 500
 
 
 class IonQBackend(ServiceBackend):
@@ -32,10 +36,11 @@ class IonQBackend(ServiceBackend):
 
     It takes the address, the key and the job settings from cirq-ionq's `Service`, but makes its
     requests itself: that client repeats a submission after any outage, and never times out.
-    IonQ chooses the ions, so there is no placement and no readout calibration.
+    IonQ chooses the ions, so there is no placement and no readout calibration. Debiasing raises a
+    job's minimum price, so it is turned off unless the job settings ask for it.
 
     Args:
-        target: "simulator", "qpu", or a processor such as "qpu.forte-1".
+        target: "simulator", or a processor such as "qpu.forte-1". IonQ lists no plain "qpu".
         service: A `cirq_ionq.Service`. By default one that reads `IONQ_API_KEY`.
         gateset: By default `IonQTargetGateset`, which IonQ compiles further. A native gate set
             runs as it is.
@@ -49,7 +54,8 @@ class IonQBackend(ServiceBackend):
     name = "ionq"
     vendor = "IonQ"
     calibrates = False
-    optimises = True
+    optimises = reports_usage = True
+    packages = ("cirq_ionq",)
 
     def __init__(
         self,
@@ -62,7 +68,7 @@ class IonQBackend(ServiceBackend):
         super().__init__()
         if not re.fullmatch(r"simulator|qpu(\.[\w.-]+)?", target or ""):
             raise QanomError(
-                "Name IonQ's target as ionq:simulator, ionq:qpu or one such as ionq:qpu.forte-1, "
+                "Name IonQ's target as ionq:simulator or a processor such as ionq:qpu.forte-1, "
                 f"not {target!r}."
             )
         if lanes not in (1, "auto"):
@@ -99,32 +105,95 @@ class IonQBackend(ServiceBackend):
         return Target(self.gateset or require("cirq_ionq", "ionq").IonQTargetGateset())
 
     def check(self, template: Template, shots: int, form: Form) -> None:
-        program = self.program(template)
+        self.footprint(template)
+        debiased = self._settings.get("error_mitigation", {}).get("debiasing")
+        if debiased and shots < _FEWEST_DEBIASED_SHOTS:
+            raise QanomError(
+                f"IonQ debiases from {_FEWEST_DEBIASED_SHOTS} shots a circuit, and this needs "
+                f"{shots}. Raise --shots, or leave debiasing out of the job settings."
+            )
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        """It raises if there is no key."""
+        settings = dict(self._service.job_settings or {})
+        if self.noisy:
+            asked = settings.get("error_mitigation") or {}
+            settings["error_mitigation"] = {"debiasing": False} | asked
+        return settings
+
+    def _footprint(self, program: Program) -> Footprint:
+        """IonQ runs one gate at a time."""
         try:
-            _serialized(program.bound(np.full(len(program.swept_symbols), 0.3)))
+            steps = _serialized(program.example()).input["circuit"]
         except ValueError as error:
             raise QanomError(f"IonQ would refuse the circuit: {error}") from None
-        self._service  # noqa: B018  (it raises if there is no key)
+        gates = Footprint.of(len(step.get("targets", [0])) + ("control" in step) for step in steps)
+        counts = {
+            "1q": gates.one_qubit_gates,
+            "2q": gates.two_qubit_gates,
+            "readout": 1,
+            "reset": 1,
+        }
+        seconds = sum(count * (self._timing.get(name) or 0) for name, count in counts.items())
+        return replace(gates, seconds=seconds or USUAL_SHOT_SECONDS)
+
+    @cached_property
+    def _timing(self) -> dict[str, float]:
+        """Seconds, from the processor's latest characterization. Not every account may read it."""
+        if not self.machine.startswith("qpu."):
+            return {}
+        try:
+            with self._asking():
+                path = f"backends/{self.machine}/characterizations"
+                return self._ask("GET", path, params={"limit": 1})["characterizations"][0]["timing"]
+        except QanomError:
+            return {}
 
     def most_rows(self, template: Template, shots: int) -> int:
         return 1
 
-    def _send(self, sweeps: Sequence[Sweep], shots: int, name: str) -> str:
-        ((values,),), program = [sweep.table for sweep in sweeps], sweeps[0].program
-        serialized = _serialized(program.bound(values))
+    def _send(self, submission: Submission) -> str:
+        (sweep,), shots = submission.sweeps, str(submission.shots)
+        serialized = _serialized(sweep.program.bound(sweep.table[0]))
         job = {
             "type": "ionq.circuit.v1",
             "lang": "json",
             "backend": self.machine,
-            "name": name,
-            "shots": str(shots),
+            "name": submission.name,
+            "shots": shots,
             "input": serialized.input,
-            "metadata": serialized.metadata | {"shots": str(shots)},
+            "metadata": serialized.metadata | {"shots": shots},
         }
-        settings = self._service.job_settings
-        return self._ask("POST", "jobs", json=job | ({"settings": settings} if settings else {}))[
-            "id"
-        ]
+        job |= {"settings": self._settings} if self._settings else {}
+        return self._ask("POST", "jobs", json=job)["id"]
+
+    def _refusal(self, reason: object, status: int | None = None) -> JobRefusedError:
+        if self.machine == "qpu" and status in (400, 404, 422):
+            reason = f"{reason}. IonQ lists no plain qpu: name one, such as ionq:qpu.forte-1"
+        return super()._refusal(reason, status)
+
+    def _cancel(self, ticket: str) -> bool:
+        status = self._ask("GET", path := _path_of(ticket))["status"]
+        if status in ("submitted", "ready", "started"):
+            self._ask("PUT", f"{path}/status/cancel")
+        return status in ("submitted", "ready")
+
+    def _receipt(self, ticket: str, was_waiting: bool) -> Receipt | None:
+        job = self._ask("GET", path := _path_of(ticket))
+        if job["status"] == "canceled" and not job.get("started_at", not was_waiting):
+            return Receipt(circuits_run=0)
+        micros = (job.get("stats") or {}).get("billed_quantum_compute_time_us")
+        try:
+            with self._asking():
+                priced = self._ask("GET", f"{path}/cost")
+        except BackendError as error:
+            if is_transient(error):
+                raise
+            priced = {}  # not every account may read it
+        if job["status"] == "completed" and "estimated_cost" in priced and "cost" not in priced:
+            return None
+        return Receipt(micros and micros / 1e6, (priced.get("cost") or {}).get("value"))
 
     def _look_up(self, name: str) -> str | None:
         query = {"limit": _PAGE}
@@ -137,9 +206,10 @@ class IonQBackend(ServiceBackend):
             query["next"] = page["next"]
 
     def _collect(self, ticket: str, layouts: Sequence[Layout]) -> Bits | None:
-        path = f"jobs/{quote(ticket, safe='')}"
-        job = self._ask("GET", path)
-        if job["status"] in ("failed", "canceled", "deleted"):
+        job = self._ask("GET", path := _path_of(ticket))
+        if job["status"] == "canceled":
+            raise self._failure(ticket, CANCELLED)
+        if job["status"] in ("failed", "deleted"):
             failure = job.get("failure") or {}
             said = [failure[key] for key in ("code", "error", "message") if failure.get(key)]
             raise self._failure(ticket, ": ".join(map(str, said)) or f"it was {job['status']}")
@@ -184,8 +254,17 @@ class IonQBackend(ServiceBackend):
         return answer.json()
 
 
+def _path_of(ticket: str) -> str:
+    return f"jobs/{quote(ticket, safe='')}"
+
+
 def _serialized(circuit: cirq.Circuit) -> Any:
-    return require("cirq_ionq", "ionq").Serializer().serialize_single_circuit(circuit)
+    serialized = require("cirq_ionq", "ionq").Serializer().serialize_single_circuit(circuit)
+    # cirq-ionq gives a native ZZ a "phase". IonQ's schema keeps that for GPI and GPI2.
+    for step in serialized.input["circuit"]:
+        if step["gate"] == "zz" and "phase" in step:
+            step["angle"] = step.pop("phase")
+    return serialized
 
 
 def _message_in(answer: Any) -> str:

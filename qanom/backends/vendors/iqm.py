@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 import numpy as np
 
 from qanom.backends.base import Backend
+from qanom.backends.charges import Receipt
 from qanom.backends.placed import check_options
 from qanom.backends.service import require
 from qanom.backends.vendors.fakes import FakeDevice, fake_named
@@ -15,7 +20,12 @@ from qanom.backends.vendors.qiskit import QiskitBackend
 from qanom.calibration.snapshot import CouplerMetrics, QubitMetrics, Snapshot, as_rate
 from qanom.errors import QanomError
 
+if TYPE_CHECKING:
+    from qanom.compilation import Program
+    from qanom.compilation.sent import SentCircuit
+
 _FAKES = ("adonis", "aphrodite", "apollo", "deneb", "garnet")
+_NAME = re.compile(r"QB[1-9]\d*")
 
 
 class IQMBackend(QiskitBackend):
@@ -24,8 +34,10 @@ class IQMBackend(QiskitBackend):
     Args:
         backend: A processor's name on the server that `IQM_SERVER_URL` gives, or its Qiskit
             backend. One made with `use_metrics=True` brings the calibration to place by.
-        max_circuits: The most circuits in one job.
-        placement: `exclude_qubits`, `pin_qubits`, `lanes` and `snapshot`. QB1 is qubit "0".
+        max_circuits: The most circuits in one job. IQM's client states no limit.
+        use_timeslot: Whether jobs wait for time that you have booked, and not in the open queue.
+        placement: `exclude_qubits`, `pin_qubits`, `lanes` and `snapshot`. Qubit "0" is QB1, and
+            may be called that, whichever qubits are calibrated today.
 
     Example:
         >>> IQMBackend("garnet").identity()
@@ -34,9 +46,16 @@ class IQMBackend(QiskitBackend):
 
     name = "iqm"
     vendor = "IQM"
+    takes_riders = reports_usage = True
 
-    def __init__(self, backend: Any, *, max_circuits: int = 100, **placement: Any) -> None:
+    def __init__(
+        self, backend: Any, *, max_circuits: int = 100, use_timeslot: bool = False, **placement: Any
+    ) -> None:
         super().__init__(backend, max_circuits=max_circuits, **placement)
+        self.use_timeslot, self.packages = use_timeslot, ("qiskit", "iqm")
+        self.exclude_qubits, self.pin_qubits = map(
+            _numbered, (self.exclude_qubits, self.pin_qubits)
+        )
 
     @classmethod
     def create(cls, argument: str, **options: Any) -> Backend:
@@ -96,7 +115,58 @@ class IQMBackend(QiskitBackend):
     def _snapshot(self) -> Snapshot:
         snapshot = super()._snapshot()
         profile = getattr(self.backend, "error_profile", None)
-        return snapshot if profile is None else _with_profile(snapshot, profile, self.backend)
+        if profile is not None:
+            snapshot = _with_profile(snapshot, profile, self.backend)
+        ours = {str(index): str(number) for number, index in self._indices.items()}
+        qubits = {ours[name]: metrics for name, metrics in snapshot.qubits.items()}
+        qubits |= dict.fromkeys(self._faulty(), QubitMetrics())
+        couplers = tuple(
+            coupler.model_copy(update={"qubits": tuple(map(ours.get, coupler.qubits))})
+            for coupler in snapshot.couplers
+        )
+        in_order = {name: qubits[name] for name in sorted(qubits, key=int)}
+        return snapshot.model_copy(update={"qubits": in_order, "couplers": couplers})
+
+    @cached_property
+    def _indices(self) -> dict[int, int]:
+        """Qiskit's number for each of qanom's. The client numbers only the calibrated qubits."""
+        names = [self.backend.index_to_qubit_name(n) for n in range(self.backend.num_qubits)]
+        if not all(map(_NAME.fullmatch, names)):
+            return {index: index for index in range(len(names))}
+        return {int(name[2:]) - 1: index for index, name in enumerate(names)}
+
+    def _index_of(self, qubit: int) -> int:
+        return self._indices[qubit]
+
+    def _faulty(self) -> frozenset[str]:
+        """Those that the client has dropped. An excluded one may lie past the last it lists."""
+        numbers = {
+            *range(max(self._indices)),
+            *map(int, filter(str.isdecimal, self.exclude_qubits)),
+        }
+        return frozenset(map(str, numbers - self._indices.keys()))
+
+    def _as_sent(self, program: Program) -> SentCircuit:
+        sent, backend = super()._as_sent(program), self.backend
+        names = ", ".join(f"${n} {name}" for n, name in enumerate(backend.physical_qubits))
+        return replace(sent, text=f"{sent.text}// {names}\n")
+
+    def _run_options(self) -> dict[str, Any]:
+        return {"use_timeslot": True} if self.use_timeslot and self.queues else {}
+
+    def _receipt(self, ticket: str, was_waiting: bool) -> Receipt:
+        job = self.backend.client.get_job(UUID(ticket)).job_data
+        times = {entry.status: entry.timestamp for entry in job.timeline}
+        if "execution_started" not in times:
+            return Receipt(circuits_run=0 if was_waiting and job.status == "cancelled" else None)
+        ended = times.get("execution_ended") or max(times.values())
+        return Receipt((ended - times["execution_started"]).total_seconds())
+
+
+def _numbered(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(
+        sorted({str(int(name[2:]) - 1) if _NAME.fullmatch(name) else name for name in names})
+    )
 
 
 def _with_profile(snapshot: Snapshot, profile: Any, backend: Any) -> Snapshot:

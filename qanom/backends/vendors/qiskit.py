@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qanom.backends.charges import USUAL_SHOT_SECONDS, Footprint
 from qanom.backends.fingerprint import qualified_name
-from qanom.backends.service import Bits, ServiceBackend, comes_from
+from qanom.backends.service import CANCELLED, Bits, ServiceBackend, Submission, comes_from
 from qanom.backends.sweeps import Layout, Sweep
-from qanom.backends.vendors.qiskit_translation import snapshot_of, to_qiskit
+from qanom.backends.vendors.qiskit_translation import faulty_qubits, snapshot_of, to_qiskit
 from qanom.calibration.snapshot import Snapshot
-from qanom.errors import QanomError
+from qanom.errors import BackendError, QanomError
 from qanom.identity import digest
 from qanom.limits import check_count, check_simulable
 from qanom.records import Form, Template
 
 if TYPE_CHECKING:
     from qanom.compilation import Program, Target
+    from qanom.compilation.sent import SentCircuit
 
 _SIMULATORS = (
     "qiskit_aer",
@@ -29,6 +32,7 @@ _SIMULATORS = (
     "iqm.qiskit_iqm.fake_backends",
     "qiskit_aqt_provider._offline_sim",
 )
+_NO_GATES = ("measure", "barrier", "delay")
 
 
 class QiskitBackend(ServiceBackend):
@@ -53,7 +57,6 @@ class QiskitBackend(ServiceBackend):
     """
 
     vendor = "Qiskit's backend"
-    takes_riders = True
 
     def __init__(
         self,
@@ -70,6 +73,7 @@ class QiskitBackend(ServiceBackend):
         self._given_backend, self.label, self.circuits_per_job = backend, label, max_circuits
         self.is_simulator = comes_from(backend, *_SIMULATORS)
         self.paid = not self.is_simulator if paid is None else paid
+        self.packages = ("qiskit", type(backend).__module__)
         self.queues = isinstance(backend, str) or any(
             hasattr(backend, method) for method in ("retrieve_job", "restore_job")
         )
@@ -109,7 +113,14 @@ class QiskitBackend(ServiceBackend):
         from qanom.compilation import Target
 
         gateset = cirq.CZTargetGateset(additional_gates=[cirq.ZPowGate])
-        return Target(gateset, snapshot=self._repeating(self._snapshot))
+        return Target(gateset, snapshot=self._repeating(self._snapshot), faulty=self._faulty())
+
+    def _faulty(self) -> frozenset[str]:
+        return faulty_qubits(self.backend.target)
+
+    def _index_of(self, qubit: int) -> int:
+        """Qiskit's number for one of qanom's."""
+        return qubit
 
     def transpiled(self, program: Program) -> Any:
         """The circuit that the backend receives, with its parameters still free."""
@@ -117,7 +128,7 @@ class QiskitBackend(ServiceBackend):
         from qiskit.transpiler import TranspilerError
 
         if program.template.key not in self._transpiled:
-            circuit = to_qiskit(program)
+            circuit = to_qiskit(program, self._index_of)
             try:
                 # Level 1 merges one-qubit gates, and leaves the placement and the entanglers.
                 self._transpiled[program.template.key] = transpile(
@@ -147,8 +158,41 @@ class QiskitBackend(ServiceBackend):
 
     @property
     def twirls_by_default(self) -> bool:
-        """AQT charges for each circuit."""
-        return not comes_from(self._given_backend, "qiskit_aqt_provider")
+        """AQT charges for each circuit, and so may a provider that is not known."""
+        return not (self.paid or comes_from(self._given_backend, "qiskit_aqt_provider"))
+
+    @property
+    def takes_riders(self) -> bool:  # type: ignore[override]
+        """A calibration in every job takes more circuits than one ahead of them."""
+        return not self.paid
+
+    def _footprint(self, program: Program) -> Footprint:
+        from qiskit import QiskitError
+
+        circuit = self.transpiled(program)
+        try:
+            length = circuit.estimate_duration(self.backend.target)
+        except QiskitError:  # the target states no durations
+            length = 0.0
+        gates = (step for step in circuit.data if step.name not in _NO_GATES)
+        return Footprint.of((len(step.qubits) for step in gates), self._shot_seconds(length))
+
+    def _shot_seconds(self, length: float) -> float:
+        """With the delay before the next shot, which IBM's devices and their fakes state."""
+        stated = self.backend.configuration() if comes_from(self.backend, "qiskit_ibm_") else None
+        return length + getattr(stated, "default_rep_delay", USUAL_SHOT_SECONDS)
+
+    def _as_sent(self, program: Program) -> SentCircuit:
+        from qiskit import qasm3
+
+        from qanom.compilation.sent import SentCircuit
+
+        circuit = self.transpiled(program)
+        columns = {f"_t_{symbol.index}_": symbol.index for symbol in circuit.parameters}
+        # A gate of the provider's own, such as IQM's move, has no definition to write out.
+        own = {step.name for step in circuit.data if not step.is_standard_gate()} - {*_NO_GATES}
+        text = qasm3.dumps(circuit, basis_gates=["U", *sorted(own)])
+        return SentCircuit.of_qasm(program, text, columns)
 
     def max_shots_per_circuit(self) -> int | None:
         limits = (getattr(self.backend, name, None) for name in ("max_shots", "MAX_SHOTS"))
@@ -159,23 +203,44 @@ class QiskitBackend(ServiceBackend):
         circuit = self.transpiled(sweep.program)
         return circuit, np.pi * sweep.table[:, [symbol.index for symbol in circuit.parameters]]
 
-    def _send(self, sweeps: Sequence[Sweep], shots: int, name: str) -> Any:
+    def _run_options(self) -> dict[str, Any]:
+        return {}
+
+    def _send(self, submission: Submission) -> Any:
         circuits = [
             circuit.assign_parameters(row)
-            for circuit, rows in map(self._arguments, sweeps)
+            for circuit, rows in map(self._arguments, submission.sweeps)
             for row in rows
         ]
-        job = self.backend.run(circuits, shots=shots)
+        job = self.backend.run(circuits, shots=submission.shots, **self._run_options())
         if hasattr(job, "persist"):  # AQT's provider restores a job only from its own files
             job.persist()
         return job.job_id() if self.queues else job
 
+    def _job(self, ticket: str) -> Any:
+        return (getattr(self.backend, "retrieve_job", None) or self.backend.restore_job)(ticket)
+
+    def _cancel(self, ticket: str) -> bool:
+        if (status := (job := self._job(ticket)).status().name) in ("DONE", "ERROR", "CANCELLED"):
+            return False
+        try:
+            # IQM's client warns and answers False where others raise.
+            with warnings.catch_warnings(action="ignore"):
+                stopped = job.cancel()
+        except NotImplementedError:
+            raise QanomError(f"{self.backend.name} cannot cancel a job.") from None
+        if stopped is False:
+            raise BackendError(f"{self.vendor} did not cancel the job {ticket}.")
+        return status == "QUEUED"
+
     def _collect(self, ticket: Any, layouts: Sequence[Layout]) -> Bits | None:
         job = ticket
         if self.queues:
-            job = (getattr(self.backend, "retrieve_job", None) or self.backend.restore_job)(ticket)
-            if (status := job.status().name) in ("ERROR", "CANCELLED"):
-                raise self._failure(ticket, _reason_of(job) or status.lower())
+            job = self._job(ticket)
+            if (status := job.status().name) == "CANCELLED":
+                raise self._failure(ticket, CANCELLED)
+            if status == "ERROR":
+                raise self._failure(ticket, _reason_of(job) or "no reason is given")
             if status != "DONE":
                 return None
         result = job.result()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +22,8 @@ _ENTANGLERS = ("cz", "ecr", "cx", "rxx", "ms", "iswap", "rzz")
 _MOST_UNCOUPLED_QUBITS = 64
 
 
-def to_qiskit(program: Program) -> Any:
-    """On the device's own qubit numbers. Parameter i is π times swept symbol i."""
+def to_qiskit(program: Program, index_of: Callable[[int], int] = int) -> Any:
+    """On the backend's own qubit numbers. Parameter i is π times swept symbol i."""
     import cirq
     from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
     from qiskit.circuit import ParameterVector
@@ -31,12 +32,12 @@ def to_qiskit(program: Program) -> Any:
     (measurement,) = last.operations
     symbols = program.swept_symbols
     angles = dict(zip(symbols, ParameterVector("t", len(symbols)), strict=True))
-    used = sorted(qubit.x for qubit in program.circuit.all_qubits())  # type: ignore[attr-defined]
+    used = sorted(index_of(qubit.x) for qubit in program.circuit.all_qubits())  # type: ignore[attr-defined]
     bits = ClassicalRegister(len(measurement.qubits), MEASUREMENT_KEY)
     circuit = QuantumCircuit(QuantumRegister(used[-1] + 1, "q"), bits)
     for moment in moments:
         for op in moment:
-            gate, on = op.gate, [qubit.x for qubit in op.qubits]  # type: ignore[attr-defined]
+            gate, on = op.gate, [index_of(qubit.x) for qubit in op.qubits]  # type: ignore[attr-defined]
             if len(on) == 2:
                 assert gate == cirq.CZ
                 circuit.cz(*on)
@@ -51,8 +52,18 @@ def to_qiskit(program: Program) -> Any:
         # Qiskit would cancel folds and echoes, and time the echoes otherwise.
         if program.template.keeps_gates:
             circuit.barrier(used)
-    circuit.measure([qubit.x for qubit in measurement.qubits], bits)  # type: ignore[attr-defined]
+    circuit.measure([index_of(qubit.x) for qubit in measurement.qubits], bits)  # type: ignore[attr-defined]
     return circuit
+
+
+def faulty_qubits(target: Any) -> frozenset[str]:
+    """A target lists a qubit that is out of order, and leaves out its operations."""
+    needed = ("measure", *[name for name in _PULSES if name in target][:1])
+    return frozenset(
+        str(number)
+        for number in range(target.num_qubits)
+        if not all(target.instruction_supported(name, (number,)) for name in needed)
+    )
 
 
 def snapshot_of(backend: Any) -> Snapshot:

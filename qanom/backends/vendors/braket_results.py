@@ -1,0 +1,59 @@
+"""A Braket task's results, read from S3 with the device's own AWS settings."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from qanom.backends.service import CANCELLED
+
+
+def downloaded(session: Any, task: dict[str, Any], is_set: bool) -> tuple[list[Any], float | None]:
+    """Each circuit's result, and the seconds that a simulator took."""
+    from braket.schema_common import BraketSchemaBase
+    from braket.tasks import GateModelQuantumTaskResult, ProgramSetQuantumTaskResult
+
+    key = f"{task['outputS3Directory']}/results.json"
+    text = session.retrieve_s3_object_body(task["outputS3Bucket"], key)
+    whole = json.loads(text)
+    if not is_set:
+        return [GateModelQuantumTaskResult.from_string(text)], _seconds([whole])
+    if location := whole.pop("s3Location", None):
+        _fetch_parts(session, whole, *location)
+    schema = BraketSchemaBase.parse_raw_schema(json.dumps(whole))
+    programs = ProgramSetQuantumTaskResult.from_object(schema).entries
+    results = [entry for program in programs for entry in program.entries]
+    return results, _seconds(whole["programResults"])
+
+
+def _fetch_parts(session: Any, whole: dict[str, Any], bucket: str, prefix: str) -> None:
+    """The SDK would fetch them with boto3's default profile and region."""
+
+    def part(folder: str, name: Any) -> Any:
+        if not isinstance(name, str):
+            return name
+        return json.loads(session.retrieve_s3_object_body(bucket, f"{folder}/{name}"))
+
+    whole["taskMetadata"] = part(prefix, whole["taskMetadata"])
+    for number, name in enumerate(whole["programResults"]):
+        program = whole["programResults"][number] = part(prefix, name)
+        folder = f"{prefix}/{name}".rpartition("/")[0]
+        program["source"] = part(folder, program["source"])
+        program["executableResults"] = [part(folder, one) for one in program["executableResults"]]
+
+
+def _seconds(results: Sequence[dict[str, Any]]) -> float | None:
+    stated = (
+        (result.get("additionalMetadata") or {}).get("simulatorMetadata") for result in results
+    )
+    return sum(facts["executionDuration"] for facts in stated if facts) / 1000 or None
+
+
+def bits_of_result(result: Any, measured: Sequence[int]) -> np.ndarray | str:
+    """A device lists the qubits in an order of its own."""
+    if getattr(result, "measurements", None) is None:
+        return getattr(getattr(result, "failureMetadata", None), "failureReason", CANCELLED)
+    return result.measurements[:, list(map(list(result.measured_qubits).index, measured))]
