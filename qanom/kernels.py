@@ -80,7 +80,7 @@ class QuantumKernel(BaseEstimator):
             p-values fail: "refuse" or "warn". With "ignore" no reference rows are measured.
         wait: With False, jobs are submitted and `PendingJobsError` is raised. The same call
             collects them later, from any process that has the store.
-        since: A date and time. A device's shots from before it are not used, but measured anew.
+        since: A date and time. Shots from before it are not used, but measured anew.
         max_cost: A limit like `max_shots` on what those shots cost, at the prices given.
         price_per_job: Your price of one job, in any currency. The prices add up.
         price_per_shot: Your price of one shot, as the device runs it.

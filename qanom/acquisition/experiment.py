@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qanom.acquisition.ledger import Budget
+from qanom.acquisition.prices import Budget
 from qanom.acquisition.session import Session
 from qanom.acquisition.usage import Usage
 from qanom.backends import Backend
@@ -23,6 +23,7 @@ from qanom.simulation.lowering import gates_as_json, gates_from_json, lower
 from qanom.simulation.stock import circuit_text
 from qanom.store import Document
 from qanom.store.catalog import Catalog, Match
+from qanom.store.folder import now
 
 
 def with_stored_gates(template: Template, session: Session) -> Template:
@@ -59,8 +60,15 @@ class Terms:
     budget: Budget = field(default_factory=Budget)
     batch_size: int | None = None
     wait: bool = True
-    # A device's shots from before this time, in UTC, do not count.
+    # Shots from before this time, in UTC, do not count.
     since: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.since is not None and self.since > now():
+            raise QanomError(
+                f"since is {self.since}, which is yet to come, so no shot would count. Give a "
+                "time in the past. Without a zone it is local."
+            )
 
 
 @dataclass(eq=False)

@@ -47,7 +47,8 @@ def look_up(experiment: Experiment, plan: Plan, pending: Pending | None = None) 
     )
     queued = pending.catalog.find(plan) if pending else []
     matches = sorted(experiment.catalog.find(plan) + queued, key=lambda m: m.header.first_shot)
-    matches = [match for match in matches if match.header.taken_since(since)]
+    older = [match for match in matches if since and match.header.sent < since]
+    matches = [match for match in matches if not since or match.header.sent >= since]
     absent = {match.header.description["readout"] for match in matches} - {None}
     if absent:
         absent -= {name.split("-")[1] for name in store.names("records", "readout-")}
@@ -64,9 +65,8 @@ def look_up(experiment: Experiment, plan: Plan, pending: Pending | None = None) 
         ran = (match.header.description for match in matches)
         again -= {f["readout"] for f in ran if f.get("details", {}).get("measured", now) != now}
     lost = absent - again - coming.keys()
-    shares, lacking = allot(
-        plan, [m for m in matches if m.header.description["readout"] not in lost]
-    )
+    readable = [match for match in matches if match.header.description["readout"] not in lost]
+    shares, lacking = allot(plan, readable, older)
     used = [share.match.header for share in shares if share.taken.any()]
     awaited = {h.description["job_id"] for h in used if h.name.startswith("pending/")}
     awaited |= {coming[key] for key in absent & coming.keys()}

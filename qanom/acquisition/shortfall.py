@@ -98,21 +98,28 @@ def everything(shape: tuple[int, int], shots: int | np.ndarray) -> list[Rectangl
     return _rectangles(np.arange(shape[0]), np.arange(shape[1]), np.zeros_like(shots), shots)
 
 
-def allot(plan: Plan, matches: Sequence[Match]) -> tuple[list[Share], list[Rectangle]]:
+def allot(
+    plan: Plan, matches: Sequence[Match], older: Sequence[Match] = ()
+) -> tuple[list[Share], list[Rectangle]]:
     """The stored shots that a plan uses, earliest first, and those that it lacks.
 
-    Requests count, not returns: a sampler that gives fewer shots is not asked again.
+    Requests count, not returns: a sampler that gives fewer shots is not asked again. Shots that
+    are `older` than wanted are not used, and new ones are numbered on from them, so that a
+    simulator does not draw them again.
     """
-    if not matches:
+    if not matches and not older:
         return [], everything(plan.shape, plan.shots)
     items, settings = np.arange(len(plan.left)), np.arange(len(plan.settings))
     asked, end = np.zeros((2, len(items), len(settings)), np.int64)
     shares, lacking = [], []
+    for match in older:
+        where, header = np.ix_(match.items, match.settings), match.header
+        end[where] = np.maximum(end[where], header.first_shot + header.requested_shots)
     for match in matches:
         where, header = np.ix_(match.items, match.settings), match.header
         before = asked[where]
         wanted = plan.shots if isinstance(plan.shots, int) else plan.shots[where]
-        if header.description.get("seeded"):
+        if header.description.get("seeded") and not older:
             # These shots are known by their numbers: a gap is filled, and a second copy skipped.
             start = np.minimum(header.first_shot, wanted)
             lacking += _rectangles(match.items, match.settings, before, start - before)

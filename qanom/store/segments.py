@@ -43,10 +43,10 @@ class SegmentHeader:
     def requested_shots(self) -> int:
         return self.description["requested_shots"]
 
-    def taken_since(self, time: str | None) -> bool:
-        """A simulator's shots have no age."""
-        facts = self.description
-        return time is None or facts.get("seeded") or (facts.get("sent") or facts["time"]) >= time
+    @property
+    def sent(self) -> str:
+        """When its job went out, in UTC. The first format has only the time of its return."""
+        return self.description.get("sent") or self.description["time"]
 
 
 def batch_document(batch: Batch, description: dict[str, Any]) -> Document:
