@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +16,8 @@ from qanom.identity import mix
 from qanom.records import Cost, Plan, Points
 
 _CIRCUITS_AT_ONCE = 1 << 20
+# Multiples of the golden ratio spread more evenly than random numbers, and follow no sorting.
+_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,16 +68,26 @@ def needs_of(
 ) -> Needs:
     """For blocks of the kernel, each given by the positions in `points` of its rows and columns.
 
-    Points keep the order in which they first appear, so that a block lies in few jobs.
+    Points keep the order in which they first appear, so that a block lies in few jobs. A device
+    may drift, so there each block is dealt out evenly over all the jobs, and whatever happens
+    between two of them happens to every block alike.
     """
     protocol, sides = experiment.protocol, [side for block in blocks for side in block]
     listed = np.concatenate(sides)
-    in_order = listed[np.sort(np.unique(listed, return_index=True)[1])]
+    first = np.sort(np.unique(listed, return_index=True)[1])
+    if experiment.noisy:
+        # By the row's place in its block, so that the views of one row stay together.
+        places = np.concatenate([np.arange(len(side)) for side in sides])[first]
+        first = first[np.argsort((places + 0.5) * _GOLDEN % 1, kind="stable")]
+    in_order = listed[first]
     pairs = _Pairs(in_order, sides, experiment.noisy) if protocol.slots == "xy" else None
     count = len(in_order) if pairs is None else pairs.count
 
     def plan(start: int, stop: int) -> Plan:
-        items = (in_order[start:stop], None) if pairs is None else pairs.between(start, stop)
+        items: tuple[np.ndarray, np.ndarray | None] = in_order[start:stop], None
+        if pairs is not None:
+            numbers = _dealt(start, stop, count) if experiment.noisy else np.arange(start, stop)
+            items = pairs.numbered(numbers)
         whole = protocol.plan(points, *items)
         return whole.subset(slice(None), whole.settings, whole.shots)
 
@@ -86,6 +100,13 @@ def needs_of(
     step = max(1, _CIRCUITS_AT_ONCE // protocol.n_settings)
     bounds = [(start, min(start + step, count)) for start in range(0, count, step)]
     return Needs(tuple(need(*bound) for bound in bounds))
+
+
+def _dealt(start: int, stop: int, count: int) -> np.ndarray:
+    """Part of a permutation of range(count), of which every stretch covers it evenly."""
+    steps = itertools.count(round(count * _GOLDEN))
+    step = next(step for step in steps if math.gcd(step, count) == 1)
+    return (start * step % count + np.arange(stop - start) * step) % count
 
 
 class _Pairs:
@@ -113,15 +134,18 @@ class _Pairs:
         self._ends = np.append(0, np.cumsum(np.where(a == b, n * (n - 1) // 2, n * m)))
         self.count = int(self._ends[-1]) + diagonal * len(points)
 
-    def between(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    def numbered(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pairs with those numbers, each with its lower point on the left."""
         n_pairs = self._ends[-1]
-        numbers = np.arange(min(start, n_pairs), min(stop, n_pairs))
+        left, right = np.empty((2, len(numbers)), self._members.dtype)
+        alone = numbers >= n_pairs
+        left[alone] = right[alone] = self._members[numbers[alone] - n_pairs]
+        numbers = numbers[~alone]
         part = np.searchsorted(self._ends, numbers, side="right") - 1
         a, b, offset = self._a[part], self._b[part], numbers - self._ends[part]
         row = ((1 + np.sqrt(1 + 8.0 * offset)) / 2).astype(int)
         in_triangle = row, offset - row * (row - 1) // 2
         i, j = np.where(a == b, in_triangle, np.divmod(offset, self._sizes[b]))
         one, other = self._members[self._starts[a] + i], self._members[self._starts[b] + j]
-        alone = self._members[max(start - n_pairs, 0) : max(stop - n_pairs, 0)]
-        return np.append(np.minimum(one, other), alone), np.append(np.maximum(one, other), alone)
+        left[~alone], right[~alone] = np.minimum(one, other), np.maximum(one, other)
+        return left, right
