@@ -51,7 +51,8 @@ def beside_pennylane(folder: Path, peers: str, *sizes: int) -> Iterator[list[obj
     theirs, width = dict(np.load(folder / "peer.npz")), sizes[2]
 
     def ours(method: str, argument: list) -> np.ndarray:
-        return getattr(Shadows(theirs["bits"], theirs["recipes"]), method)(argument)
+        shadows = Shadows(theirs["bits"], theirs["recipes"], random_bases=True)
+        return getattr(shadows, method)(argument)
 
     for size in (2, 3):
         starts, letters = range(width - size + 1), list(map("".join, product("XYZ", repeat=size)))

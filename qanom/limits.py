@@ -12,7 +12,9 @@ import psutil
 from qanom.errors import QanomError
 
 MAX_QUBITS = 32  # a point's qubits; two registers of them still pack into 64-bit outcomes
+MAX_MEASURED_QUBITS = 1024  # of shots from elsewhere, which are kept as packed bits
 MAX_SIMULATED_QUBITS = 26
+MAX_LOCALITY = 6
 MAX_LAYERS = 100
 MAX_SHOTS_PER_CIRCUIT = 100_000_000
 MAX_SETTINGS = 100_000

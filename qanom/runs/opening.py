@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import xarray
 
     from qanom.datasets import Split
+    from qanom.runs.imported import ImportedShots
+    from qanom.shots import Measurements, Shadows
 
 
 def open_run(path: str | os.PathLike[str]) -> Run:
@@ -89,13 +91,30 @@ class Run:
     def shots(self) -> xarray.Dataset:
         """The raw outcomes (item, setting, shot), read only as far as they are indexed."""
         if self.is_imported:
-            from qanom.runs.foreign import stored_shots
-
-            return stored_shots(self.store).as_dataset()
+            return self._imported().dataset()
         keys = [experiment["key"] for experiment in self.experiments]
         if len(keys) > 1:
             raise QanomError(f"The run has several experiments. Call shots_of with one of {keys}.")
         return self.shots_of(keys[0] if keys else "")
+
+    @cached_property
+    def measurements(self) -> Measurements:
+        """Of a run that `qanom import` made."""
+        return self._imported().measurements
+
+    @property
+    def shadows(self) -> Shadows:
+        """The same, for their Pauli strings and marginals."""
+        from qanom.shots import Shadows
+
+        return Shadows.of(self.measurements)
+
+    def _imported(self) -> ImportedShots:
+        from qanom.runs.imported import ImportedShots
+
+        if not self.is_imported:
+            raise QanomError(f"{self.path} holds no imported shots. Read its own from `shots`.")
+        return ImportedShots.of(self.store)
 
     def shots_of(self, experiment: str) -> xarray.Dataset:
         from qanom.store.lazy import lazy_shots

@@ -18,16 +18,19 @@ from qanom.errors import QanomError
 from qanom.kernels import QuantumKernel
 from qanom.limits import MAX_SHOTS_PER_CIRCUIT, check_choice, check_count
 from qanom.records import Cost
+from qanom.shots import Measurements, Shadows
+from qanom.shots.joining import check_same_kind, check_same_width, matched
+from qanom.shots.products import check_pairs
+from qanom.shots.shadows import as_measurements
 from qanom.states import reasons
 from qanom.states.bases import PauliBases
-from qanom.states.kernels import KERNELS, check_whole_states
-from qanom.states.marginals import Marginals
-from qanom.states.measurements import Measurements, check_comparable
+from qanom.states.kernels import KERNELS
+from qanom.states.marginals import Marginals, PauliStrings
 from qanom.states.measuring import Round
 from qanom.states.nearest import NearestModel
+from qanom.states.parities import Parities
 from qanom.states.preparations import Preparations
 from qanom.states.regions import Regions
-from qanom.states.shadows import Shadows
 from qanom.states.surprise import SurpriseModel
 
 if TYPE_CHECKING:
@@ -54,7 +57,7 @@ class StateDetector(OutlierMixin, BaseEstimator):
     """Learns what normal quantum states look like from their shots, and flags the others.
 
     States are Cirq circuits of any shape, state vectors or density matrices, which are measured
-    here, or `Shadows` or `RandomizedShots`, which were measured already.
+    here, or `Shadows` or `Measurements`, which were measured already.
 
     With the kernel of marginals, each Pauli string within the subsets, each subset's purity and
     their sums along the ring are compared with the training states that the kernel finds most
@@ -180,7 +183,8 @@ class StateDetector(OutlierMixin, BaseEstimator):
             else np.argsort(np.asarray(times), kind="stable")
         )
         states = states if times is None else states[order]
-        surprise = SurpriseModel(Marginals(regions, states), states, is_log=times is not None)
+        observables = Parities(states) if states.bases is None else PauliStrings()
+        surprise = SurpriseModel(Marginals(regions, observables), states, is_log=times is not None)
         nearest = None
         if self.kernel != "marginals":
             nearest = NearestModel(self.kernel, states, surprise.training)
@@ -257,9 +261,9 @@ class StateDetector(OutlierMixin, BaseEstimator):
             score, stderr = self._nearest.score(states)
         return Findings(score, stderr, np.maximum(parts - self._usual_parts, 0))
 
-    def measure(self, X: Any) -> Measurements:
+    def measure(self, X: Any) -> Shadows:
         """The `Shadows` of circuits or vectors. Those that are not stored take one round."""
-        return self._measured(self._given(X), 0)
+        return Shadows.of(self._measured(self._given(X), 0))
 
     def plan(self, X: Any) -> Cost:
         """What `measure` would send now, readout calibrations included. It measures nothing."""
@@ -279,23 +283,22 @@ class StateDetector(OutlierMixin, BaseEstimator):
         rate = self.false_alarm_rate
         if not (isinstance(rate, numbers.Real) and 0 < rate < 1):
             raise QanomError(f"false_alarm_rate must be between 0 and 1, not {rate!r}.")
-        if isinstance(X, Measurements):
-            return X
-        parts = X if isinstance(X, list | tuple) else [X]
-        if parts and all(hasattr(part, "bits") for part in parts):
-            return Shadows.concatenate(parts)
-        return Preparations(X)
+        measured = as_measurements(X)
+        return Preparations(X) if measured is None else measured
 
     def _comparable(self, given: Measurements | Preparations) -> Measurements:
-        check_comparable(self._example, given)
-        return self._measured(given, len(self.training_scores_))
+        if isinstance(given, Preparations):  # before any shot is paid for
+            check_same_width(self._example.n_qubits, given.n_qubits)
+            check_same_kind(self._example, has_bases=True)
+            given.check_names(self._example.names)
+        return matched(self._measured(given, len(self.training_scores_)), self._example)
 
     def _measured(self, given: Measurements | Preparations, n_references: int) -> Measurements:
         if isinstance(given, Measurements):
             return given
         if self.kernel != "marginals":
             pairs = float(self.shots) ** 2 * min(len(given), 500) * n_references
-            check_whole_states(self.kernel, given.n_qubits, pairs)
+            check_pairs(pairs, given.n_qubits)
         return self._round(given).measure()
 
     def _round(self, states: Preparations, kernel: QuantumKernel | None = None) -> Round:

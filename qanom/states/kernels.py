@@ -10,23 +10,22 @@ import xarray
 
 from qanom.errors import QanomError
 from qanom.limits import check_choice, check_memory
-from qanom.overlaps import overlaps_of
+from qanom.overlaps import check_overlap_width, overlaps_of
 from qanom.protocols.projected import check_gamma
-from qanom.records import Shots
-from qanom.states.marginals import Marginals, squared_distances
-from qanom.states.measurements import Measurements, check_comparable
-from qanom.states.randomized import RandomizedShots
+from qanom.shots import Measurements, Shadows
+from qanom.shots.joining import concatenate, matched, states_settings
+from qanom.shots.products import N_GROUPS, OVERLAP, mean_products, shadow_factors
+from qanom.shots.shadows import as_measurements
+from qanom.states.marginals import Marginals, PauliStrings
+from qanom.states.parities import Parities
 from qanom.states.regions import Regions
-from qanom.states.shadows import Shadows
-from qanom.states.shot_pairs import N_GROUPS, check_pairs, overlap_table, pair_means, shadow_table
 
 KERNELS = ("marginals", "shadow", "overlap")
-_WIDEST_OVERLAP = 64
 
 
 def state_kernel(
-    X: Measurements,
-    Y: Measurements | None = None,
+    X: Shadows | Measurements,
+    Y: Shadows | Measurements | None = None,
     kernel: str = "marginals",
     *,
     locality: int = 3,
@@ -39,6 +38,7 @@ def state_kernel(
 
     - "marginals" is exp(-γ / n Σ w (⟨P⟩ - ⟨P⟩')²), over the Pauli strings P within the subsets.
       On k qubits, w = 3^(1-k) min(1, n / m), where m counts the near, or far, subsets of k.
+      A string counts if two shots of each state show it. An entry without any is NaN.
     - "shadow" is that of Huang et al. (arXiv:2106.12627) at τ = 1, divided by √(Kᵢᵢ Kⱼⱼ):
       exp(mᵢⱼ - (mᵢᵢ + mⱼⱼ) / 2), with m the mean of exp(γ / n Σ tr(σ σ')) over pairs of shots.
     - "overlap" is tr(ρ ρ') / √(tr ρ² tr ρ'²).
@@ -46,7 +46,7 @@ def state_kernel(
     Noise can take an entry above 1. `qanom.repair_psd` repairs a training matrix.
 
     Args:
-        X: `Shadows` or `RandomizedShots`.
+        X: `Shadows` or `Measurements`.
         Y: The columns' states, of the same kind. By default X.
         kernel: "marginals", "shadow" or "overlap".
         locality: The most qubits in a marginal.
@@ -62,26 +62,28 @@ def state_kernel(
     """
     check_choice("kernel", kernel, KERNELS)
     check_gamma(gamma)
-    if not isinstance(X, Measurements):
+    rows, columns = as_measurements(X), as_measurements(Y)
+    if rows is None or (columns is None and Y is not None):
         raise QanomError("A kernel takes measured states. `StateDetector.measure` gives them.")
-    Y = X if Y is None else Y
-    check_comparable(X, Y)
-    check_memory(400 * len(X) * len(Y), "That kernel", "Take fewer states at once.")
+    columns = rows if columns is None else matched(columns, rows)
+    check_memory(400 * len(rows) * len(columns), "That kernel", "Take fewer states at once.")
     if kernel == "marginals":
-        squares, error = _marginal_distances(X, Y, Regions.of(X.n_qubits, locality, subsets))
-        value = np.exp(-gamma / X.n_qubits * squares)
-        stderr = gamma / X.n_qubits * value * error
+        regions = Regions.of(rows.n_qubits, locality, subsets)
+        squares, error = _marginal_distances(rows, columns, regions)
+        value = np.exp(-gamma / rows.n_qubits * squares)
+        stderr = gamma / rows.n_qubits * value * error
     else:
-        squares, *replicates = whole_state_distances(X, Y, kernel, gamma)
-        error = np.std(replicates, axis=0)
-        if isinstance(X, Shadows):
-            back = error if Y is X else whole_state_distances(Y, X, kernel, gamma)[1:].std(axis=0)
+        squares, *replicates = whole_state_distances(rows, columns, kernel, gamma)
+        error = back = np.std(replicates, axis=0)
+        if rows.bases is not None:  # the replicates hold the noise of the rows alone
+            if columns is not rows:
+                back = whole_state_distances(columns, rows, kernel, gamma)[1:].std(axis=0)
             error = np.hypot(error, back.T)
         value = np.exp(-squares / 2) if kernel == "shadow" else 1 - squares / 2
         stderr = error / 2 * (value if kernel == "shadow" else 1)
-    same, block = X.keys()[:, None] == Y.keys(), ("row", "column")
+    same, block = rows.keys()[:, None] == columns.keys(), ("row", "column")
     return xarray.Dataset(
-        {"value": (block, np.where(same, 1.0, value)), "stderr": (block, stderr * ~same)}
+        {"value": (block, np.where(same, 1.0, value)), "stderr": (block, np.where(same, 0, stderr))}
     )
 
 
@@ -89,63 +91,38 @@ def _marginal_distances(
     X: Measurements, Y: Measurements, regions: Regions
 ) -> tuple[np.ndarray, np.ndarray]:
     """Squared, and their standard errors if the observables' errors were independent."""
-    marginals = Marginals(regions, X)
-    marginals.check_memory(len(X) + len(Y))
-    seen = marginals.observe(X), marginals.observe(Y)
-    rows, columns = map(marginals.coordinates, seen)
-    (x, y), (u, v) = (rows[0], columns[0]), (side.noise * marginals.weights for side in seen)
-
-    def linear(x: np.ndarray, noise: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return (noise * x**2).sum(axis=1)[:, None] - 2 * (noise * x) @ y.T + noise @ (y**2).T
-
-    quadratic = 2 * (np.add.outer((u**2).sum(axis=1), (v**2).sum(axis=1)) + 2 * u @ v.T)
+    marginals = Marginals(regions, PauliStrings() if states_settings(X) else Parities(X))
+    sides = []
+    for seen in map(marginals.observe, [X] if Y is X else [X, Y]):
+        shown = seen.shots > 1
+        weights = shown * marginals.weights
+        sides.append((shown.astype(float), seen.mean * np.sqrt(weights), seen.noise * weights))
+    # Each side's mask, weighted values and their variances.
+    (m, x, u), (n, y, v) = sides[0], sides[-1]
+    squares = (x**2 - u) @ n.T + m @ (y**2 - v).T - 2 * x @ y.T
+    linear = (u * x**2) @ n.T - 2 * (u * x) @ y.T + u @ (y**2).T
+    linear += m @ (v * y**2).T - 2 * x @ (v * y).T + x**2 @ v.T
+    quadratic = 2 * (u**2 @ n.T + m @ (v**2).T + 2 * u @ v.T)
     # The measured differences hold the noise already, so the linear part counts it twice.
-    variance = np.maximum(4 * (linear(x, u, y) + linear(y, v, x).T) - quadratic, quadratic)
-    return squared_distances(rows, columns), np.sqrt(variance)
+    variance = np.maximum(4 * linear - quadratic, quadratic)
+    return np.where(m @ n.T > 0, squares, np.nan), np.sqrt(variance)
 
 
 def whole_state_distances(
     X: Measurements, Y: Measurements, kernel: str, gamma: float = 1.0
 ) -> np.ndarray:
     """-2 log K for the shadow kernel and 2 - 2 K for overlaps, then replicates: (1 + n, X, Y)."""
-    if isinstance(X, RandomizedShots) and isinstance(Y, RandomizedShots):
+    if X.mitigated or Y.mitigated:
+        raise QanomError(f"The {kernel} kernel takes no mitigation. That of marginals does.")
+    if X.bases is None:
         if kernel == "shadow":
             raise QanomError("The shadow kernel needs shadows. These shots share their settings.")
-        return 2 - 2 * _shared_overlaps(X, Y)
-    if not (isinstance(X, Shadows) and isinstance(Y, Shadows)):
-        raise QanomError(f"The {kernel} kernel takes no mitigation. That of marginals does.")
-    if not (X.random_bases and Y.random_bases):
-        raise QanomError(
-            f"The {kernel} kernel needs random bases, and these follow a design. Measure the "
-            f"states with StateDetector(kernel={kernel!r})."
-        )
-    width = X.n_qubits
-    check_whole_states(kernel, width, float(X.n_shots.sum()) * float(Y.n_shots.sum()))
-    table = shadow_table(width, gamma) if kernel == "shadow" else overlap_table(width)
-    ours, theirs = (
-        pair_means(s, s, np.arange(len(s)).repeat(2).reshape(-1, 2), table) for s in (X, Y)
-    )
-    # A state's shots stand on both sides of its mean with itself.
-    ours, theirs = (2 * ours - ours[0])[:, :, None], theirs[0]
-    pairs = np.indices((len(X), len(Y))).reshape(2, -1).T
-    between = pair_means(X, Y, pairs, table).reshape(-1, len(X), len(Y))
+        # A stuck qubit gives an impossible purity, and is to be scored for it.
+        both = overlaps_of(X if Y is X else concatenate([X, Y]), mitigation="purity", checked=False)
+        blocks = both.value, *islice(both.replicates(np.random.default_rng(0)), N_GROUPS)
+        return 2 - 2 * np.array([block[: len(X), -len(Y) :] for block in blocks])
     if kernel == "shadow":
-        return ours + theirs - 2 * between
-    return 2 - 2 * between / np.sqrt(ours.clip(0.5**width, 1) * theirs.clip(0.5**width, 1))
-
-
-def check_whole_states(kernel: str, n_qubits: int, pairs_of_shots: float) -> None:
-    if kernel == "overlap" and n_qubits > _WIDEST_OVERLAP:
-        raise QanomError(f"Overlaps of more than {_WIDEST_OVERLAP} qubits are only noise.")
-    check_pairs(pairs_of_shots, n_qubits)
-
-
-def _shared_overlaps(X: RandomizedShots, Y: RandomizedShots) -> np.ndarray:
-    sides = [X.shots] if Y is X else [X.shots, Y.shots]
-    most = max(side.data.shape[2] for side in sides)
-    data = [np.pad(side.data, ((0, 0), (0, 0), (0, most - side.data.shape[2]))) for side in sides]
-    shots = Shots("outcomes", np.vstack(data), np.vstack([side.counts for side in sides]))
-    # A stuck qubit gives an impossible purity, and is to be scored for it.
-    estimate = overlaps_of(shots, X.n_qubits, mitigation="purity", checked=False)
-    replicates = islice(estimate.replicates(np.random.default_rng(0)), N_GROUPS)
-    return np.array([block[: len(X), -len(Y) :] for block in (estimate.value, *replicates)])
+        between, rows, columns = mean_products(X, Y, shadow_factors(X.n_qubits, gamma))
+        return rows[:, :, None] + columns - 2 * between
+    check_overlap_width(X.n_qubits)
+    return 2 - 2 * mean_products(X, Y, OVERLAP).normalised(X.n_qubits)

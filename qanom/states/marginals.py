@@ -5,11 +5,25 @@ from __future__ import annotations
 import numpy as np
 
 from qanom.limits import check_memory
-from qanom.states.measurements import Expectations, Measurements
+from qanom.shots import Measurements
+from qanom.shots.paulis import Expectations, pauli_influences, pauli_values
+from qanom.states.parities import Parities
 from qanom.states.regions import Regions
 
 # Of a reference state's observable, with the working copies of a fit.
 _BYTES_PER_VALUE = 60
+
+
+class PauliStrings:
+    """The observables of shots in known bases. `Parities` has the same methods."""
+
+    influences = staticmethod(pauli_influences)
+
+    def count(self, size: int) -> int:
+        return 3**size
+
+    def observe(self, shots: Measurements, regions: np.ndarray) -> Expectations:
+        return pauli_values(shots, regions, np.float32)
 
 
 class Marginals:
@@ -20,18 +34,17 @@ class Marginals:
     than there are qubits.
     """
 
-    def __init__(self, regions: Regions, like: Measurements) -> None:
-        self.regions = regions
+    def __init__(self, regions: Regions, observables: PauliStrings | Parities) -> None:
+        self.regions, self.observables = regions, observables
         counts, sizes = np.transpose([family.shape for family in regions.families])
-        each = np.array([like.n_observables(size) for size in sizes.tolist()])
+        each = np.array([observables.count(size) for size in sizes.tolist()])
         self.n_observables = int(counts @ each)
-        self.check_memory(len(like))
         # In observables.
         self.region_size = np.repeat(each, counts)
         weights = 3.0 ** (1 - sizes) * np.minimum(regions.n_qubits / counts, 1)
         self.weights = np.repeat(weights, counts * each)
 
-    def check_memory(self, n_states: int) -> None:
+    def _check_memory(self, n_states: int) -> None:
         check_memory(
             _BYTES_PER_VALUE * n_states * self.n_observables,
             f"Comparing {self.n_observables:,} observables of {n_states:,} states",
@@ -39,23 +52,24 @@ class Marginals:
         )
 
     def observe(self, states: Measurements) -> Expectations:
-        parts = zip(*map(states.observe, self.regions.families), strict=True)
+        self._check_memory(len(states))
+        families = (self.observables.observe(states, family) for family in self.regions.families)
+        parts = zip(*families, strict=True)
         return Expectations(*(np.hstack([a.reshape(len(a), -1) for a in part]) for part in parts))
 
     def stderr(self, states: Measurements, seen: Expectations, slopes: np.ndarray) -> np.ndarray:
         """Of each state's Σ slopes × `seen.mean`."""
         influences, start = np.zeros((len(states), 1)), 0
         for family in self.regions.families:
-            stop = start + len(family) * states.n_observables(family.shape[1])
+            stop = start + len(family) * self.observables.count(family.shape[1])
             shape = len(states), len(family), -1
             own, *parts = (array[:, start:stop].reshape(shape) for array in (slopes, *seen))
-            influences = influences + states.influences(family, own, Expectations(*parts))
+            added = self.observables.influences(states, family, own, Expectations(*parts))
+            influences = influences + added
             start = stop
         return np.linalg.norm(influences, axis=1)
 
-    def coordinates(
-        self, seen: Expectations, unseen: np.ndarray | float = 0.0
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def coordinates(self, seen: Expectations, unseen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Vectors x, and their squared lengths less what shot noise adds.
 
         `unseen` stands in for a value that no shot saw.

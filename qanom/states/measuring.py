@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from sklearn.base import clone
@@ -14,15 +15,15 @@ from qanom.errors import QanomError
 from qanom.identity import point_keys
 from qanom.kernels import QuantumKernel
 from qanom.limits import check_memory
+from qanom.mitigation.base import combine_variants
 from qanom.protocols.base import Request
 from qanom.protocols.local_bases import axes_of_values
 from qanom.records import Cost, Shots
+from qanom.shots.joining import concatenate
+from qanom.shots.measurements import Measurements, Mitigated, Readout
 from qanom.states.amplitudes import AmplitudeBackend, simulated
 from qanom.states.bases import PauliBases
-from qanom.states.measurements import Measurements
-from qanom.states.mitigated import MitigatedShadows
 from qanom.states.preparations import Preparations
-from qanom.states.shadows import Shadows
 from qanom.states.shapes import Shape, shape_of
 
 
@@ -47,11 +48,11 @@ class _Group:
         self.kernel.feature_map = self.shape
         return self.kernel.needs([(self.points(), None)])
 
-    def shadows(self) -> list[Shadows]:
+    def measurements(self) -> list[Measurements]:
         """For each variant of the circuits."""
         self.kernel.feature_map = self.shape
         requests, point_of_state = self.kernel.requests(self.points())
-        return [_shadows_of(request)[point_of_state] for request in requests]
+        return [_measurements_of(request)[point_of_state] for request in requests]
 
 
 class Round:
@@ -81,6 +82,7 @@ class Round:
                 group = groups.setdefault("", _Group(self.simulator, arrays))
                 group.angles.append(holder.hold(state if is_array else simulated(state)))
             group.places.append(place)
+        self.names = states.names[0] if states.names else None
         self.groups = list(groups.values())
         self.circuits, self.arrays = (
             sum((group.needs() for group in self.groups if group.kernel is own), Needs())
@@ -95,14 +97,18 @@ class Round:
         self.kernel.acquire(self.circuits, later=self.arrays)
         self.simulator.acquire(self.arrays)
         order = np.argsort(np.concatenate([group.places for group in self.groups]))
-        variants = zip(*(group.shadows() for group in self.groups), strict=True)
-        shadows = [Shadows.concatenate(parts)[order] for parts in variants]
-        techniques = self.kernel.techniques()
-        return MitigatedShadows(shadows, techniques) if techniques else shadows[0]
+        variants = zip(*(group.measurements() for group in self.groups), strict=True)
+        shots, *others = (
+            replace(concatenate(parts)[order], names=self.names) for parts in variants
+        )
+        if not (techniques := self.kernel.techniques()):
+            return shots
+        combine = partial(combine_variants, techniques, with_bias=False)
+        return replace(shots, mitigated=Mitigated(tuple(others), combine))
 
 
-def _shadows_of(request: Request) -> Shadows:
-    """Each point's shots, in the order of their settings."""
+def _measurements_of(request: Request) -> Measurements:
+    """The one place where qanom's own shots, which are integers, become `Measurements`."""
     width, protocol = request.n_qubits, request.protocol
     assert isinstance(protocol, PauliBases)
     n_settings = protocol.n_settings
@@ -120,17 +126,19 @@ def _shadows_of(request: Request) -> Shadows:
     (point, setting), outcome = np.divmod(circuit[order], n_settings), outcome[order]
     counts = np.bincount(point)
     where = point, np.arange(len(point)) - (np.cumsum(counts) - counts)[point]
-    bits, bases = np.zeros((2, len(counts), counts.max(), width), np.uint8)
-    bits[where] = np.stack(
-        [(outcome >> bit & 1).astype(np.uint8) for bit in reversed(range(width))], 1
-    )
+    outcomes, taken, settings, calibrations = np.zeros((4, len(counts), counts.max()), int)
+    outcomes[where], taken[where] = outcome, 1
+    settings[where], calibrations[where] = setting, calibration[order]
     letters = axes_of_values(request.measurements.settings(n_settings)).argmax(axis=2)
-    bases[where] = letters.astype(np.uint8)[setting]
-    shadows = Shadows(bits, bases, counts, random_bases=not protocol.code)
-    if (np.array(eigenvalues) != [1, -1]).any():
-        shadows.readout = np.array(eigenvalues), np.zeros(bits.shape[:2], np.int32)
-        shadows.readout[1][where] = calibration[order]
-    return shadows
+    is_corrected = (np.array(eigenvalues) != [1, -1]).any()
+    return replace(
+        Measurements.of_integers(outcomes[..., None], width),
+        counts=taken,
+        bases=letters.astype(np.uint8)[settings],
+        readout=Readout(np.array(eigenvalues), calibrations.astype(np.int32))
+        if is_corrected
+        else None,
+    )
 
 
 def _single_shots(shots: Shots) -> tuple[np.ndarray, ...]:

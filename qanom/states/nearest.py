@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from qanom.shots import Measurements
 from qanom.states.kernels import whole_state_distances
-from qanom.states.measurements import Measurements
 from qanom.states.training import TrainingStates
 
 _NEIGHBOURS = 5

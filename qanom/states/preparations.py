@@ -8,7 +8,7 @@ import numpy as np
 
 from qanom.errors import QanomError
 from qanom.limits import MAX_QUBITS, check_count
-from qanom.states.shadows import Shadows
+from qanom.shots.joining import positions_by_name
 
 if TYPE_CHECKING:
     import cirq
@@ -21,11 +21,9 @@ _KINDS = "States are Cirq circuits, state vectors or density matrices, or `Shado
 class Preparations:
     """Circuits, state vectors and density matrices, all of one width."""
 
-    kind = Shadows.kind
-
     def __init__(self, given: Any) -> None:
         try:
-            listed = [given] if _is_circuit(given) else list(given)
+            listed = [given] if _is_circuit(given) or _is_from_qiskit(given) else list(given)
         except TypeError:
             raise QanomError(f"{_KINDS} This is a {type(given).__name__}.") from None
         if not listed:
@@ -48,6 +46,17 @@ class Preparations:
                 )
         self.n_qubits = widths[0]
         check_count("The number of qubits", self.n_qubits, 1, MAX_QUBITS)
+        circuits = filter(_is_circuit, self.states)
+        registers = dict.fromkeys(frozenset(circuit.all_qubits()) for circuit in circuits)
+        # Of each different set of qubits that the circuits act on.
+        self.names = [tuple(map(str, sorted(qubits))) for qubits in registers]
+        for names in self.names:
+            self.check_names(names)
+
+    def check_names(self, known: tuple[str, ...] | None) -> None:
+        """Refuse circuits that share only some qubits with those, since all count in order."""
+        for names in self.names:
+            positions_by_name(known, names)
 
     def __len__(self) -> int:
         return len(self.states)
@@ -55,6 +64,11 @@ class Preparations:
 
 def _is_circuit(state: Any) -> bool:
     return hasattr(state, "all_operations")
+
+
+def _is_from_qiskit(state: Any) -> bool:
+    """A `Statevector` or a `DensityMatrix`, whose qubit 0 is the least significant."""
+    return hasattr(state, "reverse_qargs")
 
 
 def _circuit(circuit: cirq.AbstractCircuit) -> tuple[cirq.AbstractCircuit, int]:
@@ -74,7 +88,7 @@ def _circuit(circuit: cirq.AbstractCircuit) -> tuple[cirq.AbstractCircuit, int]:
 
 def _array(given: Any) -> tuple[np.ndarray, int]:
     try:
-        state = np.asarray(given, complex)
+        state = np.asarray(given.reverse_qargs() if _is_from_qiskit(given) else given, complex)
     except (TypeError, ValueError):
         raise QanomError(f"is a {type(given).__name__}. {_KINDS}") from None
     state = state.ravel() if state.ndim == 2 and 1 in state.shape else state

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from qanom.errors import QanomError
-from qanom.limits import check_choice, check_count
+from qanom.limits import MAX_LOCALITY, check_choice, check_count
+from qanom.shots.shadows import checked_subsets
 
 SUBSETS = ("auto", "neighbours", "all")
-MAX_LOCALITY = 6
 _MOST_REGIONS = 200_000
 _WIDEST_WITH_ALL_PAIRS = 128
 
@@ -61,21 +61,6 @@ class Regions:
         for row, region in zip(members, self.listed, strict=True):
             row[list(region)] = True
         return members
-
-
-def checked_subsets(subsets: Any, n_qubits: int) -> list[Region]:
-    try:
-        listed = [tuple(subset) for subset in subsets]
-    except TypeError:
-        listed = []
-    if not listed:
-        raise QanomError(f"subsets must list sets of qubits, as [(0, 1), (1, 2)], not {subsets!r}.")
-    for subset in listed:
-        for qubit in subset:
-            check_count("A qubit of a subset", qubit, 0, n_qubits - 1)
-        if not 0 < len(set(subset)) == len(subset) <= MAX_LOCALITY:
-            raise QanomError(f"A subset has 1 to {MAX_LOCALITY} different qubits, not {subset}.")
-    return listed
 
 
 def _parts(subsets: list[Region]) -> set[Region]:

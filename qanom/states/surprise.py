@@ -8,8 +8,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from qanom.detectors.reference import time_lag
+from qanom.errors import QanomError
+from qanom.shots import Measurements
+from qanom.shots.paulis import Expectations
 from qanom.states.marginals import Marginals, squared_distances
-from qanom.states.measurements import Expectations, Measurements
 from qanom.states.statistics import Statistics
 from qanom.states.training import TrainingStates
 
@@ -104,6 +106,11 @@ class SurpriseModel:
         weights = self._neighbours(seen, hidden)
         pooled = weights @ self.shots
         known, pooled = (pooled > 1e-6) & (seen.shots > 0), np.maximum(pooled, 1e-6)
+        if not known.any(axis=1).all():
+            raise QanomError(
+                "Some states were measured in other bases than the training states, on every "
+                "qubit, so nothing can be compared. Measure them in the same bases."
+            )
         expected = weights @ self.sums / pooled
         value = (seen.mean - expected) * known
         theirs = np.maximum(weights @ self.second_moments / pooled - expected**2, 0)

@@ -22,12 +22,11 @@ from qanom.native import thread_count
 from qanom.store.atomic import PARTIAL, publish, replacing, write_file
 from qanom.store.base import NAME, SHELVES, Store
 from qanom.store.documents import Document, decode, encode
+from qanom.store.formats import FORMAT_VERSION, check_format_version, checked_features
 from qanom.store.locking import LOCK, busy_message, lock_of
 from qanom.store.overwriting import RECORD
 
 log = logging.getLogger("qanom")
-
-FORMAT_VERSION = 1
 
 _MARKER, _MANIFEST = "run.h5", "manifest.txt"
 _LISTED = ("records", "segments")
@@ -47,14 +46,6 @@ def timestamp(time: datetime.datetime | str) -> str:
     except ValueError:
         raise QanomError(f"{time!r} is not a time like 2026-05-01T14:30.") from None
     return time.astimezone(datetime.UTC).isoformat(timespec="milliseconds")
-
-
-def check_format_version(path: Path, header: dict) -> None:
-    if (version := header["format_version"]) > FORMAT_VERSION:
-        raise QanomError(
-            f"{path} has format version {version}, and qanom {__version__} reads "
-            f"up to version {FORMAT_VERSION}. Upgrade qanom-cirq to open it."
-        )
 
 
 def _matches_checksum(path: Path) -> bool:
@@ -204,6 +195,8 @@ class FolderStore(Store):
         name = f"{shelf}/{stem}-{hashlib.sha256(content).hexdigest()[:16]}.h5"
         paid = document.description.get("paid")
         with self.writing():
+            if "requires" in document.description:
+                self._raise_version()
             with (
                 self._explained(lambda: self._rescue(name, content) if paid else ""),
                 replacing(self.path / name) as temporary,
@@ -214,6 +207,12 @@ class FolderStore(Store):
                 with self._explained():
                     self._list(name)
         return name
+
+    def _raise_version(self) -> None:
+        """Readers of version 1 know of no features, and would misread what requires one."""
+        if (header := self.header())["format_version"] < FORMAT_VERSION:
+            with self._explained():
+                self.restore_header(header | {"format_version": FORMAT_VERSION})
 
     def _rescue(self, name: str, content: bytes) -> str:
         """Shots that were paid for are put wherever there is still room."""
@@ -256,7 +255,7 @@ class FolderStore(Store):
     def get(self, name: str, variables: Collection[str] | None = None) -> Document:
         try:
             if not (fault := self.fault(name)):
-                return decode(self.path / name, variables)
+                return checked_features(self.path, decode(self.path / name, variables))
         except PermissionError as error:
             raise QanomError(f"Cannot read {self.path / name}: {error.strerror}.") from error
         except (OSError, LookupError, ValueError):  # it decayed after it was verified

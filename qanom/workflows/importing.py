@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from qanom.errors import QanomError
-from qanom.runs.foreign import Foreign, ForeignShadows, stored_parts
-from qanom.runs.foreign_files import same_bases
+from qanom.runs.imported import ImportedShots, document_of
 from qanom.runs.opening import append_record
-from qanom.runs.state_files import read_states
 from qanom.runs.status import Holdings
+from qanom.shots.importers import Imported, read_shots
+from qanom.shots.joining import matched, states_settings
 from qanom.store import FolderStore
 from qanom.store.archive import ArchiveStore, is_archive
 from qanom.store.base import NAME, SHELVES
@@ -34,7 +34,7 @@ def import_files(
         facts = _unpack(ArchiveStore(files[0]), store)
     else:
         facts = _add(
-            [read_states(path, n_qubits, bit_order) for path in files], store, same_settings
+            [read_shots(path, n_qubits, bit_order) for path in files], store, same_settings
         )
     held = Holdings.of(store).cost
     totals = {"circuits": held.circuits, "shots": held.shots, "new_circuits": 0}
@@ -60,48 +60,40 @@ def _unpack(archive: ArchiveStore, store: FolderStore) -> dict[str, Any]:
     return {"files": len(names)}
 
 
-def _add(parts: list[Foreign], store: FolderStore, same_settings: bool) -> dict[str, Any]:
-    def new_parts() -> list[Foreign]:
+def _add(files: list[Imported], store: FolderStore, same_settings: bool) -> dict[str, Any]:
+    def stored_and_new() -> tuple[Sequence[Imported], list[Imported]]:
         foreign = store.names("records", "imported-") + store.names("records", "analysis-")
         if len(store.names("records")) > len(foreign):
             raise QanomError(f"{store.path} holds qanom's own shots. Choose another folder.")
-        stored = stored_parts(store)
-        known = {part.key for part in stored}
-        fresh = list({part.key: part for part in parts if part.key not in known}.values())
-        for first, second in [*product(stored, fresh), *combinations(fresh, 2)]:
-            check_together(first, second, vouched=same_settings)
-        return fresh
+        stored = ImportedShots.of(store).files
+        known = {file.key for file in stored}
+        new = list({file.key: file for file in files if file.key not in known}.values())
+        for first, second in [*product(stored, new), *combinations(new, 2)]:
+            _check_together(first, second, same_settings)
+        return stored, new
 
-    new_parts()  # a refusal makes no folder
+    stored_and_new()  # a refusal makes no folder
     with store.writing(wait=False):
-        for part in new_parts():
-            append_record(store, "imported", part.document())
-    first, *_ = stored = stored_parts(store)
-    n_settings = None if isinstance(first, ForeignShadows) else first.shots.counts.shape[1]
-    n_points = sum(len(part.points) for part in stored)
-    return {"points": n_points, "settings": n_settings, "qubits": first.n_qubits}
+        stored, new = stored_and_new()
+        for file in new:
+            append_record(store, "imported", document_of(file))
+    shots = [file.measurements for file in (*stored, *new)]
+    n_settings = shots[0].n_settings if shots[0].packed.shape[2] > 1 else None
+    return {"points": sum(map(len, shots)), "settings": n_settings, "qubits": shots[0].n_qubits}
 
 
-def check_together(first: Foreign, second: Foreign, vouched: bool) -> None:
-    both = f"{first.source} and {second.source}"
-    if type(first) is not type(second):
-        raise QanomError(f"Of {both}, only one holds shadows. They need separate runs.")
-    if isinstance(first, ForeignShadows) or isinstance(second, ForeignShadows):
-        if first.n_qubits != second.n_qubits:
-            raise QanomError(f"{both} have {first.n_qubits} and {second.n_qubits} qubits.")
-        return
-    if (first.n_qubits, first.shots.counts.shape[1]) != (
-        second.n_qubits,
-        second.shots.counts.shape[1],
-    ):
-        raise QanomError(f"{both} differ in their number of qubits or settings.")
-    if first.unitaries is not None and second.unitaries is not None:
-        if not same_bases(first.unitaries, second.unitaries):
-            raise QanomError(
-                f"{both} were measured under different settings, so they have no overlap."
-            )
-    elif not vouched:
+def _check_together(first: Imported, second: Imported, same_settings: bool) -> None:
+    both, known, shots = (
+        f"{first.source} and {second.source}",
+        first.measurements,
+        second.measurements,
+    )
+    try:
+        matched(shots, known, same_settings=True)
+    except QanomError as error:
+        raise QanomError(f"{both}: {error}") from None
+    if not (same_settings or (states_settings(known) and states_settings(shots))):
         raise QanomError(
-            f"{both} cannot be shown to share their settings without unitaries in both. If they "
-            "do share them, add --same-settings."
+            f"{both} cannot be shown to share their settings without unitaries or bases in both. "
+            "If they do share them, add --same-settings."
         )

@@ -7,7 +7,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +17,17 @@ import pandas as pd
 from qanom.errors import QanomError
 from qanom.identity import digest
 from qanom.limits import check_choice
-from qanom.overlaps import BIT_ORDERS
 from qanom.report.metrics import detection_metrics
-from qanom.runs.foreign import Foreign, ForeignShots, described, joined, stored_parts
+from qanom.runs.imported import ImportedShots
 from qanom.runs.opening import Run
-from qanom.runs.state_files import read_states
+from qanom.shots import Measurements
+from qanom.shots.arrays import BIT_ORDERS
+from qanom.shots.importers import read_shots
+from qanom.shots.joining import matched
 from qanom.states import StateDetector
 from qanom.states.detector import Findings
 from qanom.states.reasons import reason
 from qanom.workflows.destination import SCORES, Destination, latest_options, write_scores
-from qanom.workflows.importing import check_together
 from qanom.workflows.state_options import StateOptions
 
 log = logging.getLogger("qanom")
@@ -42,7 +43,7 @@ class Monitor:
 
     detector: StateDetector
     options: dict[str, Any]
-    parts: list[Foreign]
+    imported: ImportedShots
     trained: np.ndarray
 
     @classmethod
@@ -50,8 +51,8 @@ class Monitor:
         """Options that are not given stay as in the run's latest analysis."""
         options = StateOptions.of(latest_options(run) | dict(given), _OPTIONS)
         detector = StateDetector(**options.reading(), false_alarm_rate=options.false_alarm_rate)
-        parts = stored_parts(run.store)
-        table, whole = described(parts), joined(parts)
+        imported = ImportedShots.of(run.store)
+        table, shots = imported.table(), imported.measurements
         trained = _chosen_rows(options.train_rows, len(table))
         # With their ends written out, so that states that are imported later never train unasked.
         ends = np.flatnonzero(np.diff(trained, prepend=False, append=False)).reshape(-1, 2)
@@ -60,9 +61,9 @@ class Monitor:
             log.warning("%d of the training states are labelled as anomalies.", count)
         name, along = _axis(table[trained])
         # A device's jobs are a log even without their times. A sweep is none.
-        is_log = name == "time" or (name == "row" and isinstance(whole, ForeignShots))
-        detector.fit(whole.states()[trained], times=along if is_log else None)
-        return cls(detector, options.model_dump(include=set(_OPTIONS)), parts, trained)
+        is_log = name == "time" or (name == "row" and shots.bases is None)
+        detector.fit(shots[trained], times=along if is_log else None)
+        return cls(detector, options.model_dump(include=set(_OPTIONS)), imported, trained)
 
     @property
     def threshold(self) -> float:
@@ -82,14 +83,14 @@ class Monitor:
         }
         return pd.concat([pd.DataFrame(first), table, pd.DataFrame(last)], axis="columns")
 
-    def summary(self, scores: pd.DataFrame, whole: Foreign) -> dict[str, Any]:
+    def summary(self, scores: pd.DataFrame, shots: Measurements) -> dict[str, Any]:
         named = Counter(text.split(";")[0] for text in scores["reason"] if text)
         summary = {
             "detector": "states",
-            "data": "shots" if isinstance(whole, ForeignShots) else "shadows",
-            "qubits": whole.n_qubits,
-            "circuits": whole.cost.circuits,
-            "shots": whole.cost.shots,
+            "data": "shots" if shots.bases is None else "shadows",
+            "qubits": shots.n_qubits,
+            "circuits": shots.cost.circuits,
+            "shots": shots.cost.shots,
             "new_circuits": 0,
             "training_rows": int(self.trained.sum()),
             "lag": self.detector.lag_ or None,
@@ -111,11 +112,11 @@ def analyze_imported(
 ) -> dict[str, Any]:
     started, destination = time.perf_counter(), Destination.checked(run.path, output)
     monitor = Monitor.of(run, given)
-    whole, trained = joined(monitor.parts), monitor.trained
-    found = monitor.detector.findings(whole.states())
-    every = monitor.scores(described(monitor.parts), found)
+    shots, trained = monitor.imported.measurements, monitor.trained
+    found = monitor.detector.findings(shots)
+    every = monitor.scores(monitor.imported.table(), found)
     scores = every if trained.all() else every[~trained]
-    summary = monitor.summary(scores, whole)
+    summary = monitor.summary(scores, shots)
     page = _page(run, monitor, every, found, summary) if report else None
     name = f"states-{digest([monitor.options, len(every)])[:8]}"
     return destination.write(name, scores, summary, page, started)
@@ -129,13 +130,10 @@ def score_imported(run: Run, path: Path, output: Path, given: Mapping[str, Any])
     if (bit_order := options.pop("bit_order", None)) is not None:
         check_choice("--bit-order", bit_order, BIT_ORDERS)
     monitor = Monitor.of(run, options)
-    known = joined(monitor.parts)
-    orders = {getattr(part, "bit_order", "big") for part in monitor.parts}
-    later = read_states(path, known.n_qubits, bit_order, orders.pop() if len(orders) == 1 else None)
-    check_together(known, later, vouched=True)
-    if isinstance(known, ForeignShots) and isinstance(later, ForeignShots):
-        later = replace(later, unitaries=known.unitaries)
-    scores = monitor.scores(described([later]), monitor.detector.findings(later.states()))
+    known, orders = monitor.imported.measurements, {f.bit_order for f in monitor.imported.files}
+    file = read_shots(path, known.n_qubits, bit_order, orders.pop() if len(orders) == 1 else None)
+    later = matched(file.measurements, known, same_settings=True)
+    scores = monitor.scores(ImportedShots([file]).table(), monitor.detector.findings(later))
     write_scores(scores, output)
     ending = {"seconds": time.perf_counter() - started, "scores": str(output)}
     return monitor.summary(scores, later) | ending
@@ -195,5 +193,5 @@ def _page(
             timeline=figures.timeline(found, regions, monitor.threshold, ~scored, along, name),
             pairs=figures.pairs(alarms, regions) if len(alarms) else None,
             top=top.map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else cell),
-            sources=[part.source for part in monitor.parts],
+            sources=[file.source for file in monitor.imported.files],
         )

@@ -1,90 +1,78 @@
-"""`qanom export` of imported states: their shadows, and their kernel."""
+"""`qanom export` of imported shots: their kernel, and the shots themselves."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray
 
-from qanom.acquisition.forms import thin
 from qanom.errors import QanomError
 from qanom.kernels import as_dataset
+from qanom.limits import MAX_QUBITS
 from qanom.overlaps import overlaps_of
-from qanom.protocols.local_bases import axes_of_unitaries, values_of_axes
 from qanom.records import Cost
-from qanom.runs.foreign import (
-    COLUMNS,
-    Foreign,
-    ForeignShadows,
-    described,
-    joined,
-    stored_parts,
-)
+from qanom.runs.imported import ImportedShots
 from qanom.runs.opening import Run, open_run
 from qanom.settings.combining import flag
+from qanom.shots import Measurements
+from qanom.shots.importers import COLUMNS
 from qanom.spec import Spec
 from qanom.store.atomic import replacing
 from qanom.workflows.state_options import ONLY_FOR_STATES, StateOptions
 
-_FOR_IMPORTED = ("shots", "settings", "estimator", "subset", "gamma", "mitigation")
-_OPTIONS = ("kernel", "locality", "subsets", "gamma")
-
-
-def kernel_of_states(whole: Foreign, given: Mapping[str, Any]) -> xarray.Dataset:
-    from qanom.states import state_kernel
-
-    options = StateOptions.of(given, _OPTIONS)
-    kernel = state_kernel(whole.states(), **options.reading(), gamma=options.gamma)
-    kernel.attrs = options.model_dump(include=set(_OPTIONS))
-    return kernel.assign_coords(row=whole.points, column=whole.points)
+_OF_OVERLAPS = ("shots", "settings", "estimator", "subset", "mitigation")
+_OF_STATE_KERNELS = ("kernel", "locality", "subsets", "gamma")
 
 
 def imported_kernel(run: Run, given: Mapping[str, Any]) -> tuple[xarray.Dataset, Cost]:
-    whole = joined(stored_parts(run.store))
-    if isinstance(whole, ForeignShadows) or not given.keys().isdisjoint(ONLY_FOR_STATES):
-        return kernel_of_states(whole, given), whole.cost
-    if others := [name for name in given if name not in _FOR_IMPORTED]:
+    """Unless the options choose, a few qubits' randomized measurements give overlaps."""
+    imported = ImportedShots.of(run.store)
+    shots = imported.measurements
+    randomized = shots.bases is None and shots.n_settings > 1 and shots.n_qubits <= MAX_QUBITS
+    if given.keys().isdisjoint(ONLY_FOR_STATES) and (randomized or given.keys() & {*_OF_OVERLAPS}):
+        kernel, shots = _overlaps(shots, given)
+    else:
+        from qanom.states import state_kernel
+
+        options = StateOptions.of(given, _OF_STATE_KERNELS)
+        kernel = state_kernel(shots, **options.reading(), gamma=options.gamma)
+        kernel.attrs = options.model_dump(include=set(_OF_STATE_KERNELS))
+    return kernel.assign_coords(row=imported.points, column=imported.points), shots.cost
+
+
+def _overlaps(shots: Measurements, given: Mapping[str, Any]) -> tuple[xarray.Dataset, Measurements]:
+    """With the shots that they rest on."""
+    if others := [name for name in given if name not in (*_OF_OVERLAPS, "gamma")]:
         raise QanomError(f"{flag(others[0])} does not apply to imported shots.")
     options = Spec().updated(given).options()
-    shots, rng = whole.shots, np.random.default_rng(0)
-    n_settings, n_shots = shots.counts.shape[1], int(shots.counts.min())
-    if (options["settings"] or 0) > n_settings or not 2 <= (options["shots"] or 2) <= n_shots:
-        raise QanomError(f"Take up to {n_settings} settings, and from 2 to {n_shots} shots.")
-    settings = np.sort(rng.permutation(n_settings)[: options["settings"]])
-    shots = shots.take(slice(None), settings)
-    if options["shots"]:
-        shots = thin(shots, options["shots"] / n_shots, rng)
-    values = None
-    if whole.unitaries is not None:
-        values = values_of_axes(axes_of_unitaries(whole.unitaries[settings]))
+    if options["settings"] or options["shots"]:
+        shots = _fewer(shots, options["settings"], options["shots"])
     # Nobody prepared these states for us, so their being mixed is a finding and not an error.
     mitigation = "none" if options["mitigation"] == "auto" else options["mitigation"]
-    reading = {
-        "estimator": options["estimator"],
-        "qubits": options["subset"],
-        "gamma": options["gamma"],
-    }
-    estimate = overlaps_of(
-        replace(shots, counts=shots.counts.astype(np.int64)),
-        whole.n_qubits,
-        setting_values=values,
-        mitigation=mitigation,
-        **{name: value for name, value in reading.items() if value is not None},
-    )
-    dataset = as_dataset(estimate).assign_coords(row=whole.points, column=whole.points)
-    dataset.attrs = {"protocol": "randomized", "mitigation": mitigation}
-    return dataset, Cost(shots.counts.size, int(shots.counts.sum()))
+    reading = {name: options[name] for name in ("estimator", "gamma") if options[name] is not None}
+    estimate = overlaps_of(shots, qubits=options["subset"], mitigation=mitigation, **reading)
+    return as_dataset(estimate).assign_attrs(protocol="randomized", mitigation=mitigation), shots
+
+
+def _fewer(shots: Measurements, n_settings: int | None, n_shots: int | None) -> Measurements:
+    rng, least = shots.own_rng(), int(shots.counts.min())
+    if least < 2:
+        raise QanomError("--shots and --settings need several shots under every setting.")
+    if (n_settings or 0) > shots.n_settings or not 2 <= (n_shots or 2) <= least:
+        raise QanomError(f"Take up to {shots.n_settings} settings, and from 2 to {least} shots.")
+    settings = np.sort(rng.permutation(shots.n_settings)[:n_settings])
+    counts = np.rint(shots.counts * ((n_shots or least) / least)).astype(int)
+    return shots.sample(rng, counts, settings)
 
 
 def export_shadows(path: Path, output: Path) -> dict[str, Any]:
     """As a file that `qanom import` reads, with the columns that all states have."""
-    started, parts = time.perf_counter(), stored_parts(open_run(path).store)
-    if not (parts and isinstance(whole := joined(parts), ForeignShadows)):
+    started, imported = time.perf_counter(), ImportedShots.of(open_run(path).store)
+    if not imported.files:
         raise QanomError(
             f"{path} holds no imported shadows. Those that a StateDetector measured come from "
             "its method `measure`."
@@ -93,19 +81,29 @@ def export_shadows(path: Path, output: Path) -> dict[str, Any]:
         raise QanomError("Give -o a file that ends in .npz, .h5, .hdf5 or .nc.")
     if output.exists():
         raise QanomError(f"{output} exists, and may hold other shots. Give -o another name.")
-    variables, table = whole.variables(), described(parts).dropna(axis="columns")
-    for name in set(COLUMNS) & set(table):
-        is_number = table[name].dtype.kind in "if"
-        variables[name] = (
-            ("item",),
-            table[name].to_numpy(float) if is_number else table[name].astype(str).to_numpy(str),
+    dataset = imported.dataset().drop_vars(["item", "outcomes"], errors="ignore")
+    if "unitaries" in dataset:  # netCDF has no complex numbers
+        turns = dataset["unitaries"]
+        dataset = dataset.drop_vars("unitaries").assign(
+            unitary_real=turns.real, unitary_imag=turns.imag
+        )
+    for name, column in imported.table().dropna(axis="columns").filter(COLUMNS).items():
+        is_number = column.dtype.kind in "if"
+        dataset[name] = (
+            "item",
+            column.to_numpy(float) if is_number else column.astype(str).to_numpy(str),
         )
     with replacing(output) as temporary:
         if output.suffix.lower() == ".npz":
-            arrays: dict[str, Any] = {name: array for name, (_, array) in variables.items()}
+            arrays: dict[Any, Any] = {name: array.values for name, array in dataset.items()}
             with temporary.open("wb") as file:
                 np.savez_compressed(file, **arrays)
         else:
-            xarray.Dataset(variables).to_netcdf(temporary, engine="h5netcdf")
-    totals = {"points": len(whole.points), "shots": whole.cost.shots, "new_circuits": 0}
-    return {"output": str(output), **totals, "seconds": time.perf_counter() - started}
+            dataset.to_netcdf(temporary, engine="h5netcdf")
+    totals = {"points": len(imported.points), "shots": imported.measurements.cost.shots}
+    return {
+        "output": str(output),
+        **totals,
+        "new_circuits": 0,
+        "seconds": time.perf_counter() - started,
+    }

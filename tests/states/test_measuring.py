@@ -17,6 +17,7 @@ from qanom.errors import BudgetError, MissingShotsError, PendingJobsError
 from qanom.mitigation import Mitigation
 from qanom.protocols.local_bases import axes_of_values
 from qanom.records import Cost, Variant
+from qanom.shots.paulis import pauli_values
 from qanom.states import StateDetector
 from qanom.states.bases import PauliBases
 from qanom.states.regions import Regions
@@ -198,7 +199,7 @@ class Mirror(Mitigation):
 def test_a_technique_combines_its_variants():
     backend = NoisyBackend(depolarizing=0, readout_error=(0, 0.3))
     detector = StateDetector(3 * 4000, backend, mitigation=[Mirror()])
-    seen = detector.measure([cirq.Circuit(cirq.H(A))]).observe(np.array([[0]]))
+    seen = pauli_values(detector.measure([cirq.Circuit(cirq.H(A))]).measurements, np.array([[0]]))
     assert (abs(seen.mean - [0.7, 0, 0]) < 4 * np.sqrt(seen.noise)).all()
     assert np.allclose(seen.noise[0, 0, 1], (1 - 0.3**2) / 2 / 4000, rtol=0.05)
     detector.set_params(shots=300).fit([cirq.Circuit(cirq.H(A))] * 19)
@@ -209,8 +210,10 @@ def test_extrapolation_with_twirls_undoes_gate_noise():
     bell, options = cirq.Circuit(cirq.H(A), cirq.CNOT(A, B)), {"twirls": 4, "decoupling": True}
     detector = StateDetector(9 * 8000, NoisyBackend(depolarizing=0.08, readout_error=0), **options)
     raw, mitigated = (
-        detector.set_params(noise_factors=factors).measure([bell]).observe(np.array([[0, 1]]))
-        for factors in (None, (1, 3, 5))
+        pauli_values(shadows.measurements, np.array([[0, 1]]))
+        for shadows in (
+            detector.set_params(noise_factors=f).measure([bell]) for f in (None, (1, 3, 5))
+        )
     )
     assert (raw.shots == 8000).all() and (abs(raw.mean[0, 0, ::4]) < 0.93).all()
     assert (abs(mitigated.mean[0, 0, ::4] - [1, -1, 1]) < 0.06).all()  # four errors, and a cubic
@@ -219,7 +222,7 @@ def test_extrapolation_with_twirls_undoes_gate_noise():
 def test_vectors_take_the_options_of_circuits():
     detector = StateDetector(9 * 40, twirls=4, noise_factors=(1, 3))
     states = [cirq.Circuit(cirq.X(A), cirq.I(B)), np.eye(4)[2]]
-    assert np.allclose(detector.measure(states).observe(np.array([[0], [1]])).mean[..., 2], [-1, 1])
+    assert np.allclose(detector.measure(states).expectations(["ZI", "IZ"]), [-1, 1])
     with pytest.raises(QanomError, match="twirls must be a whole number from 0 to 40"):
         detector.set_params(twirls=41).measure(states)
 

@@ -83,7 +83,7 @@ def test_all_rows_may_train(lab):
 def test_exported_shadows_import_again(lab, name):
     lab(f"export run --what shadows -o {name}")
     lab(f"import {name} -o copy")
-    assert (stored("copy").keys() == stored("run").keys()).all()
+    assert (stored("copy").measurements.keys() == stored("run").measurements.keys()).all()
     frames = []
     for run in ("run", "copy"):
         lab(f"analyze {run} --train-rows 0:39 --no-report")

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from qanom import QanomError
+from qanom.shots.products import OVERLAP, mean_products
 from qanom.states import Shadows, state_kernel
-from qanom.states.shot_pairs import overlap_table, pair_means
 from tests.states.physics import EIGEN, product_shadows, random_state, sample, shadows_of, string
 
 
@@ -51,7 +51,7 @@ def test_overlaps_have_no_bias_where_bases_are_shared_or_repeated(run):
     for _ in range(300):
         bases = rng.integers(0, 3, (20, 2)).repeat(run, axis=0)
         shadows = Shadows([sample(vector, bases, rng) for vector in vectors], bases)
-        found.append(pair_means(shadows, shadows, np.array([[0, 0], [0, 1]]), overlap_table(2))[0])
+        found.append(mean_products(*[shadows.measurements] * 2, OVERLAP).between[0, 0])
     error = np.mean(found, axis=0) - [1, abs(np.vdot(*vectors)) ** 2]
     assert (abs(error) < 4 * np.std(found, axis=0) / np.sqrt(300)).all()
 
@@ -84,7 +84,10 @@ def test_what_cannot_be_computed_is_refused():
     with pytest.raises(QanomError, match="two random bases"):
         state_kernel(fixed, kernel="shadow")
     with pytest.raises(QanomError, match="pairs of shots"):
-        state_kernel(Shadows(*np.zeros((2, 2, 600_000, 1), np.uint8)), kernel="shadow")
+        state_kernel(
+            Shadows(*np.random.default_rng(0).integers(0, [[[[2]]], [[[3]]]], (2, 2, 600_000, 1))),
+            kernel="shadow",
+        )
     with pytest.raises(QanomError, match="3 qubits in place of 2"):
         state_kernel(fixed, Shadows(*np.zeros((2, 8, 3))))
     with pytest.raises(QanomError, match="takes measured states"):

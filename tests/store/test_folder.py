@@ -199,3 +199,10 @@ def test_a_job_that_finishes_during_verification_is_no_fault(tmp_path):
             return super().fault(name)
 
     assert Overtaken(tmp_path).faults() == {}
+
+
+def test_a_record_that_requires_an_unknown_feature_is_not_read(tmp_path):
+    store = FolderStore(tmp_path)
+    name = store.put("records", "imported-000000", Document({"requires": ["qutrits"]}))
+    with pytest.raises(QanomError, match=r"uses qutrits.*Upgrade"):
+        store.get(name)

@@ -145,6 +145,18 @@ def test_imported_shots_give_their_scores(name):
     pd.testing.assert_frame_equal(ours[expected.columns], expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["shadows", "settings"])
+def test_packed_shots_join_the_older_ones_and_keep_older_readers_out(name):
+    thaw(name)
+    stored = open_run(name).measurements
+    qanom(f"export {name} --what shadows -o all.npz")
+    np.savez("two.npz", **{k: v[:2] if len(v) == 24 else v for k, v in np.load("all.npz").items()})
+    assert qanom(f"info {name}")["format_version"] == 1
+    assert qanom(f"import two.npz -o {name}")["points"] == 26
+    assert qanom(f"info {name}")["format_version"] == 2
+    assert (open_run(name).measurements.keys() == stored.keys()[[*range(24), 0, 1]]).all()
+
+
 def test_imported_shots_give_their_overlaps():
     thaw("settings")
     qanom("export settings -o overlaps.csv")

@@ -9,6 +9,7 @@ import numpy as np
 
 from qanom.errors import QanomError
 from qanom.limits import (
+    MAX_MEASURED_QUBITS,
     MAX_QUBITS,
     MAX_SETTINGS,
     MAX_SHOTS_PER_CIRCUIT,
@@ -36,6 +37,18 @@ from qanom.protocols.randomized.features import (
 from qanom.records import Estimate
 
 ESTIMATORS = ("cross", "shadow", "projected")
+
+
+def chosen_qubits(qubits: Any, n_qubits: int) -> list[int]:
+    """A subset, in rising order."""
+    if not isinstance(qubits, Collection):
+        raise QanomError(f"qubits is a list of qubits, like [0, 2], not {qubits!r}.")
+    for qubit in qubits:
+        check_count("A qubit of the subset", qubit, 0, MAX_MEASURED_QUBITS - 1)
+    chosen = sorted(map(int, qubits))
+    if not chosen or len(set(chosen) & set(range(n_qubits))) != len(chosen):
+        raise QanomError(f"A subset names distinct qubits from 0 to {n_qubits - 1}, not {chosen}.")
+    return chosen
 
 
 class RandomizedMeasurements(LocalBasisProtocol):
@@ -97,10 +110,7 @@ class RandomizedMeasurements(LocalBasisProtocol):
         check_choice("estimator", self.estimator, ESTIMATORS)
         check_gamma(self.gamma)
         if self.qubits is not None:
-            if not isinstance(self.qubits, Collection):
-                raise QanomError(f"qubits is a list of qubits, like [0, 2], not {self.qubits!r}.")
-            for qubit in self.qubits:
-                check_count("A qubit of the subset", qubit, 0, MAX_QUBITS - 1)
+            chosen_qubits(self.qubits, MAX_QUBITS)
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"design": self._design}
@@ -116,12 +126,7 @@ class RandomizedMeasurements(LocalBasisProtocol):
         return values_of_axes(draw_axes(self._design, n_qubits, count, seed))
 
     def _subset(self, n_qubits: int) -> list[int]:
-        qubits = sorted(map(int, range(n_qubits) if self.qubits is None else self.qubits))
-        if not qubits or len(set(qubits) & set(range(n_qubits))) != len(qubits):
-            raise QanomError(
-                f"A subset names distinct qubits from 0 to {n_qubits - 1}, not {qubits}."
-            )
-        return qubits
+        return chosen_qubits(range(n_qubits) if self.qubits is None else self.qubits, n_qubits)
 
     def _dependence(self, n_qubits: int) -> Layout:
         return Layout.of(self._design, n_qubits, self.n_settings).on(self._subset(n_qubits))

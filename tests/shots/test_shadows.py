@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qanom import QanomError
+from qanom.shots.paulis import pauli_values
 from qanom.states import RandomizedShots, Shadows
-from qanom.states.regions import Regions
 from tests.states.physics import EIGEN, random_state, shadows_of, string
 
 
@@ -20,10 +20,10 @@ def snapshot(bits, bases):
 
 
 @given(st.integers(0, 2**32 - 1), st.permutations(range(4)), st.integers(1, 3))
-def test_a_marginal_is_the_mean_of_its_snapshots(seed, order, size):
+def test_in_bases_vouched_random_a_marginal_is_the_mean_of_its_snapshots(seed, order, size):
     rng, subset = np.random.default_rng(seed), list(order[:size])
     bits, bases = ([rng.integers(0, top, (shots, 4)) for shots in (7, 12)] for top in (2, 3))
-    found = Shadows(bits, bases).marginals([subset])[:, 0]
+    found = Shadows(bits, bases, random_bases=True).marginals([subset])[:, 0]
     for matrix, own_bits, own_bases in zip(found, bits, bases, strict=True):
         snapshots = list(map(snapshot, own_bits[:, subset], own_bases[:, subset]))
         assert np.allclose(matrix, np.mean(snapshots, axis=0))
@@ -42,7 +42,10 @@ def test_estimates_approach_cirqs_values():
 
 def test_wide_states_need_no_exponential_memory():
     shadows = Shadows(np.zeros((2, 5, 300)), np.full((5, 300), 2))
-    assert np.allclose(shadows.marginals([(299,)]), np.diag([2, -1]))
+    expected = [[1, np.nan], [np.nan, 0]]  # Z shows no coherence
+    np.testing.assert_allclose(shadows.marginals([(299,)])[1, 0], expected)
+    with pytest.raises(QanomError, match="from 1 to 1,024, not 1025"):
+        Shadows(*np.zeros((2, 5, 1025)))
 
 
 def test_parts_join_and_split():
@@ -51,8 +54,18 @@ def test_parts_join_and_split():
     pennylane = SimpleNamespace(bits=second.bits[1], recipes=second.bases[1])
     whole = Shadows.concatenate([first, second, pennylane])
     assert whole.n_shots.tolist() == [5, 5, 9, 9, 9]
-    assert (whole[:2].keys() == first.keys()).all() and whole.keys()[3] == whole.keys()[4]
-    assert np.allclose(whole[[0, 3]].expectations("XZ")[1], second.expectations("XZ")[1])
+    keys = whole.measurements.keys()
+    assert (keys[:2] == first.measurements.keys()).all() and keys[2] != keys[3] == keys[4]
+    assert np.array_equal(whole[[0, 3]].marginals([[1]])[1], second.marginals([[1]])[1], True)
+
+
+def test_eigenvalues_and_letters_are_bits_and_bases():
+    shadows = shadows_of([random_state(3, np.random.default_rng(0))], 20, np.random.default_rng(0))
+    signs, letters = 1 - 2 * shadows.bits.astype(int), np.array(list("XYZ"))[shadows.bases]
+    signs[0, 15:] = 0
+    written = Shadows(signs, letters, [15])
+    assert np.array_equal(written.bits[0, :15], shadows.bits[0, :15])
+    assert np.array_equal(written.bases[0, :15], shadows.bases[0, :15])
 
 
 ZEROS = np.zeros((2, 3, 2), int)
@@ -95,27 +108,6 @@ def test_shared_settings_give_pauli_values():
         ]
     )
     outcomes = [rng.choice(4, 4, p=abs(np.kron(*turn) @ vector) ** 2) for turn in turns]
-    seen = RandomizedShots([outcomes], 2, turns).observe(np.array([[1, 0]]))
+    seen = pauli_values(RandomizedShots([outcomes], 2, turns), np.array([[1, 0]]))
     exact = [np.vdot(vector, string(b + a) @ vector).real for a, b in product("XYZ", repeat=2)]
     assert abs(seen.mean[0, 0] - exact).max() < 4 * np.sqrt(9 / 3000)
-
-
-def test_regions():
-    def listed(*arguments):
-        return sorted(tuple(sorted(region)) for region in Regions.of(*arguments).listed)
-
-    singles = [(qubit,) for qubit in range(4)]
-    assert listed(4, 2, "neighbours") == sorted([*singles, (0, 1), (1, 2), (2, 3), (0, 3)])
-    assert listed(4, 1) == singles and listed(1) == [(0,)]
-    assert listed(4, 3, [(3, 1)]) == [(1,), (1, 3), (3,)]
-    assert len(listed(8)) == 8 + 28 + 8 and len(listed(8, 3, "all")) == 8 + 28 + 56
-    for bad in (
-        (200, 4, "all"),
-        (4, 0),
-        (4, 2, "ring"),
-        (4, 2, [(0, 4)]),
-        (4, 2, [(1, 1)]),
-        (4, 2, [1]),
-    ):
-        with pytest.raises(QanomError):
-            Regions.of(*bad)

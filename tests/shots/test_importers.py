@@ -11,7 +11,7 @@ from scipy.stats import unitary_group
 
 from qanom import QanomError, estimate_overlaps
 from qanom.overlaps import overlaps_of
-from qanom.runs.foreign_files import read_foreign
+from qanom.shots.importers import read_shots
 
 
 def ghz_shots(n_settings=200, n_shots=60):
@@ -23,6 +23,7 @@ def ghz_shots(n_settings=200, n_shots=60):
 
 GHZ = ghz_shots()
 BITS = GHZ[..., None] >> np.array([2, 1, 0]) & 1
+REVERSED = [0, 4, 2, 6, 1, 5, 3, 7]
 
 
 def counts(spell):
@@ -31,11 +32,11 @@ def counts(spell):
 
 @pytest.fixture
 def read(tmp_path):
-    def save_and_read(content, n_qubits=None):
+    def save_and_read(content, n_qubits=None, bit_order="big"):
         arrays = isinstance(content, dict) and any(hasattr(v, "shape") for v in content.values())
         path = tmp_path / ("shots.npz" if arrays else "shots.json")
         np.savez(path, **content) if arrays else path.write_text(json.dumps(content))
-        return read_foreign(path, n_qubits, "big")
+        return read_shots(path, n_qubits, bit_order).measurements
 
     return save_and_read
 
@@ -50,12 +51,16 @@ LAYOUTS = {
     "decimal": ([counts(str)], 3),
     "one point": ({"counts": counts("{:03b}".format)}, None),
     "memory": ([[[f"{n:03b}" for n in shots] for shots in GHZ[0]]], None),
-    "a Qiskit result": (
-        {"results": [{"data": {"counts": c}} for c in counts(lambda n: hex(8 * n))]},
+    "a Qiskit result without headers": (
+        {"results": [{"data": {"counts": c}} for c in counts(lambda n: hex(8 * REVERSED[n]))]},
         3,
+        None,
     ),
     "bits": ({"outcomes": BITS}, None),
-    "bits of one point": ({"outcomes": BITS[0]}, 3),
+    "bits of one point": (
+        {"outcomes": BITS[0], "unitaries": np.tile(np.eye(2), (200, 3, 1, 1))},
+        None,
+    ),
     "booleans": ({"bits": BITS > 0}, None),
     "eigenvalues": ({"outcomes": 1.0 - 2 * BITS}, None),
     "Julia": ({"measurement_results": BITS[0] + 1}, None),
@@ -69,7 +74,7 @@ LAYOUTS = {
 def test_every_layout_gives_the_same_shots(read, layout):
     found = read(*LAYOUTS[layout])
     assert found.n_qubits == 3
-    assert np.array_equal(np.sort(found.shots.data), np.sort(GHZ))
+    assert np.array_equal(np.sort(found.as_integers().data), np.sort(GHZ))
 
 
 @pytest.mark.parametrize(
@@ -79,12 +84,56 @@ def test_every_layout_gives_the_same_shots(read, layout):
         ([counts("{:03b}".format)], 2, "disagree"),
         ([counts(hex)], None, "Give --qubits"),
         ([counts("{:03b}x".format)], None, "all bitstrings"),
+        ({"outcomes": BITS[0, :3, :20, :2]}, 2, r"\(point, setting, shot\), or one point's bits"),
+        ({"outcomes": BITS[0, :3, :20, :2] + 1}, None, "two readings"),
+        ({"bits": BITS[0]}, None, r"\(setting, shot, qubit\), or \(point, shot, qubit\)"),
+        ({"bits": BITS, "bases": np.zeros((7, 3))}, None, "Every bit needs its basis"),
+        ({"bits": np.zeros((1, 1, 2, 1025), bool)}, None, "from 1 to 1,024, not 1025"),
+        ([[{"1" * 1025: 2}]], None, "from 1 to 1,024, not 1025"),
         ({"counts": np.full((1, 9, 4), 0.25)}, None, "whole numbers"),
     ],
 )
 def test_an_unclear_layout_is_refused(read, content, n_qubits, message):
     with pytest.raises(QanomError, match=message):
         read(content, n_qubits)
+
+
+@pytest.mark.parametrize("width", [9, 64, 65, 1024])
+@pytest.mark.parametrize("bit_order", ["big", "little"])
+def test_wide_shots_keep_every_bit_in_its_place(read, width, bit_order):
+    bits = np.random.default_rng(0).integers(0, 2, (2, 3, 4, width))
+    written = bits if bit_order == "big" else bits[..., ::-1]
+    strings = np.array(["".join(map(str, row)) for row in written.reshape(-1, width)])
+    strings = strings.reshape(2, 3, 4)
+    in_bytes = np.packbits(np.pad(written, [(0, 0)] * 3 + [(-width % 8, 0)]), axis=3)
+    in_hex = [[{hex(int(s, 2)): 1 for s in shots} for shots in point] for point in strings]
+    layouts = [{"bits": written}, {"outcomes": in_bytes}, {"outcomes": strings}, strings.tolist()]
+    for content in (*layouts, in_hex):
+        assert np.array_equal(read(content, width, bit_order).bits, bits)
+
+
+def test_what_else_a_file_holds_tells_the_axes_of_its_bits(read):
+    assert read({"bits": BITS[0], "time": np.arange(200)}).counts.shape == (200, 1)
+    assert read({"bits": BITS[0], "bases": np.array("Z")}).counts.shape == (200, 1)
+    assert read({"bits": BITS[0], "bases": np.array(["XYZ"] * 200)}).counts.shape == (1, 200)
+    with pytest.raises(QanomError, match="XXZ has two readings"):
+        read({"outcomes": GHZ, "bases": np.array(["XYZ"] * 200)}, bit_order="little")
+
+
+def test_python_refuses_two_readings_too():
+    bell = np.random.default_rng(0).integers(1, 3, (3, 20, 2))
+    with pytest.raises(QanomError, match="two readings"):
+        estimate_overlaps(bell, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("", "number of qubits"), ("2\nX 1 Z -1\nX 1\n", "Line 3"), ("1\nQ 1\n", "X, Y and Z")],
+)
+def test_malformed_text_is_explained(tmp_path, text, message):
+    (tmp_path / "shots.txt").write_text(text)
+    with pytest.raises(QanomError, match=message):
+        read_shots(tmp_path / "shots.txt")
 
 
 def test_no_layout_gives_an_impossible_purity():
@@ -100,8 +149,8 @@ def test_no_layout_gives_an_impossible_purity():
 
 
 def test_the_reported_unused_register(shared_cases):
-    found = read_foreign(shared_cases / "unused-register" / "counts.json", None, "little")
-    assert overlaps_of(found.shots, found.n_qubits).value.item() == pytest.approx(0.965, abs=5e-4)
+    found = read_shots(shared_cases / "unused-register" / "counts.json", None, "little")
+    assert overlaps_of(found.measurements).value.item() == pytest.approx(0.965, abs=5e-4)
 
 
 keys = st.sampled_from(["0", "1", "01", "10", "1 0", "0x3", "7", "", "1" * 70, "counts", "results"])
@@ -120,4 +169,4 @@ def test_any_json_gives_shots_or_a_message(read, document, n_qubits):
     except QanomError as error:
         assert "cannot be read" not in str(error)
     else:
-        assert found.shots.data.max() < 2**found.n_qubits and found.shots.counts.min() >= 2
+        assert found.weights().max() <= found.n_qubits and found.counts.min() >= 2

@@ -1,0 +1,110 @@
+"""Shots that were taken elsewhere, as a run keeps and shows them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray
+
+from qanom.records import UNITARY_DIMENSIONS
+from qanom.shots import Measurements
+from qanom.shots.importers import COLUMNS, Imported
+from qanom.shots.joining import concatenate
+from qanom.store import Document, Store
+from qanom.store.formats import PACKED_BITS, upgraded_import
+
+_CIRCUIT = ("item", "setting")
+
+
+@dataclass(frozen=True)
+class ImportedShots:
+    """The points of some files, one after another. Importing made sure that they fit."""
+
+    files: Sequence[Imported]
+
+    @classmethod
+    def of(cls, store: Store) -> ImportedShots:
+        return cls([_from_document(upgraded_import(r)) for r in store.records("imported")])
+
+    @cached_property
+    def measurements(self) -> Measurements:
+        return concatenate([file.measurements for file in self.files], same_settings=True)
+
+    @property
+    def points(self) -> list[str]:
+        if len(self.files) == 1:
+            return self.files[0].points
+        return [f"{file.source}:{name}" for file in self.files for name in file.points]
+
+    def table(self) -> pd.DataFrame:
+        """A row a point: its file, its name there, and what that file says of it."""
+        frames = []
+        for file in self.files:
+            frame = pd.DataFrame({"source": file.source, "point": file.points, **file.columns})
+            if "time" in frame and file.columns["time"].dtype.kind == "U":
+                frame["time"] = pd.to_datetime(frame["time"])
+            frames.append(frame.astype({"label": "Int64"}) if "label" in frame else frame)
+        return pd.concat(frames, ignore_index=True)
+
+    def dataset(self) -> xarray.Dataset:
+        """Unpacked, under the names that `qanom import` reads. Shadows have no axis of settings."""
+        shots = self.measurements
+        dataset = xarray.Dataset(coords={"item": self.points}, attrs={"bit_order": "big"})
+        if shots.names:
+            dataset["qubits"] = "qubit", list(shots.names)
+        if shots.bases is not None and shots.packed.shape[2] == 1:
+            axes = "item", "shot", "qubit"
+            dataset.update(
+                {"bits": (axes, shots.bits[:, :, 0]), "bases": (axes, shots.bases_by_item)}
+            )
+            return dataset.assign(shots=("item", shots.n_shots))
+        dataset["bits"] = (*_CIRCUIT, "shot", "qubit"), shots.bits
+        if shots.n_qubits <= 64:
+            dataset["outcomes"] = (*_CIRCUIT, "shot"), shots.as_integers().data
+        if shots.bases is not None:
+            dataset["bases"] = ("setting", "qubit"), shots.bases[0]
+        if shots.unitaries is not None:
+            dataset["unitaries"] = UNITARY_DIMENSIONS, shots.unitaries
+        return dataset.assign(shots=(_CIRCUIT, shots.counts))
+
+
+def document_of(file: Imported) -> Document:
+    shots = file.measurements
+    facts = {
+        "requires": [PACKED_BITS],
+        "source": file.source,
+        "points": file.points,
+        "bit_order": file.bit_order,
+        "n_qubits": shots.n_qubits,
+        "qubit_names": shots.names,
+        "circuits": shots.cost.circuits,
+        "shots": shots.cost.shots,
+    }
+    variables = {
+        "packed": ((*_CIRCUIT, "shot", "byte"), shots.packed),
+        "shots": (_CIRCUIT, shots.counts.astype(np.min_scalar_type(shots.counts.max()))),
+    }
+    if shots.bases is not None:
+        variables["bases"] = ("basis_item", "setting", "qubit"), shots.bases
+    if shots.unitaries is not None:
+        variables["unitary_real"] = UNITARY_DIMENSIONS, shots.unitaries.real
+        variables["unitary_imag"] = UNITARY_DIMENSIONS, shots.unitaries.imag
+    return Document(facts | file.columns, variables)
+
+
+def _from_document(record: Document) -> Imported:
+    facts, arrays = record.description, {name: record[name] for name in record.variables}
+    shots = Measurements(
+        arrays["packed"],
+        facts["n_qubits"],
+        arrays["shots"].astype(int),
+        arrays.get("bases"),
+        arrays["unitary_real"] + 1j * arrays["unitary_imag"] if "unitary_real" in arrays else None,
+        facts["qubit_names"] and tuple(facts["qubit_names"]),
+    )
+    columns = {name: np.array(facts[name]) for name in COLUMNS if name in facts}
+    return Imported(shots, facts["source"], facts["points"], columns, facts["bit_order"])

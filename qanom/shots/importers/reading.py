@@ -1,0 +1,81 @@
+"""What an importer finds in a file, and the arrays that any file may give beside its shots."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from qanom.errors import QanomError
+from qanom.shots.arrays import as_bases, checked_unitaries
+from qanom.shots.measurements import Measurements
+
+
+def first_of(arrays: Mapping[str, Any], *names: str) -> np.ndarray | None:
+    return next((np.asarray(arrays[name]) for name in names if name in arrays), None)
+
+
+@dataclass(frozen=True)
+class StatedSettings:
+    """The bases or the unitaries that a file gives."""
+
+    bases: np.ndarray | None = None
+    unitaries: np.ndarray | None = None
+    # Whether the bases were words such as "XXZ", which tools write in either direction.
+    has_words: bool = False
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Any]) -> StatedSettings:
+        unitaries = first_of(arrays, "unitaries", "measurement_settings", "local_unitaries")
+        if unitaries is None and (real := first_of(arrays, "unitary_real")) is not None:
+            unitaries = real + 1j * np.asarray(arrays.get("unitary_imag", 0))
+        if unitaries is not None:
+            return cls(unitaries=checked_unitaries(unitaries))
+        if (given := first_of(arrays, "bases", "recipes")) is None:
+            return cls()
+        bases = as_bases(given, ("point", "setting", "qubit"))
+        return cls(bases, has_words=bases.ndim > given.ndim)
+
+    @property
+    def count(self) -> int | None:
+        if self.unitaries is not None:
+            return len(self.unitaries)
+        return self.bases.shape[-2] if self.bases is not None and self.bases.ndim > 1 else None
+
+    def width(self, stated: int | None) -> int | None:
+        """The number of qubits, if the settings or the user say."""
+        own = None if self.unitaries is None else self.unitaries.shape[1]
+        if self.bases is not None and self.bases.ndim > 1:
+            own = self.bases.shape[-1]
+        if own and stated not in (None, own):
+            raise QanomError(
+                f"--qubits and its settings disagree: it has {own} qubits, not {stated}."
+            )
+        return own or stated
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A file's shots as they are written, with the leftmost bit as qubit 0."""
+
+    measurements: Measurements
+    # The order that the file's format fixes, if it does. Else the user says, or `likely_order`.
+    bit_order: str | None = None
+    likely_order: str | None = None
+    settings: StatedSettings = StatedSettings()
+    # The widths of its classical registers, from the left, if it has several.
+    registers: Sequence[int] = ()
+    points: list[str] | None = None
+    # All else that it holds by name, such as `time`.
+    arrays: Mapping[str, Any] = field(default_factory=dict)
+
+    def qubit_names(self, n_qubits: int) -> tuple[str, ...] | None:
+        """From an array `qubits`. That name may also stand for their number."""
+        given = first_of(self.arrays, "qubits")
+        if given is None or given.shape != (n_qubits,):
+            return None
+        if len(set(names := tuple(given.astype(str).tolist()))) < n_qubits:
+            raise QanomError("Its array qubits gives two qubits the same name.")
+        return names

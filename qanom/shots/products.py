@@ -1,0 +1,227 @@
+"""Overlaps and the shadow kernel: means of a product over the qubits, for two states' shots.
+
+Each qubit gives a factor that depends on whether the two shots have the same basis there, and the
+same bit. The mean is over uniformly random bases. Shots in such bases give it pair by pair. For
+any other scheme it is Σ w ⟨P⟩ ⟨P⟩' over all Pauli strings, so the shots must show every one.
+"""
+
+from __future__ import annotations
+
+import math
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from qanom.errors import QanomError
+from qanom.native import compiled, in_parallel
+from qanom.shots.measurements import Measurements, packed_words
+from qanom.shots.paulis import Expectations, pauli_values
+from qanom.shots.schemes import scheme_of
+
+# A state's settings are dealt into this many groups, whose scatter gives the error bars.
+N_GROUPS = 8
+_HALF_SAMPLES = 32
+_MOST_PAIRS = 5e11
+# The most qubits on which all strings are estimated, in Pauli bases and under other unitaries.
+_WIDEST_TOMOGRAPHY, _WIDEST_FIT = 8, 5
+_U = np.uint64
+
+
+class Factors(NamedTuple):
+    """A qubit's factor if the bases differ, and if they agree with equal or opposite bits."""
+
+    apart: float
+    equal: float
+    opposite: float
+
+
+# tr(σ σ') of two snapshots σ = 3 |s⟩⟨s| - 1.
+OVERLAP = Factors(0.5, 5.0, -4.0)
+
+
+def shadow_factors(n_qubits: int, gamma: float) -> Factors:
+    """Their product is exp(γ / n Σ tr(σ σ'))."""
+    return Factors(*np.exp(gamma / n_qubits * np.array(OVERLAP)))
+
+
+class Products(NamedTuple):
+    """A first axis holds the estimate, and then replicates of the shot noise of the rows."""
+
+    # (1 + replicates, row, column)
+    between: np.ndarray
+    # Of each state with itself, without bias: (1 + replicates, row), and (column).
+    rows: np.ndarray
+    columns: np.ndarray
+
+    def normalised(self, n_qubits: int) -> np.ndarray:
+        """Overlaps over √(Pᵢ Pⱼ), with each purity P held to what a state can have."""
+        rows, columns = (purity.clip(0.5**n_qubits, 1) for purity in self[1:])
+        return self.between / np.sqrt(rows[:, :, None] * columns)
+
+
+def mean_products(rows: Measurements, columns: Measurements, factors: Factors) -> Products:
+    """For shots whose settings are known. Their readout is not corrected."""
+    sides = [rows] if columns is rows else [rows, columns]
+    if rows.bases is not None:
+        runs = [_Runs.of(side) for side in sides]
+        if all(side.are_random for side in runs):
+            return _from_pairs(runs[0], runs[-1], factors)
+    if all(complete := [as_tomography(side) for side in sides]):
+        return _from_strings(complete[0], complete[-1], factors)  # type: ignore[arg-type]
+    raise QanomError(
+        f"This estimate needs random bases, or two shots in each of the 3^{rows.n_qubits} Pauli "
+        f"bases (up to {_WIDEST_TOMOGRAPHY} qubits). These shots have fewer than two random bases, "
+        "or follow a design or a bias. Take the kernel of marginals, or a subset of the qubits."
+    )
+
+
+def check_pairs(pairs_of_shots: float, n_qubits: int) -> None:
+    if pairs_of_shots * math.ceil(n_qubits / 64) > _MOST_PAIRS:
+        raise QanomError(
+            f"This kernel compares {pairs_of_shots:.1e} pairs of shots, and at most "
+            f"{_MOST_PAIRS:.0e} can be. Take fewer states or shots, or the kernel of marginals."
+        )
+
+
+def as_tomography(shots: Measurements) -> Measurements | None:
+    """The shots with one setting for each basis, if they show every Pauli string twice."""
+    if shots.n_qubits > (_WIDEST_FIT if shots.bases is None else _WIDEST_TOMOGRAPHY):
+        return None
+    shots = shots if shots.bases is None else shots.by_basis()
+    return shots if pauli_values(shots, np.arange(shots.n_qubits)[None]).shots.min() > 1 else None
+
+
+def _all_strings(shots: Measurements) -> list[Expectations]:
+    """For each weight from 1, the strings of that weight: (item, region, string)."""
+    qubits = range(shots.n_qubits)
+    return [pauli_values(shots, np.array(list(combinations(qubits, k + 1)))) for k in qubits]
+
+
+def _from_strings(rows: Measurements, columns: Measurements, factors: Factors) -> Products:
+    """Averaged over a qubit's bases, its factor is `blind` + `seeing` Σ ⟨P⟩ ⟨P⟩'."""
+    blind = (4 * factors.apart + factors.equal + factors.opposite) / 6
+    seeing, width = (factors.equal - factors.opposite) / 18, rows.n_qubits
+    weights = [blind ** (width - k) * seeing**k for k in range(1, width + 1)]
+
+    def vectors(shots: Measurements) -> tuple[np.ndarray, np.ndarray]:
+        """Whose inner products are the sums, and what shot noise adds to their squared lengths."""
+        weighted = list(zip(weights, _all_strings(shots), strict=True))
+        parts = [np.sqrt(w) * seen.mean.reshape(len(shots), -1) for w, seen in weighted]
+        bias = np.sum([w * seen.noise.sum(axis=(1, 2)) for w, seen in weighted], axis=0)
+        return np.hstack([np.full((len(shots), 1), blind ** (width / 2)), *parts]), bias
+
+    (x, x_bias), (y, y_bias), rng = vectors(rows), vectors(columns), rows.own_rng()
+    between, own = [x @ y.T], [(x**2).sum(axis=1) - x_bias]
+    for _ in range(_HALF_SAMPLES):
+        # A random half of the shots is as far from all of them as they are from the truth.
+        half = vectors(rows.sample(rng, rows.counts // 2))[0]
+        between.append(half @ y.T)
+        own.append((half**2).sum(axis=1) - 2 * x_bias)
+    return Products(np.array(between), np.array(own), (y**2).sum(axis=1) - y_bias)
+
+
+class _Runs(NamedTuple):
+    """Each state's shots in order, in runs under one setting."""
+
+    shots: Measurements
+    # The first shot of each (state, run), and then the number of shots.
+    edges: np.ndarray
+
+    @classmethod
+    def of(cls, shots: Measurements) -> _Runs:
+        """Single shots form runs where all states keep their bases for a fixed number of them."""
+        totals = shots.n_shots
+        if shots.packed.shape[2] > 1:
+            edges = np.pad(shots.counts.cumsum(axis=1), ((0, 0), (1, 0)))
+            return cls(shots.one_shot_a_setting(), edges)
+        changes = (shots.bases_by_item[:, 1:] != shots.bases_by_item[:, :-1]).any(axis=(0, 2))
+        run = math.gcd(*(np.flatnonzero(changes) + 1).tolist(), *totals.tolist())
+        return cls(shots, np.minimum(np.arange(0, totals.max() + 1, run), totals[:, None]))
+
+    @property
+    def are_random(self) -> bool:
+        starts = [np.unique(edges)[:-1] for edges in self.edges]
+        bases = (own[first] for own, first in zip(self.shots.bases_by_item, starts, strict=True))
+        distinct = {own.tobytes(): own for own in bases}.values()
+        several = min(map(len, starts)) > 1
+        return several and scheme_of(np.eye(3)[own] for own in distinct) == "random"
+
+    @property
+    def planes(self) -> np.ndarray:
+        """The two bits of each basis and the measured bit: (state, plane, word, shot)."""
+        bases, bits = self.shots.bases_by_item, self.shots.bits[:, :, 0]
+        words = packed_words(np.stack([bases & 1, bases >> 1, bits], axis=1))
+        return np.ascontiguousarray(words.swapaxes(2, 3))
+
+
+def _from_pairs(rows: _Runs, columns: _Runs, factors: Factors) -> Products:
+    width, shape = rows.shots.n_qubits, (len(rows.edges), len(columns.edges))
+    check_pairs(float(rows.shots.cost.shots) * columns.shots.cost.shots, width)
+    shared, opposite = np.indices((width + 1,) * 2)
+    table = factors.apart ** (width - shared) * factors.opposite**opposite
+    table *= factors.equal ** np.maximum(shared - opposite, 0)
+    own, theirs = (
+        _pair_means(side, side, np.arange(len(side.edges)).repeat(2).reshape(-1, 2), table)
+        for side in (rows, columns)
+    )
+    between = _pair_means(rows, columns, np.indices(shape).reshape(2, -1).T, table)
+    # A state's shots stand on both sides of its mean with itself.
+    return Products(between.reshape(-1, *shape), 2 * own - own[0], theirs[0])
+
+
+def _pair_means(first: _Runs, second: _Runs, pairs: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """For pairs (pair, 2) of states: the mean, then replicates of the first state's noise."""
+    ours, theirs, totals = first.planes, second.planes, np.empty((len(pairs), 2, N_GROUPS))
+
+    def fill(part: slice) -> None:
+        for index, (i, j) in zip(range(len(pairs))[part], pairs[part].tolist(), strict=True):
+            totals[index] = _sum_pairs(ours[i], theirs[j], first.edges[i], second.edges[j], table)
+
+    in_parallel(fill, len(pairs), ours.shape[-1] * theirs.shape[-1])
+    sums, counts = totals[:, 0].T, totals[:, 1].T
+    mean = sums.sum(axis=0) / counts.sum(axis=0)
+    steps = (sums - mean * counts) / counts.sum(axis=0) * N_GROUPS / math.sqrt(N_GROUPS - 1)
+    return np.vstack([mean, mean + steps])
+
+
+@compiled
+def _ones(word: np.uint64) -> np.uint64:
+    word = word - ((word >> _U(1)) & _U(0x5555555555555555))
+    word = (word & _U(0x3333333333333333)) + ((word >> _U(2)) & _U(0x3333333333333333))
+    return (((word + (word >> _U(4))) & _U(0x0F0F0F0F0F0F0F0F)) * _U(0x0101010101010101)) >> _U(56)
+
+
+@compiled
+def _sum_pairs(
+    ours: np.ndarray,
+    theirs: np.ndarray,
+    edges: np.ndarray,
+    their_edges: np.ndarray,
+    table: np.ndarray,
+) -> np.ndarray:
+    """`table` is indexed by the qubits that share a basis, and by those whose bits then differ.
+
+    Two runs of the same number may share their bases by design, so they are not paired.
+    """
+    totals, side, values = np.zeros((2, N_GROUPS)), _U(len(table)), table.ravel()
+    last, n_theirs = len(their_edges) - 1, their_edges[-1]
+    cells, run = np.empty(n_theirs, _U), 0
+    for shot in range(edges[-1]):
+        while shot >= edges[run + 1]:
+            run += 1
+        cells[:] = (side - _U(1)) * side
+        for word in range(ours.shape[1]):
+            low, high, bits = ours[0, word, shot], ours[1, word, shot], ours[2, word, shot]
+            their_low, their_high, their_bits = theirs[0, word], theirs[1, word], theirs[2, word]
+            for other in range(n_theirs):
+                apart = (low ^ their_low[other]) | (high ^ their_high[other])
+                cells[other] += _ones(~apart & (bits ^ their_bits[other])) - side * _ones(apart)
+        start, stop, total = their_edges[min(run, last)], their_edges[min(run + 1, last)], 0.0
+        for cell in cells[:start]:
+            total += values[cell]
+        for cell in cells[stop:]:
+            total += values[cell]
+        totals[0, run % N_GROUPS] += total
+        totals[1, run % N_GROUPS] += n_theirs - (stop - start)
+    return totals

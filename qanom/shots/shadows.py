@@ -1,0 +1,235 @@
+"""Classical shadows: `Measurements` in Pauli bases, seen shot by shot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from qanom.errors import QanomError
+from qanom.limits import MAX_LOCALITY, check_count, check_memory
+from qanom.shots.arrays import as_bases, as_bits
+from qanom.shots.joining import concatenate, natural_order
+from qanom.shots.measurements import Measurements, check_width, stacked
+from qanom.shots.paulis import pauli_values
+
+_PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+_AXES = ("state", "shot", "qubit")
+
+
+class Shadows:
+    """Single shots of some states, each qubit measured in a Pauli basis.
+
+    A Pauli string's value is the mean of its eigenvalues over the shots whose bases fit it, and
+    NaN if none does. That holds however the bases were chosen: at random, with a bias, by a
+    design, or all alike.
+
+    Args:
+        bits: (state, shot, qubit), with 0 for the eigenvalue +1 and 1 for -1, or the eigenvalues
+            themselves. A list of arrays (shot, qubit) may differ in its numbers of shots. One such
+            array is one state.
+        bases: The same shape, with 0, 1 and 2 for X, Y and Z, as in PennyLane's recipes, or with
+            those letters. One array (shot, qubit) stands for all states.
+        n_shots: Each state's real number of shots, if the arrays are padded.
+        random_bases: True vouches that all bases were drawn uniformly. A string on k qubits is
+            then 3^k / T times the sum over those of the T shots that fit (Huang, Kueng and
+            Preskill, arXiv:2002.08953), as in PennyLane. That is noisier, but never NaN.
+
+    Attributes:
+        bits, bases: (state, shot, qubit). Entries past a state's `n_shots` are padding.
+        measurements: The `Measurements` that hold them.
+
+    Example:
+        >>> shadows = Shadows([[0, 0], [1, 1], [0, 1]], [[2, 2], [2, 2], [0, 2]])
+        >>> shadows
+        Shadows(1 state(s), 2 qubit(s), 3 shots)
+        >>> shadows.expectations(["ZZ", "XI", "YI"])
+        array([[ 1.,  1., nan]])
+    """
+
+    def __init__(
+        self, bits: Any, bases: Any, n_shots: Any = None, *, random_bases: bool = False
+    ) -> None:
+        (bits, lengths), (bases, of_bases) = _by_state(bits, "bits"), _by_state(bases, "bases")
+        shared = bases.shape == (1, *bits.shape[1:])
+        if not shared and (bases.shape != bits.shape or (lengths != of_bases).any()):
+            raise QanomError(
+                "Every bit needs its basis, but bits and bases differ in their states, shots or "
+                f"qubits: {bits.shape} and {bases.shape}."
+            )
+        totals = lengths if n_shots is None else np.asarray(n_shots)
+        whole = totals.shape == lengths.shape and totals.dtype.kind in "iu"
+        if not whole or (totals < 1).any() or (totals > lengths).any():
+            raise QanomError(
+                f"The numbers of shots must be one for each of the {len(lengths):,} states, from 1 "
+                f"to {lengths.max():,}."
+            )
+        taken = np.arange(bits.shape[1]) < totals[:, None]
+        if not taken.all():  # padding may hold anything
+            bits = np.where(taken[..., None], bits, bits[:, :1])
+            bases = bases if shared else np.where(taken[..., None], bases, bases[:, :1])
+        shots = Measurements.of_bits(as_bits(bits, _AXES)[:, :, None])
+        self.measurements = replace(shots, counts=taken.astype(int), bases=as_bases(bases, _AXES))
+        self.random_bases = random_bases
+
+    @classmethod
+    def of(cls, measurements: Measurements, random_bases: bool = False) -> Shadows:
+        """A view of measurements whose settings are known. With unitaries it has no `bits`."""
+        view, shots = cls.__new__(cls), measurements.in_pauli_bases()
+        view.measurements = shots if shots.bases is None else shots.one_shot_a_setting()
+        view.random_bases = random_bases
+        return view
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Any]) -> Shadows:
+        """The states of several `Shadows`, or of PennyLane's `ClassicalShadow`s, in order."""
+        views = [part if isinstance(part, cls) else _from_pennylane(part) for part in parts]
+        random_bases = all(view.random_bases for view in views)
+        return cls.of(concatenate([view.measurements for view in views]), random_bases)
+
+    def __len__(self) -> int:
+        return len(self.measurements)
+
+    def __getitem__(self, states: Any) -> Shadows:
+        return Shadows.of(self.measurements[states], self.random_bases)
+
+    def __repr__(self) -> str:
+        total = self.n_shots.sum()
+        return f"Shadows({len(self):,} state(s), {self.n_qubits} qubit(s), {total:,} shots)"
+
+    @property
+    def n_qubits(self) -> int:
+        return self.measurements.n_qubits
+
+    @property
+    def n_shots(self) -> np.ndarray:
+        return self.measurements.n_shots
+
+    @property
+    def bits(self) -> np.ndarray:
+        return self._in_pauli_bases.bits[:, :, 0]
+
+    @property
+    def bases(self) -> np.ndarray:
+        return self._in_pauli_bases.bases_by_item
+
+    @property
+    def _in_pauli_bases(self) -> Measurements:
+        if self.measurements.bases is None:
+            raise QanomError("These shots are not in Pauli bases. Read them from `measurements`.")
+        return self.measurements
+
+    def expectations(self, paulis: Sequence[str]) -> np.ndarray:
+        """Estimates (state, string) of Pauli strings such as "ZXZI", which start at qubit 0."""
+        words = [paulis] if isinstance(paulis, str) else list(paulis)
+        regions = [self._region_of(word) for word in words]
+        values = np.ones((len(self), len(words)))
+        for size in set(map(len, regions)) - {0}:
+            columns = [column for column, region in enumerate(regions) if len(region) == size]
+            distinct, which = np.unique([regions[c] for c in columns], axis=0, return_inverse=True)
+            letters = [["XYZ".index(words[c][q]) for q in regions[c]] for c in columns]
+            cells = np.ravel_multi_index(tuple(np.transpose(letters)), (3,) * size)
+            values[:, columns] = self._values(distinct)[:, which.ravel(), cells]
+        return values
+
+    def marginals(self, subsets: Sequence[Sequence[int]]) -> np.ndarray:
+        """Reduced density matrices (state, subset, 2^k, 2^k), for subsets of k qubits each.
+
+        A subset's first qubit is the most significant. Being unbiased, they may not be positive.
+        An entry is NaN if it needs a string that no shot fits.
+        """
+        listed = checked_subsets(subsets, self.n_qubits)
+        if len(set(map(len, listed))) > 1:
+            raise QanomError("The subsets of one call must have the same number of qubits.")
+        regions, side = np.array(listed), 2 ** len(listed[0])
+        check_memory(48 * len(self) * len(listed) * side**2, "Those marginals", "Take fewer.")
+        total = np.tile(np.eye(side, dtype=complex), (len(self), len(listed), 1, 1))
+        for acts in list(product((False, True), repeat=regions.shape[1]))[1:]:
+            factors = product(*(_PAULIS if on else [np.eye(2)] for on in acts))
+            strings = np.array([reduce(np.kron, factor) for factor in factors])
+            values = self._values(regions[:, list(acts)])
+            if (unseen := np.isnan(values)).any():
+                total[np.tensordot(unseen, abs(strings), 1) > 0] = np.nan
+            total += np.tensordot(np.where(unseen, 0, values), strings, 1)
+        return total / side
+
+    def _region_of(self, word: str) -> list[int]:
+        if not isinstance(word, str) or len(word) != self.n_qubits or word.strip("IXYZ"):
+            raise QanomError(
+                f"A Pauli string has one of I, X, Y and Z for each of the {self.n_qubits} qubits, "
+                f"not {word!r}."
+            )
+        region = [qubit for qubit, letter in enumerate(word) if letter != "I"]
+        if len(region) > MAX_LOCALITY:
+            raise QanomError(f"{word} acts on more than {MAX_LOCALITY} qubits.")
+        return region
+
+    def _values(self, regions: np.ndarray) -> np.ndarray:
+        mean, _, fitting = pauli_values(self.measurements, regions)
+        if self.random_bases:
+            return 3 ** regions.shape[1] * mean * fitting / self.n_shots[:, None, None]
+        return np.where(fitting > 0, mean, np.nan)
+
+
+def as_measurements(states: Any) -> Measurements | None:
+    """Of `Measurements`, `Shadows`, PennyLane's shadows or a list of them. None for all else."""
+    parts = states if isinstance(states, list | tuple) else [states]
+    if not parts or not all(
+        isinstance(p, Measurements | Shadows) or _has_recipes(p) for p in parts
+    ):
+        return None
+    parts = [_from_pennylane(part) if _has_recipes(part) else part for part in parts]
+    return concatenate([part.measurements if isinstance(part, Shadows) else part for part in parts])
+
+
+def checked_subsets(subsets: Any, n_qubits: int) -> list[tuple[int, ...]]:
+    try:
+        listed = [tuple(subset) for subset in subsets]
+    except TypeError:
+        listed = []
+    if not listed:
+        raise QanomError(f"subsets must list sets of qubits, as [(0, 1), (1, 2)], not {subsets!r}.")
+    for subset in listed:
+        for qubit in subset:
+            check_count("A qubit of a subset", qubit, 0, n_qubits - 1)
+        if not 0 < len(set(subset)) == len(subset) <= MAX_LOCALITY:
+            raise QanomError(f"A subset has 1 to {MAX_LOCALITY} different qubits, not {subset}.")
+    return listed
+
+
+def _has_recipes(part: Any) -> bool:
+    return hasattr(part, "recipes")
+
+
+def _from_pennylane(shadow: Any) -> Shadows:
+    """`wire_map` names the wire of each column. The qubits are the wires in sorted order."""
+    shots = Shadows(shadow.bits, shadow.recipes).measurements
+    names = tuple(map(str, getattr(shadow, "wire_map", range(shots.n_qubits))))
+    return Shadows.of(replace(shots, names=names).subset(natural_order(names)))
+
+
+def _by_state(given: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """An array (state, shot, qubit), padded with zeros, and each state's shots."""
+    try:
+        is_whole = isinstance(given, np.ndarray) and given.ndim == 3 and len(given)
+        blocks = [np.asarray(given)] if is_whole else [np.asarray(state)[None] for state in given]
+        blocks = [np.concatenate(blocks)[None]] if blocks and blocks[0].ndim == 2 else blocks
+    except (TypeError, ValueError):
+        blocks = []
+    kinds = "biuf" if name == "bits" else "biufUSO"
+    if not blocks or any(b.ndim != 3 or not b.size or b.dtype.kind not in kinds for b in blocks):
+        raise QanomError(f"{name} must be numbers in an array (state, shot, qubit), and not empty.")
+    check_width(width := blocks[0].shape[2])
+    for index, block in enumerate(blocks):
+        if block.shape[2] != width:
+            raise QanomError(
+                f"State {index} has {block.shape[2]} qubits and state 0 has {width}. All states "
+                "must have the same number."
+            )
+    lengths = np.concatenate([np.full(len(block), block.shape[1]) for block in blocks])
+    check_memory(4 * len(lengths) * int(lengths.max()) * width, "Holding the shots", "Take fewer.")
+    return blocks[0] if len(blocks) == 1 else stacked(blocks, 1), lengths

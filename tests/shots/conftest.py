@@ -1,0 +1,3 @@
+from tests.cli.conftest import qanom
+
+__all__ = ["qanom"]
