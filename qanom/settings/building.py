@@ -108,6 +108,7 @@ def measuring_settings(spec: Spec) -> set[str]:
         "wait_seconds",
         "retry_seconds",
         "max_circuits",
+        "use_timeslot",
     }
     return names - SECTION_OF.keys()
 

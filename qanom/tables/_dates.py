@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
@@ -25,10 +26,13 @@ _DATE = (
     rf"(?i:\d{{4}}[-/.] ?\d\d?[-/.] ?\d\d?(?:\D.*)?|\d{{4}}(?:[-/]\d\d|-?Q\d)|\d{{8}}[T ]\d.*"
     rf"|{_YEAR_LAST}|(?:[a-z]+,? +)?(?:\d+[a-z]{{0,2}}[-/. ]*{_MONTH}.*\d.*|{_MONTH}[-/. ]+\d.*))"
 )
-_DURATION = (
-    r"(?i)^(?:(?P<days>\d+) days?,? )?(?P<hours>\d+):(?P<minutes>[0-5]\d)"
-    r"(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[ap]?)(?:\.?m\.?)?$"
+_TIME = (
+    r"(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))?"
+    r"(?: ?(?P<half>[ap])\.?m\.?)?"
 )
+_DURATION = rf"(?i)^(?:(?P<days>\d+) days?,? )?{_TIME}$"
+_TIME_IN_DATE = rf"(?i)(?P<before>[ T]){_TIME}"
+_GLUED_TIME = r"(\d{4}|[-/]\d\d)[_:](\d\d)[-:](\d\d)[-:](\d\d)", r"\1 \2:\3:\4"
 # Zones whose clocks change in summer. Any other is the same in every row, and keeps their order.
 _HOURS_EAST = {"BST": 1, "WEST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2, "EEST": 3}
 _HOURS_EAST |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8}
@@ -36,8 +40,6 @@ _HOURS_EAST |= {"PDT": -7, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
 # What pandas does not read, and its usual spelling.
 _RESPELLINGS = {
     r"^(\d{4})年 ?(\d+)月 ?(\d+)日": r"\1-\2-\3",
-    r"(\d{4}|[-/]\d\d)[_:](\d\d)[-:](\d\d)[-:](\d\d)": r"\1 \2:\3:\4",
-    r"(:\d\d:\d\d),(\d)": r"\1.\2",
     r"(?:UTC|GMT)([+-]\d)": r"\1",
     r"^\[(.*)\]$|^'(.*)$|([^ ]) ?(?:\[.*\]|\(.*\))$": r"\1\2\3",
 }
@@ -46,20 +48,18 @@ _RESPELLINGS = {
 def read_dates(grid: Grid, column: int) -> np.ndarray | None:
     """Seconds since 1970, or NaN. None unless most of the filled cells are dates."""
     text = as_text(grid.columns[column])
-    distinct = text.unique()
-    filled = distinct.filter(~matches(distinct, MISSING))
+    filled = text.filter(~matches(text, MISSING))
     sample = filled.take(np.arange(0, len(filled), len(filled) // _SAMPLE + 1))
-    if not any(2 * np.isfinite(times).sum() >= len(times) > 0 for times in _readings(sample)):
+    if not 2 * np.isfinite(_readings(sample)[0]).sum() >= len(sample) > 0:
         return None
-    of_row = pc.index_in(text, value_set=distinct).to_numpy()
-    first, *others = readings = _readings(distinct)
+    first, *others = _readings(text)
     if unclear := [other for other in others if not agree(first, other)]:
-        row = int(np.argmax((np.abs(first - unclear[0]) > 0)[of_row]))
+        row = int(np.argmax(np.abs(first - unclear[0]) > 0))
         raise QanomError(
             f"{grid.describe(row, column)}, and no cell shows which part is the day.\nWrite the "
             "dates like 2024-01-31, or give --time rows or --time none."
         )
-    return readings[0][of_row]
+    return first
 
 
 def read_durations(grid: Grid, column: int) -> np.ndarray | None:
@@ -68,15 +68,7 @@ def read_durations(grid: Grid, column: int) -> np.ndarray | None:
     parts = pc.extract_regex(text, _DURATION)
     if 2 * (len(parts) - parts.null_count) <= (~matches(text, MISSING)).sum():
         return None
-
-    def number(name: str) -> np.ndarray:
-        digits = pc.replace_substring(pc.struct_field(parts, name), ",", ".")
-        return pc.utf8_lpad(digits, 1, "0").cast("float64").to_numpy()
-
-    half = as_text(pc.utf8_lower(pc.struct_field(parts, "half")))
-    hours = np.where(matches(half, ""), number("hours"), number("hours") % 12)
-    hours += 12 * matches(half, "p") + 24 * number("days")
-    return 3600 * hours + 60 * number("minutes") + number("seconds")
+    return DAY * _number(parts, "days") + _since_midnight(parts)
 
 
 def numbered_dates(values: np.ndarray) -> np.ndarray | None:
@@ -105,15 +97,37 @@ def is_unix_time(values: np.ndarray) -> bool:
     return any(low >= 6e8 * unit and high <= 2.3e9 * unit for unit in (1, 1e3, 1e6, 1e9))
 
 
+def _number(parts: Cells, name: str) -> np.ndarray:
+    digits = pc.replace_substring(pc.struct_field(parts, name), ",", ".")
+    return pc.utf8_lpad(digits, 1, "0").cast("float64").to_numpy()
+
+
+def _since_midnight(parts: Cells) -> np.ndarray:
+    half, hours = as_text(pc.struct_field(parts, "half")), _number(parts, "hours")
+    hours = np.where(matches(half, ""), hours, hours % 12) + 12 * matches(half, "[pP]")
+    return 3600 * hours + 60 * _number(parts, "minutes") + _number(parts, "seconds")
+
+
 def _readings(cells: Cells) -> list[np.ndarray]:
-    """Each likely way to read the cells. There are several if the day may be the month."""
+    """Each likely way to read the cells. There are several if the day may be the month.
+
+    pandas is slow on most layouts, so it gets each day once, at midnight.
+    """
+    cells = pc.replace_substring_regex(cells, *_GLUED_TIME)
+    seconds = np.nan_to_num(_since_midnight(pc.extract_regex(cells, _TIME_IN_DATE)))
+    midnights = pc.replace_substring_regex(cells, _TIME_IN_DATE, r"\100:00:00", max_replacements=1)
+    of_row = pc.index_in(midnights, value_set=(days := midnights.unique())).to_numpy()
+    return [times[of_row] + seconds for times in _days(days)]
+
+
+def _days(cells: pa.Array) -> list[np.ndarray]:
     for pattern, usual in _RESPELLINGS.items():
         cells = pc.replace_substring_regex(cells, pattern, usual)
     dated = matches(cells, _DATE) & ~matches(cells, _VERSION)
     text = pd.Series(cells.to_pandas()).where(dated, "")
-    if (zoned := matches(cells, r".*:\d\d(?:\.\d+| ?[AP]M)? [A-Z]{3,4}(?: \d{4})?")).any():
+    if (zoned := matches(cells, r".*:\d\d [A-Z]{3,4}(?: \d{4})?")).any():
         text[zoned] = text[zoned].str.replace(
-            r"(?<=[\dM]) ([A-Z]{3,4})\b(?=$| \d{4}$)", _offset, regex=True
+            r"(?<=\d) ([A-Z]{3,4})\b(?=$| \d{4}$)", _offset, regex=True
         )
     if not (year_last := matches(cells, _YEAR_LAST) & dated).any():
         return [_parsed(text)]

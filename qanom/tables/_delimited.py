@@ -1,123 +1,143 @@
 """CSV, TSV and their kin."""
 
-import csv
-import io
-from collections.abc import Iterator
-from contextlib import suppress
+import re
+from collections import defaultdict
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
-from charset_normalizer import from_bytes
-from pyarrow import csv as arrow_csv
+import pyarrow.compute as pc
+from bs4 import UnicodeDammit
+from pyarrow import csv
 
 from qanom.errors import QanomError
-from qanom.tables._grid import Sheet, text_columns, transpose
+from qanom.tables._grid import Cells, Sheet, text_columns
 from qanom.tables._limits import check_shape
 from qanom.tables._spelling import looks_numeric
 
 _SEPARATORS = ",;\t| "
-_HEAD_ROWS = 200
+_HEAD = re.compile(rb"(?:[\r\n]*[^\r\n]+){,200}")
 _HEAD_BYTES = 2**19
-_BATCH_CELLS = 200_000
+_QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+_CONTROL = re.compile("[\x01-\x08\x0e-\x19\x1c-\x1f]")
+_ENCODINGS = {"utf-16le": "UTF-16", "utf-16be": "UTF-16", "windows-1252": "Windows-1252"}
 
 
 def read_delimited(data: bytes) -> Sheet:
     data, notes = as_utf8(data)
-    head = data[:_HEAD_BYTES].decode("utf-8-sig", errors="ignore")
-    separator = max(_SEPARATORS, key=lambda candidate: _numeric_length(head, candidate))
-    lines = max(data.count(b"\n"), data.count(b"\r")) + (not data.endswith((b"\n", b"\r")))
-    width = len(next(_records(data, separator), (0, []))[1])
-    check_shape(lines - 1, width)
-    sheet = _read_regular(data, separator, lines, width) or _read_any(data, separator)
-    return replace(sheet, notes=notes)
+    head = _HEAD.findall(data[:_HEAD_BYTES])[0]
+    tops = {separator: _top_rows(head, separator) for separator in _SEPARATORS}
+    separator = max(tops, key=lambda candidate: _numeric_length(tops[candidate], candidate))
+    width = int(np.bincount([*map(len, tops[separator]), 1]).argmax())
+    n_lines = _line_ends(data) + (not data.endswith((b"\n", b"\r")))
+    check_shape(n_lines - 1, width)
+    data = _unpadded(data, separator)
+    try:
+        columns, fields = _split(data, separator, width)
+    except pa.ArrowInvalid:  # an open quote has swallowed more than a block
+        odd = (at for at, line in enumerate(data.splitlines(), 1) if line.count(b'"') % 2)
+        raise _stray_quote(next(odd, 1)) from None
+    sheet = Sheet(columns, np.arange(1, len(fields) + 1), fields, separator, notes)
+    return sheet if len(fields) == n_lines else replace(sheet, lines=_first_lines(sheet, data))
 
 
 def as_utf8(data: bytes) -> tuple[bytes, tuple[str, ...]]:
     """The text, and a note if it was in another encoding."""
-    # The library takes some sound UTF-8 for Windows-1252, so it sees only what is not UTF-8.
-    wide = 4 * data.count(0) > len(data)  # UTF-16 without its mark passes for UTF-8
-    with suppress(UnicodeDecodeError):
-        if not wide and (data.isascii() or data.decode()):
-            return data, ()
-    encodings = ["utf_16", *(["utf_16_le", "utf_16_be"] if wide else ["cp1252"])]
-    text = from_bytes(data, cp_isolation=encodings, threshold=10).best()
-    if text is None or "\0" in str(text):
+    read = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    text, encoding = read.unicode_markup or "", read.original_encoding
+    if 20 * len(_CONTROL.findall(text, 0, _HEAD_BYTES)) > min(len(text), _HEAD_BYTES):
         raise QanomError(
             "The file is not text in UTF-8, UTF-16 or Windows-1252, nor a workbook or a Parquet, "
             "NumPy or MATLAB file. Save it as one of those."
         )
-    name = "Windows-1252" if text.encoding == "cp1252" else "UTF-16"
-    return str(text).encode(), (f"Read the text as {name}.",)
+    # Zero bytes are a logger's padding, or half of UTF-16 that has lost its mark.
+    if encoding in ("utf-8", None):
+        return read.markup.replace(b"\0", b""), ()
+    note = f"Read the text as {_ENCODINGS.get(encoding, encoding)}."
+    return text.encode().replace(b"\0", b""), (note,)
 
 
-def _numeric_length(head: str, separator: str) -> int:
+def _line_ends(data: bytes) -> int:
+    returns = data.count(b"\r")
+    return data.count(b"\n") + (returns and returns - data.count(b"\r\n"))
+
+
+def _top_rows(head: bytes, separator: str) -> list[tuple[str, ...]]:
+    whole = head.decode(errors="ignore").encode()  # it may end within a letter
+    columns, fields = _split(_unpadded(whole, separator), separator, 1)
+    rows = zip(*(cells.to_pylist() for cells in columns), strict=True)
+    return [row[:count] for row, count in zip(rows, fields, strict=True) if any(row)]
+
+
+def _numeric_length(rows: list[tuple[str, ...]], separator: str) -> int:
     """How much of the text a separator cuts into numbers: most, for the right one.
 
     Counting columns would not do: commas cut `1,5;2,5` into more of them.
     """
-    rows: list[list[str]] = []
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=True)
-    with suppress(csv.Error):  # The wrong separator may leave a quote open.
-        rows.extend(islice((row for row in reader if any(row)), _HEAD_ROWS))
     split = [row for row in rows if len(row) > 1]
     if 2 * len(split) < len(rows):
         return 0
-    length = sum(len(cell) for row in split for cell in row if looks_numeric(cell.strip()))
+    length = sum(len(c) for row in split for cell in row if looks_numeric(c := cell.strip()))
     # Splitting words proves nothing for a space, which names and text are full of.
     return length if separator == " " else length + len(split)
 
 
-def _read_regular(data: bytes, separator: str, lines: int, width: int) -> Sheet | None:
-    """Arrow is several times faster, but only right when every line is one complete row."""
-    if separator == " " or f'{separator} "'.encode() in data or data.count(b'"') % 2:
-        return None
-    names = [str(i) for i in range(width)]
-    try:
-        table = arrow_csv.read_csv(
-            pa.py_buffer(data),
-            arrow_csv.ReadOptions(column_names=names, block_size=2**23),
-            arrow_csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
+def _unpadded(data: bytes, separator: str) -> bytes:
+    """Without spaces at the start of a cell, which Arrow would take for text or for separators."""
+    if separator != " " and b' "' not in data:
+        return data
+    return re.sub(rb"(?<![^\r\n%b])(?: *(%b)| +)" % (separator.encode(), _QUOTED), rb"\1", data)
+
+
+def _split(data: bytes, separator: str, width: int) -> tuple[list[Cells], np.ndarray]:
+    """The columns, and each row's number of cells. Arrow reads the rows of one width at a time."""
+    others: dict[int, dict[int, str]] = defaultdict(dict)
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        others[row.actual_columns][row.number - 1] = row.text
+        return "skip"
+
+    def read(text: bytes, count: int) -> list[Cells]:
+        names = [str(i) for i in range(count)]
+        return csv.read_csv(
+            pa.py_buffer(text or b"\n"),
+            # Threads would not know the number of a row.
+            csv.ReadOptions(column_names=names, block_size=2**23, use_threads=False),
+            csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
             ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if table.num_rows != lines:
-        return None
-    return Sheet(table.columns, np.arange(1, lines + 1), np.full(lines, width), separator)
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        ).columns
+
+    columns = read(data, width)
+    fields = np.full(len(columns[0]) + sum(map(len, others.values())), width)
+    if not others:
+        return columns, fields
+    check_shape(len(fields) - 1, max(width, *others))
+    parts = {width: columns}
+    for count, rows in list(others.items()):
+        fields[list(rows)] = count
+        parts[count] = read("\n".join(rows.values()).encode(), count)
+    columns = text_columns([[cells.combine_chunks() for cells in parts[n]] for n in sorted(parts)])
+    order = np.argsort(np.argsort(fields, kind="stable"))
+    return [cells.take(order) for cells in columns], fields
 
 
-def _read_any(data: bytes, separator: str) -> Sheet:
-    batches, lines, fields = [], [], []
-    rows: list[list[str]] = []
-    width = 0
-    for line, row in _records(data, separator):
-        lines.append(line)
-        fields.append(len(row))
-        rows.append(row)
-        width = max(width, len(row))
-        if len(rows) * width >= _BATCH_CELLS:
-            check_shape(len(lines) - 1, width)
-            batches.append(transpose(rows))
-            rows = []
-    columns = text_columns([*batches, transpose(rows)])
-    return Sheet(columns, np.array(lines, dtype=int), np.array(fields, dtype=int), separator)
+def _first_lines(sheet: Sheet, data: bytes) -> np.ndarray:
+    """Where each row starts, if some cells hold line ends. A stray quote would hide rows in one."""
+    spans = 1 + sum(pc.count_substring_regex(c, r"\r\n?|\n").to_numpy() for c in sheet.columns)
+    starts, lines = np.cumsum(spans) - spans, data.splitlines(keepends=True)
+    separator = re.escape(str(sheet.separator).encode())
+    cell = rb'(?:%b *|(?!")[^\r\n%b]*+)' % (_QUOTED, separator)
+    is_row = re.compile(rb"%b(?:%b%b)*\r?\n?" % (cell, separator, cell)).fullmatch
+    for start, span in zip(starts[spans > 1], spans[spans > 1], strict=True):
+        if not is_row(b"".join(lines[start : start + span])):
+            raise _stray_quote(start + 1)
+    return starts + 1
 
 
-def _records(data: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the line on which it starts."""
-    text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", newline="")
-    # Strict, or an unclosed quote would swallow the rows below it.
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for row in reader:
-            yield line, row or [""]
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise QanomError(
-            f'Line {line} cannot be split into cells ({error}). Look for a stray quote (") there.'
-        ) from None
+def _stray_quote(line: int) -> QanomError:
+    return QanomError(f'Line {line} cannot be split into cells. Look for a stray quote (") there.')

@@ -14,7 +14,14 @@ from qanom.errors import QanomError
 from qanom.tables import _limits as limits
 from qanom.tables._delimited import as_utf8, read_delimited
 from qanom.tables._grid import Grid, Sheet, listing
-from qanom.tables._typed import read_arff, read_mat, read_npy, read_npz, read_parquet
+from qanom.tables._typed import (
+    read_arff,
+    read_mat,
+    read_npy,
+    read_npz,
+    read_parquet,
+    read_parquet_folder,
+)
 from qanom.tables._workbook import read_workbook
 
 _OTHER_FORMATS = {".json", ".jsonl", ".pkl", ".pickle", ".h5", ".hdf5", ".feather", ".html"}
@@ -27,6 +34,8 @@ def read_file(path: Path) -> Sheet | Grid:
             f"{path.suffix} files are not read. Save the table as CSV, Excel, Parquet or NumPy."
         )
     try:
+        if path.is_dir():
+            return read_parquet_folder(path)
         limits.check_bytes(path.stat().st_size)
         with path.open("rb") as file:
             return _read(file if file.seekable() else io.BytesIO(file.read(limits.MAX_BYTES + 1)))
@@ -34,7 +43,7 @@ def read_file(path: Path) -> Sheet | Grid:
         raise
     except FileNotFoundError:
         raise QanomError("There is no such file. Check the path.") from None
-    except (IsADirectoryError, PermissionError) as error:
+    except PermissionError as error:
         raise QanomError(f"{error.strerror}. Give a table file that you can read.") from None
     except (OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile, pa.ArrowException) as e:
         reason = str(e).partition("\n")[0]
@@ -62,7 +71,7 @@ def _read(file: BinaryIO) -> Sheet | Grid:
     data = file.read()
     limits.check_bytes(len(data))
     if _ARFF.match(data):
-        return read_arff(as_utf8(data)[0].decode("utf-8-sig"))
+        return read_arff(as_utf8(data)[0].decode())
     return read_delimited(data)
 
 

@@ -5,9 +5,10 @@ import numpy as np
 from qanom.identity import mix, row_keys
 
 _MOST_DONORS, _LEAST_READINGS = 1000, 40
-_NEIGHBOURS = 7
+_NEIGHBOURS = 12
 _MOST_DRAWS = 5
 _SWEEPS = 4
+_STRETCHES, _TRIED_ROWS = np.arange(1, 1.8, 0.125), 300
 # Each row with gaps solves a system as wide as its gaps.
 _MOST_REGRESSED_COLUMNS = 256
 _RIDGE = 1e-4
@@ -20,8 +21,9 @@ class Filler:
     """Draws a row's gaps as they might have been, from the training rows and its own content.
 
     Take a training row d that is like the row x in its known cells k, and a neighbour e of d. With
-    m(d) the median of the neighbours of d, the point z = m(d) + e - m(e) is like a training row
-    and a copy of none. The gaps g get z_g + B (x_k - z_k), where B regresses g on k.
+    m(d) the median of the neighbours of d, the point z = m(d) + s (e - m(e)) is like a training row
+    and a copy of none. The factor s makes such points as isolated as training rows are. The gaps g
+    get z_g + B (x_k - z_k), where B regresses g on k.
     """
 
     def __init__(self, training: np.ndarray) -> None:
@@ -58,7 +60,7 @@ class Filler:
     def _values(self, coordinates: np.ndarray, column: int) -> np.ndarray:
         """A value that recurs, such as a count or a zero, is given exactly."""
         seen, counts = self._seen[column]
-        values = np.clip(self._center[column] + coordinates * self._unit[column], seen[0], seen[-1])
+        values = self._center[column] + coordinates * self._unit[column]
         nearest = np.searchsorted(seen[:-1] / 2 + seen[1:] / 2, values)
         return np.where(counts[nearest] > 1, seen[nearest], values)
 
@@ -70,38 +72,61 @@ class Filler:
             isolation <= max(high + 3 * (high - low), _STEPS_A_SPREAD / 2)
         ]
         self._neighbours, self._medians = _local_medians(points)
-        self._isolation = ((points - self._medians) ** 2).sum(axis=1)
         self._precision = _precision(points)
+        self._stretch = self._typical_stretch()
+
+    def _typical_stretch(self) -> float:
+        rows = self._points[:_TRIED_ROWS]
+        keys, usual = _keys(rows), np.median(self._isolation(rows, skipped=1))
+        tried = (self._near(np.arange(len(rows)), keys, stretch) for stretch in _STRETCHES)
+        misses = [abs(np.median(self._isolation(points)) - usual) for points in tried]
+        return _STRETCHES[np.argmin(misses)]
+
+    def _isolation(self, points: np.ndarray, skipped: int = 0) -> np.ndarray:
+        """The summed squared distances to the three nearest donors."""
+        squares = _squares(points, self._points) + (points**2).sum(axis=1, keepdims=True)
+        return np.sort(squares, axis=1)[:, skipped : skipped + 3].sum(axis=1)
+
+    def _near(self, donors: np.ndarray, keys: np.ndarray, stretch: float) -> np.ndarray:
+        others = self._neighbours[donors, _draw(keys, 1, self._neighbours.shape[1])]
+        residuals = self._points[others] - self._medians[others]
+        return np.rint(self._medians[donors] + stretch * residuals)
 
     def _completed(self, rows: np.ndarray) -> np.ndarray:
         """The coordinates of rows that have gaps."""
         completed, counts = self._coordinates(rows), np.isnan(rows).sum(axis=1)
         for count in np.unique(counts):
             alike = np.flatnonzero(counts == count)
-            size = max(1, _BLOCK_CELLS // max(_MOST_DONORS, rows.shape[1] * max(count, 1)))
+            cells = rows.shape[1] * (_MOST_DRAWS + count * (self._precision is not None))
+            size = max(1, _BLOCK_CELLS // max(len(self._points), cells))
             for block in np.split(alike, np.arange(size, len(alike), size)):
                 completed[block] = self._drawn(completed[block], _keys(rows[block]), count)
         return completed
 
     def _drawn(self, given: np.ndarray, keys: np.ndarray, n_gaps: int) -> np.ndarray:
-        low, high = self._points.min(axis=0), self._points.max(axis=0)
         # A fault in a known cell must not be matched by one in a filled cell.
-        known, each = np.clip(given, low, high), np.arange(len(given))
-        alike = _nearest(known, self._points, keys)
-        # The more cells are drawn, the more a rare draw counts, so it takes the middle of several.
-        tries = np.arange(min(n_gaps - 1 | 1, _MOST_DRAWS))
-        donors = alike[each[:, None], _draw(keys[:, None], tries, alike.shape[1])]
-        others = self._neighbours[donors, _draw(~keys[:, None], tries, self._neighbours.shape[1])]
-        middle = np.argsort(self._isolation[others], axis=1, kind="stable")[:, len(tries) // 2]
-        donor, other = donors[each, middle], others[each, middle]
-        point = self._medians[donor] + self._points[other] - self._medians[other]
-        empty = np.isnan(given)
+        known = np.clip(given, self._points.min(axis=0), self._points.max(axis=0))
+        alike, each = _nearest(known, self._points, keys), np.arange(len(given))
+        # The more of a row is drawn, the more a rare draw counts: take the middle one of several.
+        n_draws = 1 + 2 * int(_MOST_DRAWS // 2 * (n_gaps - 1) / given.shape[1] + 0.5)
+        draws = []
+        for own in (mix(keys, number) for number in range(n_draws)):
+            donors = alike[each, _draw(own, 0, alike.shape[1])]
+            draws.append(self._fitted(self._near(donors, own, self._stretch), known, n_gaps))
+        if n_draws == 1:
+            return np.where(np.isnan(given), draws[0], given)
+        middle = np.argsort(list(map(self._isolation, draws)), axis=0, kind="stable")[n_draws // 2]
+        return np.where(np.isnan(given), np.array(draws)[middle, each], given)
+
+    def _fitted(self, points: np.ndarray, known: np.ndarray, n_gaps: int) -> np.ndarray:
+        """The points, moved onto the known cells along the regression."""
+        empty = np.isnan(known)
         if self._precision is not None:
             gaps = np.nonzero(empty)[1].reshape(-1, n_gaps)
-            pull = np.einsum("rgc,rc->rg", self._precision[gaps], np.nan_to_num(known - point))
+            pull = np.einsum("rgc,rc->rg", self._precision[gaps], np.nan_to_num(known - points))
             among = self._precision[gaps[:, :, None], gaps[:, None, :]]
-            point[empty] -= np.linalg.solve(among, pull[..., None]).ravel()
-        return np.where(empty, np.clip(np.rint(point), low, high), given)
+            points[empty] -= np.linalg.solve(among, pull[..., None]).ravel()
+        return np.where(empty, np.rint(points), known)
 
 
 def _keys(rows: np.ndarray) -> np.ndarray:
@@ -136,10 +161,14 @@ def _scale(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ends[2], np.maximum(spread / _STEPS_A_SPREAD, np.finfo(float).tiny)
 
 
+def _squares(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Squared distances in each row's known cells, less the row's own square."""
+    return ~np.isnan(rows) @ (points**2).T - 2 * np.nan_to_num(rows) @ points.T
+
+
 def _nearest(rows: np.ndarray, points: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """The nearest points in each row's known cells, nearest first. Its key breaks the ties."""
-    known, n = ~np.isnan(rows), len(points)
-    squares = known @ (points**2).T - 2 * np.nan_to_num(rows) @ points.T
+    squares, n = _squares(rows, points), len(points)
     ranks = squares.astype(np.int64) * n + (np.arange(n) + _draw(keys, _MOST_DRAWS, n)[:, None]) % n
     nearest = np.argpartition(ranks, min(_NEIGHBOURS, n) - 1, axis=1)[:, :_NEIGHBOURS]
     return np.take_along_axis(nearest, np.take_along_axis(ranks, nearest, 1).argsort(axis=1), 1)

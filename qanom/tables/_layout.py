@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from qanom.errors import QanomError
 from qanom.tables._grid import Cells, Grid, Sheet, as_text, counted, listing, shorten
-from qanom.tables._header import Top, counts_columns, read_top
+from qanom.tables._header import Top, counts_columns, joined_names, read_top
 from qanom.tables._names import fold, positional_name
 from qanom.tables._numbers import matches
 from qanom.tables._spelling import AMOUNT, FALSE, TRUE, is_missing, looks_numeric
@@ -17,6 +17,7 @@ from qanom.tables._typed import SAVED_INDEX
 _TOP_ROWS = 200
 _TOP_CELLS = 100_000
 _is_total = re.compile("(?i:(?:grand )?totals?|sum|summe|gesamt|average|mean):?").fullmatch
+_is_rule = re.compile(r"[\[(]?[-–—]+[)\]]?|[-=_*+| ]{3,}").fullmatch
 
 
 def lay_out(sheet: Sheet, known_names: Collection[str]) -> Grid:
@@ -25,17 +26,17 @@ def lay_out(sheet: Sheet, known_names: Collection[str]) -> Grid:
     if not len(rows):
         raise QanomError("The table is empty. Save or export it again.")
     head = _cells(sheet, rows[: min(_TOP_ROWS, max(10, _TOP_CELLS // len(sheet.columns)))])
-    top = read_top(head, sheet.lines[rows], known_names)
+    top = read_top(head, sheet.lines[rows], sheet.fields[rows], known_names)
     notes = list(sheet.notes)
     if top.title_rows:
         title = shorten(" ".join(filter(None, head[0])))
         notes.append(f"Skipped {counted(top.title_rows, 'line')} above the table: {title!r}.")
-    first, rows = rows[top.title_rows], rows[top.title_rows + top.has_header :]
+    first, rows = rows[top.title_rows], rows[top.title_rows + top.header_rows :]
     if not len(rows):
         raise QanomError("The table has a header and no data rows. Save or export it again.")
     # A worksheet ends at its last cell, so rows that look empty there may hold error values.
     end = len(extents) if sheet.separator is None else rows[-1] + 1
-    if empty := end - first - top.has_header - len(rows):
+    if empty := end - first - top.header_rows - len(rows):
         notes.append(f"Skipped {counted(empty, 'empty row')}, which row numbers do not count.")
     if 0 < len(skipped := _not_data(sheet, rows, head, top)) < len(rows):
         start = shorten(" ".join(filter(None, _cells(sheet, skipped[:1])[0])))
@@ -46,7 +47,11 @@ def lay_out(sheet: Sheet, known_names: Collection[str]) -> Grid:
         rows = np.setdiff1d(rows, skipped)
 
     if top.has_header:
-        names = _names(sheet, head[top.title_rows][: sheet.fields[first]], rows, extents)
+        header = joined_names(head[top.title_rows :][: top.header_rows])
+        count = max(sheet.fields[first], np.flatnonzero(header)[-1] + 1)
+        names = _names(sheet, header[:count], rows, extents)
+        if top.header_rows > 1:
+            notes.append(f"Joined the {top.header_rows} rows of the header, as in {names[-1]!r}.")
         if 2 * sum(bool(looks_numeric(name)) for name in names) > len(names):
             notes.append(f"Took the numbers on line {sheet.lines[first]} for column names.")
     else:
@@ -108,7 +113,7 @@ def _not_data(sheet: Sheet, rows: np.ndarray, head: list[list[str]], top: Top) -
     that its cells are reported and not lost.
     """
     numeric, text = (np.flatnonzero(kind).tolist() for kind in (top.numeric, ~top.numeric))
-    n_above = top.title_rows + top.has_header
+    n_above = top.title_rows + top.header_rows
 
     def has_number(cells: Sequence[str]) -> bool:
         return any(looks_numeric(cells[i]) for i in numeric)
@@ -123,7 +128,8 @@ def _not_data(sheet: Sheet, rows: np.ndarray, head: list[list[str]], top: Top) -
         return has_number(cells) or any(_shape(cells[i]) in usual[i] for i in text)
 
     # Beside one column of numbers, a word may as well be a failed reading.
-    units = [row for row in head[n_above : head.index(body[0], n_above)] if not fits(row)]
+    n_between = head.index(body[0], n_above) - n_above
+    units, first_row = [row for row in head[n_above:][:n_between] if not fits(row)], rows[n_between]
     headings = {tuple(map(fold, row)) for row in head[:n_above] + units * (len(numeric) > 1)}
 
     def is_data(row: int, cells: Sequence[str]) -> bool:
@@ -132,6 +138,10 @@ def _not_data(sheet: Sheet, rows: np.ndarray, head: list[list[str]], top: Top) -
         if counts_columns(cells):
             misplaced = any(usual.get(i, set()) - {"0"} for i in filled)
             return not (top.has_header and (misplaced or (len(filled) > 3 and whole < 0.5)))
+        # Dashes say that there is no unit, or draw a line. Among the data they are failed readings.
+        outside = row < first_row or (len(filled) == 1 and sheet.fields[row] < len(cells))
+        if outside and all(_is_rule(cells[i]) for i in filled):
+            return False
         if not words:
             return True
         if row >= rows[-3:][0] and _is_total(cells[words[0]]):
@@ -175,7 +185,7 @@ def _names(sheet: Sheet, header: list[str], rows: np.ndarray, extents: np.ndarra
     # numpy.savetxt writes its header as a comment.
     if sheet.separator == " " and header[0] == "#":
         return header[1:]
-    names = [" ".join(name.split()) for name in (header[0].removeprefix("# "), *header[1:])]
+    names = [header[0].removeprefix("# "), *header[1:]]
     # R's write.table leaves the row names out of the header.
     if len(names) > 1 and (sheet.fields[rows] == len(names) + 1).all():
         leading = as_text(_take(sheet.columns[0], rows)).to_pylist()

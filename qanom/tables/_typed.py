@@ -3,8 +3,11 @@
 import math
 import re
 import zipfile
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import IO, BinaryIO
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -42,11 +45,45 @@ def read_parquet(file: BinaryIO) -> Grid:
     from pyarrow import parquet  # Slow to import, and seldom needed.
 
     source = parquet.ParquetFile(file)
-    metadata = source.metadata
-    check_shape(metadata.num_rows, metadata.num_columns)
-    check_bytes(sum(metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups)))
+    _check_parquet([source.metadata])
+    return _arrow_grid(source.read())
+
+
+def read_parquet_folder(folder: Path) -> Grid:
+    """The parts in the order of their names. Folders named like site=north give columns."""
+    from pyarrow import dataset
+
+    if (folder / "_delta_log").is_dir():
+        raise QanomError("A Delta table's folder also holds deleted rows. Export it as Parquet.")
+    files = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    # Writers keep their markers and checksums under names that start so.
+    files = [path for path in files if not any(part[0] in "._" for part in path.parts)]
+    parts = [path for path in files if path.suffix.lower() in (".parquet", ".parq", ".pq", "")]
+    if not any(path.suffix for path in parts) and (not parts or parts != files):
+        raise QanomError("This folder has no Parquet files. Give a table file.")
+    parts = [path for path in parts if path.suffix] or parts
+    parts.sort(key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), str(path)))
+    paths = [(folder / path).as_posix() for path in parts]
+    source = partial(
+        dataset.dataset, paths, partitioning="hive", partition_base_dir=folder.as_posix()
+    )
+    fragments = list(source().get_fragments())
+    _check_parquet([fragment.metadata for fragment in fragments])
+    schemas = [source().schema, *(fragment.physical_schema for fragment in fragments)]
+    return _arrow_grid(
+        source(schema=pa.unify_schemas(schemas, promote_options="permissive")).to_table()
+    )
+
+
+def _check_parquet(parts: Sequence[Any]) -> None:
+    check_shape(sum(part.num_rows for part in parts), max(part.num_columns for part in parts))
+    groups = (part.row_group(i) for part in parts for i in range(part.num_row_groups))
+    check_bytes(sum(group.total_byte_size for group in groups))
+
+
+def _arrow_grid(table: pa.Table) -> Grid:
     # Through pandas, which knows the columns that were an index.
-    return read_frame(source.read().to_pandas(integer_object_nulls=True))
+    return read_frame(table.to_pandas(integer_object_nulls=True))
 
 
 def read_npy(file: BinaryIO) -> Grid:
@@ -54,8 +91,7 @@ def read_npy(file: BinaryIO) -> Grid:
 
 
 def read_arff(text: str) -> Grid:
-    # The reader of `fetch_openml`. SciPy's refuses strings, sparse rows and NSL-KDD's own header.
-    from sklearn.externals import _arff
+    import arff  # SciPy's reader refuses strings, sparse rows and NSL-KDD's own header.
 
     # It knows no tabs, dates or ranges, and would cut the fraction off an "integer".
     text = re.sub(_ATTRIBUTE, r"@attribute \1 ", text)
@@ -63,8 +99,8 @@ def read_arff(text: str) -> Grid:
     text = re.sub(_ATTRIBUTE + r"date\b.*", r"@attribute \1 string", text)
     check_shape(text.count("\n"), len(re.findall(_ATTRIBUTE, text)))
     try:
-        content = _arff.loads(text)
-    except _arff.ArffException as error:
+        content = arff.loads(text)
+    except arff.ArffException as error:
         raise QanomError(f"The file is not valid ARFF: {shorten(str(error), 200)}") from None
     frame = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
     nominal = frozenset(name for name, kind in content["attributes"] if isinstance(kind, list))

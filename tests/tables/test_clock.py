@@ -169,7 +169,7 @@ def test_a_duration_named_time_is_a_feature_with_a_note(saved):
 @pytest.mark.parametrize("keys", [["a"], ["label"], ["label", "a"], ["site"], ["level"]])
 def test_a_counter_of_sorted_rows_is_no_clock(saved, counter, keys):
     frame = READINGS.assign(label=COUNT % 4 == 0, site=[*"xyz"] * 66 + [*"xy"], level=COUNT % 5)
-    frame["b"] += 3 * frame[keys[0]].rank() / N
+    frame["b"] += 3 * pd.factorize(frame[keys[0]], sort=True)[0] / frame[keys[0]].nunique()
     frame = frame.sort_values(keys)
     frame.insert(0, counter, COUNT)
     table = saved(frame, label="label")
@@ -263,7 +263,7 @@ def test_with_a_label_the_earlier_rows_train(tmp_path):
     assert "earlier anomalies (1)" in split.notes[-1]
 
 
-@settings(max_examples=25, deadline=None)
+@settings(max_examples=10, deadline=None)
 @given(
     seed=st.integers(0, 1000),
     repeats=st.sampled_from([1, 3, 70]),

@@ -127,6 +127,26 @@ def test_the_reported_files(shared_cases, file, options, shape, anomalies):
     assert (table.features.shape, table.labels.sum()) == (shape, anomalies)
 
 
+def test_a_folder_of_parquet_files_is_one_table(tmp_path):
+    frame = pd.DataFrame({"a": np.arange(12) ** 2 / 7, "b": np.arange(12) % 5})
+    for n in range(12):
+        part = frame[n : n + 1].astype({"b": float if n % 2 else int})
+        part.to_parquet(tmp_path / f"part.{n}.parquet", index=False)
+    for marker in ("_SUCCESS", ".part.0.parquet.crc", "README.md"):
+        (tmp_path / marker).write_text("done")
+    assert np.array_equal(read_table(tmp_path).features, frame)
+    (tmp_path / "part.3.parquet").write_bytes(b"")
+    with pytest.raises(QanomError, match=r"damaged or incomplete.*part\.3"):
+        read_table(tmp_path)
+
+
+def test_a_partitioned_folder_has_its_keys_as_columns(tmp_path):
+    FRAME.assign(line=[1, 2, 1]).to_parquet(tmp_path, partition_cols=["when", "line"])
+    table = read_table(tmp_path, label="label")
+    assert table.features.tolist() == np.column_stack([X, [1, 2, 1]]).tolist()
+    assert (table.schema.time, table.labels.tolist()) == ("when", [0, 1, 0])
+
+
 def test_other_numpy_layouts(read):
     assert read(gzip.compress(saved(np.save, X))).features.tolist() == X.tolist()
     assert read(saved(np.savetxt, X)).features.tolist() == X.tolist()

@@ -1,8 +1,11 @@
 import gzip
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from qanom.errors import QanomError
+from qanom.tables import read_table
 
 CLEAN = "site,temp,load,label\nnorth,1.5,1234.25,0\nsouth east,-2.25,998,1\nwest,0.125,7.5,0\n"
 VALUES = [[1.5, 1234.25], [-2.25, 998], [0.125, 7.5]]
@@ -42,6 +45,11 @@ SAME = {
     "totals and a footer": CLEAN + "Total,-0.625,2239.75,1\nMean,0,746,0\n\nEnd of the report.\n",
     "padded footer": CLEAN + "Exported by: Ana,,,\n",
     "units": CLEAN.replace("label\n", "label\n,°C,kW,-\n"),
+    "units that are dashes": CLEAN.replace("label\n", "label\n-,-,[-],–\n"),
+    "ruled": CLEAN.replace("label\n", "label\n----,----,----,-----\n") + "==========\n",
+    "a wide banner": "TOA5,Field,CR1000X,1001,Std.05,CPU:f.CR1X,2002,Min10\n" + CLEAN,
+    "a banner as wide": "TOA5,Field,CR1000X,1001\n" + CLEAN,
+    "padded with zero bytes": CLEAN + "\0" * 99,
     "comment": CLEAN.replace("west", "# restarted, 2, 3\nwest"),
     "header again": CLEAN.replace("west", f"{HEADER}\nwest"),
     "column numbers above": "0,1,2,3\n" + CLEAN,
@@ -129,6 +137,46 @@ def test_unusual_headers(read, text, columns):
     table = read(text)
     assert (table.schema.columns, len(table)) == (columns, 1)
     assert ("Took the numbers on line 1 for column names." in table.notes) == columns[0].isdigit()
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "at,A,A,B,B\n,x,y,x,y\n",
+        ",A,,B,\nat,x,y,x,y\n",
+        "Plant 2,,,,\nat,A,,B,\n,x,y,x,y\nUTC,m,m,m,m\n",
+        ",A,A,B,B\n,x,y,x,y\nat,,,,\n",
+    ],
+)
+def test_a_header_of_several_rows_is_joined(read, header):
+    table = read(header + "2024-01-01,1.5,2,3,4\n2024-01-02,5.5,6,7,8\n")
+    assert (table.schema.columns, table.schema.time) == (("A x", "A y", "B x", "B y"), "at")
+    assert table.features.tolist() == [[1.5, 2, 3, 4], [5.5, 6, 7, 8]]
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_a_frames_levels_of_names_read_as_its_file(read, index):
+    names = pd.MultiIndex.from_product([[*"ABCD"], [*"xyz"]])
+    frame = pd.DataFrame(np.random.RandomState(0).rand(5, 12), columns=names)
+    table = read(frame.to_csv(index=index))
+    assert table.schema.columns == read_table(frame).schema.columns
+    assert np.array_equal(table.features, frame)
+
+
+def test_details_with_numbers_above_a_narrow_table_are_no_data(read):
+    table = read("Device,ABC\nRate,100\nday,level\n2024-01-01,1.5\n2024-01-02,2.5\n")
+    assert (table.schema.columns, table.features.tolist()) == (("level",), [[1.5], [2.5]])
+
+
+def test_a_loggers_four_header_lines(shared_cases):
+    table = read_table(shared_cases / "logger-banner/logger.dat")
+    assert table.schema.columns == ("AirT_Avg", "RH", "BP_Avg")
+    assert (len(table), table.schema.time) == (300, "TIMESTAMP")
+
+
+def test_lines_are_counted_past_a_cell_of_several(read):
+    with pytest.raises(QanomError, match=r"row 2 \(line 7\)"):
+        read('Title\nnote,x\n"a\r\nb\nc",1\nd,2\ne,oops\n')
 
 
 def test_a_label_equal_to_its_column_name_is_not_the_header(read):
