@@ -18,7 +18,7 @@ from qanom.report.baselines import BASELINES
 from qanom.report.bootstrap import SIGNAL_EFFICIENCY
 from qanom.settings.building import check_known, resolved
 from qanom.settings.parts import build_detector
-from qanom.spec import LIST_SETTINGS, Spec, read_toml, section_options
+from qanom.spec import LIST_SETTINGS, SECTION_OF, Spec, read_toml, section_options
 
 MAX_CELLS = 200_000
 
@@ -100,11 +100,14 @@ def read_study(
         if name not in datasets or not file:
             raise QanomError(f"Give --table as NAME=FILE, with a NAME from: {', '.join(datasets)}.")
         datasets[name] = datasets[name] | {"table": file}
+    for settings in layout.models.values():
+        _find_files(settings, path)
     cells: list[Cell] = []
     try:
         for grid in layout.grid:
             seeds = layout.seeds if grid.seeds is None else grid.seeds
             seeds = list(dict.fromkeys(range(seeds) if isinstance(seeds, int) else seeds))[:n_seeds]
+            _find_files(grid.model_extra or {}, path)
             last = {"keep": keep} if keep else {}
             cells += _cells(grid, common, datasets, layout.models, seeds, last, len(cells))
     except QanomError as error:
@@ -120,6 +123,17 @@ def read_study(
         names = ", ".join([*layout.models, *BASELINES])
         raise QanomError(f"{path}: reference must be one of {names}, not {layout.reference!r}.")
     return Study(layout.title or path.stem, path, cells, layout.reference, layout.signal_efficiency)
+
+
+def _find_files(settings: dict[str, Any], spec: Path) -> None:
+    """From the spec's own folder, as those that its sections name."""
+
+    def found(name: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [found(name, item) for item in value]
+        return section_options({SECTION_OF[name]: {name: value}}, spec)[name]
+
+    settings |= {name: found(name, settings[name]) for name in settings.keys() & SECTION_OF.keys()}
 
 
 def _chosen(kind: str, names: list[str] | None, defined: Named) -> Named:

@@ -23,9 +23,12 @@ from qanom.studies.grid import Cell, Study
 from qanom.workflows.destination import REPORT, SCORES
 
 RESULTS = ("results.csv", "results.nc", "summary.csv", "differences.csv", REPORT, *FILES)
-_COSTS = ("circuits", "shots", "train_shots", "test_shots", "train_seconds", "test_seconds")
+_COSTS = ("circuits", "total_shots", "train_shots", "test_shots", "train_seconds", "test_seconds")
 _VALUES = [*METRIC_NAMES, "rejection", *_COSTS]
 _INTERVAL = ("seeds", "metric", "value", "low", "high")
+# A plug-in may give a setting any name, also one that the results have.
+_TAKEN = {*_VALUES, *_INTERVAL, "grid", "dataset", "model", "baseline", "scores", "error", "split"}
+_TAKEN |= {"name", "against", "cell"}
 # Grids with different axes multiply into a data set that is nearly all gaps.
 _MOST_DENSE_ENTRIES = 2_000_000
 
@@ -48,9 +51,10 @@ class Placed:
 def write_results(
     study: Study, placed: list[Placed], failures: dict[str, str], folder: Path
 ) -> dict[str, Any]:
-    axes = list(dict.fromkeys(name for entry in placed for name in entry.cell.axes))
+    settings = {_column(name): name for entry in placed for name in entry.cell.axes}
+    axes = list(settings)
     index = ["grid", "dataset", "model", *axes, "seed"]
-    rows = [row for entry in placed for row in _rows(entry, axes, failures, folder)]
+    rows = [row for entry in placed for row in _rows(entry, settings, failures, folder)]
     table = pd.DataFrame(rows, columns=[*index, "baseline", *_VALUES, "scores", "error", "split"])
     table[_VALUES] = table[_VALUES].astype(float)
     for name in axes:  # an axis may mix numbers with words, such as "auto"
@@ -64,9 +68,11 @@ def write_results(
         last = [column for column in _INTERVAL if column in frame]
         tasks.write_table(frame[[*frame.drop(columns=last), *last]], folder / f"{name}.csv")
     counted = {name: "Int64" for name in _COSTS if not name.endswith("seconds")}
-    tasks.write_table(table.astype(counted), folder / "results.csv")
+    # An axis keeps the name that the spec gives it.
+    shown = {} if "shots" in axes else {"total_shots": "shots"}
+    tasks.write_table(table.astype(counted).rename(columns=shown), folder / "results.csv")
     with STUDY.writing(folder / "results.nc") as temporary:
-        _dataset(table, index).assign_attrs(title=study.title).to_netcdf(
+        _dataset(table, index).rename_vars(shown).assign_attrs(title=study.title).to_netcdf(
             temporary, engine="h5netcdf"
         )
     html, pictures = study_report(study.title, table, axes, panels)
@@ -79,7 +85,7 @@ def write_results(
         "cells": len(cells),
         "failed": cells.loc[cells["error"].notna(), [*index, "error"]].to_dict("records"),
         "circuits": int(cells["circuits"].sum()),
-        "shots": int(cells["shots"].sum()),
+        "shots": int(cells["total_shots"].sum()),
         "table": str(folder / "results.csv"),
         "differences": str(folder / "differences.csv"),
         "dataset": str(folder / "results.nc"),
@@ -105,7 +111,7 @@ def _compare(study: Study, table: pd.DataFrame, folder: Path) -> list[Panel]:
     rejection: dict[int, Any] = {}
     varied: dict[str, dict[str, None]] = defaultdict(dict)
     for cell in study.cells:
-        varied[cell.grid] |= dict.fromkeys(cell.axes)
+        varied[cell.grid] |= dict.fromkeys(map(_column, cell.axes))
     panels = [
         Panel(cells, list(varied[grid]), scored, study.signal_efficiency, study.reference)
         for (grid, _), cells in table[table["error"].isna()].groupby(
@@ -117,25 +123,28 @@ def _compare(study: Study, table: pd.DataFrame, folder: Path) -> list[Panel]:
     return panels
 
 
+def _column(setting: str) -> str:
+    return f"{setting}_setting" if setting in _TAKEN else setting
+
+
 def _label(value: Any) -> str:
-    return (
-        ",".join(map(str, value))
-        if isinstance(value, tuple)
-        else str(value).replace("None", "unset")
-    )
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value)) or "unset"
+    return "unset" if value is None else str(value)
 
 
 def _rows(
-    entry: Placed, axes: list[str], failures: dict[str, str], folder: Path
+    entry: Placed, settings: dict[str, str], failures: dict[str, str], folder: Path
 ) -> list[dict[str, Any]]:
     """The cell's own row, then one for each classical baseline on its split."""
     cell, options = entry.cell, entry.cell.spec.options()
     place = {"grid": cell.grid, "dataset": cell.dataset, "seed": options["seed"]}
-    place |= {name: options.get(name) for name in axes}
+    place |= {column: options.get(name) for column, name in settings.items()}
     own = place | {"model": cell.model, "baseline": False}
     if failure := entry.failure or failures.get(entry.result) or failures.get(entry.baselines):
         return [own | {"error": failure}]
     result = tasks.read_result(folder / entry.result) or {}
+    result["total_shots"] = result.get("shots")
     scores, split = (
         Path(name).with_name(SCORES).as_posix() for name in (entry.result, entry.baselines)
     )
