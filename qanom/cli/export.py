@@ -23,8 +23,8 @@ _ONLY_FOR = {
     "--what",
     type=click.Choice(["kernel", "run", "circuits", "shadows"]),
     default="kernel",
-    help="kernel: .h5, .nc, .npz or .csv. run: one .h5 file. circuits: a folder. "
-    "shadows: .npz or .h5. [kernel]",
+    help="kernel: .h5, .nc, .npz or .csv. run: one .h5 file. circuits: a folder, "
+    "with compiled/ for a device. shadows: .npz or .h5. [kernel]",
 )
 @click.option("--component", type=click.IntRange(0), default=0, help="Of an ensemble's kernels.")
 @click.option("--limit", type=click.IntRange(0, 10**6), default=100, help="Most circuits. [100]")

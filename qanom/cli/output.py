@@ -1,6 +1,7 @@
 """Results go to stdout. Progress, notes and errors go to stderr."""
 
 import logging
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -59,10 +60,12 @@ def show(result: Mapping[str, Any], as_json: bool, hidden: tuple[str, ...] = ())
         if isinstance(value, list) and isinstance(value[0], Mapping):
             click.echo("\n".join([label, *_table(value)]))
         else:
-            click.echo(f"{label:<{width}}  {_text(value)}")
+            click.echo(f"{label:<{width}}  {_text(value, name)}")
 
 
-def _text(value: Any) -> str:
+def _text(value: Any, name: str = "") -> str:
+    if isinstance(value, float) and "cost" in name.split("_") and math.isfinite(value):
+        return f"{math.ceil(round(100 * value, 6)) / 100:,.2f}"  # enough as a --max-cost
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int):
@@ -79,6 +82,6 @@ def _text(value: Any) -> str:
 def _table(rows: list[Mapping[str, Any]]) -> list[str]:
     names = list(dict.fromkeys(name for row in rows for name in row))
     cells = [[name.replace("_", " ") for name in names]]
-    cells += [[_text(row.get(name)) for name in names] for row in rows]
+    cells += [[_text(row.get(name), name) for name in names] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

@@ -59,7 +59,7 @@ def score(
         anomaly_value=given.get("anomaly_value"),
         normal_value=given.get("normal_value"),
         missing=reading.missing,
-        like=trained.train.schema,
+        like=trained.train,
     )
     split = Split(trained.train, rows, rows.notes)
     backend = preparing.backend_for(spec, run, given) if path.is_dir() else None

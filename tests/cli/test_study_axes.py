@@ -24,10 +24,10 @@ NYSTROM = {"detector": "nystrom", "protocol": "projected", "landmarks": 8}
 # Two values, and the other settings under which they matter.
 AXES = dict.fromkeys(TERMS, ([10**6, 10**7], {"price_per_job": 1})) | {
     "table": (["plant.csv", "other.csv"], {}),
-    "test": (["plant.csv", "other.csv"], {}),
+    "test": (["plant.csv", "other.csv"], {"test_size": None, "test_anomalies": None}),
     "label": (["bad", "worse"], {"table": "other.csv", "ignore": ["count"]}),
     "anomaly_value": (["0", "1"], {"train_size": 3, "test_size": 5, "test_anomalies": 2}),
-    "normal_value": (["0", "1"], {"train_size": 3, "test_size": 5, "test_anomalies": 2}),
+    "normal_value": ([["0"], ["1"]], {"train_size": 3, "test_size": 5, "test_anomalies": 2}),
     "ignore": ([[], ["flow"]], {}),
     "categorical": ([[], ["count"]], {"table": "other.csv"}),
     "time": (["none", "when"], {"table": "other.csv"}),
@@ -49,8 +49,8 @@ AXES = dict.fromkeys(TERMS, ([10**6, 10**7], {"price_per_job": 1})) | {
     "destructive": ([False, True], NYSTROM | {"protocol": "swap"}),
     "keep": (["counts", "bitstrings"], {}),
     "backend": (["statevector", "noisy"], {}),
-    "exclude_qubits": ([["q(5, 2)"], ["q(5, 3)"]], DEVICE),
-    "pin_qubits": ([["q(5, 2)", "q(5, 3)"], ["q(5, 3)", "q(5, 4)"]], DEVICE),
+    "exclude_qubits": ([["5_2"], ["5_3"]], DEVICE),
+    "pin_qubits": ([["5_2", "5_3"], ["5_3", "5_4"]], DEVICE),
     "lanes": ([1, "auto"], DEVICE),
     "depolarizing": ([0.0, 0.01], NOISY),
     "readout_error": ([0.01, [0.01, 0.03]], NOISY),
@@ -107,7 +107,8 @@ def run_study(qanom, settings):
         count=np.arange(len(table)) % 3,
         when=pd.date_range("2026-01-01", periods=len(table)),
     ).to_csv("specs/other.csv", index=False)
-    lines = [f"{name} = {json.dumps(value)}" for name, value in (USUAL | settings).items()]
+    given = (USUAL | settings).items()
+    lines = [f"{name} = {json.dumps(value)}" for name, value in given if value is not None]
     Path("specs/study.toml").write_text("\n".join(["[[grid]]", *lines]))
     result = qanom("study specs/study.toml -o out")
     cells = pd.read_csv("out/results.csv").query("not baseline")
@@ -128,8 +129,6 @@ def test_a_setting_as_an_axis(qanom, undrawn, name):
         taken = Path(qanom("calibrate --backend rainbow --qubits 2 -o specs")["snapshot"])
         for file in values:
             taken.with_name(file).write_bytes(taken.read_bytes())
-    if name == "test":
-        others = {"ignore": ["site"]}
     result, cells, dataset = run_study(qanom, others | {name: values})
     assert result["cells"] == cells[name].nunique() == dataset.sizes[name] == 2
     assert cells["roc_auc"].notna().all()
