@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from qanom.acquisition.ledger import StoredLedger, bill_of
+from qanom.acquisition.ledger import StoredLedger, charge_facts, charge_of
 from qanom.detectors.blocks import row_blocks
 from qanom.errors import QanomError
 from qanom.identity import digest, point_keys
@@ -123,7 +123,7 @@ def _leave_out_measurement(draft: ArchiveDraft, name: str) -> None:
     facts = draft.get(name, ()).description
     may_be_charged = name.startswith("pending/") or facts.get("paid")
     if may_be_charged and not draft.names("records", f"sent-{facts['job_id']}-"):
-        StoredLedger(draft).enter(facts["job_id"], bill_of(facts))
+        StoredLedger(draft).enter(facts["job_id"], charge_of(facts))
     draft.leave_out([name])
 
 
@@ -150,7 +150,7 @@ def _some_items(segment: Document, chosen: np.ndarray) -> Document:
     for side in sides:
         part.variables[side] = ("item",), np.searchsorted(points, part[side]).astype(np.uint32)
     totals = {"circuits": part["shots"].size, "shots": int(part["shots"].sum())}
-    billed = {"billed": vars(bill_of(segment.description))}
+    billed = charge_facts(charge_of(segment.description))
     return replace(part, description=billed | segment.description | totals)
 
 

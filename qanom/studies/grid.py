@@ -94,7 +94,7 @@ def read_study(
     common = section_options(layout.model_extra or {}, path)
     datasets = {
         name: section_options({"data": data}, path) for name, data in layout.datasets.items()
-    } or {Path(str(common.get("table", Spec().data.table))).stem: {}}
+    } or {_table_name(layout, common): {}}
     for entry in tables:
         name, _, file = entry.partition("=")
         if name not in datasets or not file:
@@ -123,6 +123,14 @@ def read_study(
         names = ", ".join([*layout.models, *BASELINES])
         raise QanomError(f"{path}: reference must be one of {names}, not {layout.reference!r}.")
     return Study(layout.title or path.stem, path, cells, layout.reference, layout.signal_efficiency)
+
+
+def _table_name(layout: _Layout, common: dict[str, Any]) -> str:
+    """For a spec that names no data sets."""
+    parts = (*layout.models.values(), *(grid.model_extra or {} for grid in layout.grid))
+    if any("table" in part for part in parts):
+        return "data"
+    return Path(str(common.get("table", Spec().data.table))).stem
 
 
 def _find_files(settings: dict[str, Any], spec: Path) -> None:

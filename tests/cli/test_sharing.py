@@ -17,6 +17,7 @@ from tests.cli.test_run import scores
 from tests.store.test_frozen_runs import assert_scores, thaw
 
 SMALL = "--qubits 2 --shots 40"
+LEDGER = ("sent-", "ended-", "receipt-")
 RUN = "run plant.csv --label bad --no-report -o run"
 
 
@@ -132,8 +133,7 @@ def test_jobs_under_way_stay_at_home_and_in_the_ledger(qanom, private):
     Path("cloud/open").unlink()
     assert qanom(f"score run private.csv -o new.csv {QUEUE} --no-wait")["pending_jobs"] == 1
     qanom("export run --what run -o after.h5")
-    ledger = ("sent-", "ended-")
-    assert documents("after.h5", but=ledger) == documents("before.h5", but=ledger)
+    assert documents("after.h5", but=LEDGER) == documents("before.h5", but=LEDGER)
     spent = [StoredLedger(open_run(run).store).spent() for run in ("before.h5", "after.h5", "run")]
     assert spent[0].shots < spent[1].shots and spent[1] == spent[2]
     qanom("import after.h5 -o copy")
@@ -164,8 +164,7 @@ def test_counts_that_were_brought_for_later_rows_stay_at_home(qanom, private):
     qanom("score run private.csv -o new.csv")
     bring_counts()
     qanom("export run --what run -o after.h5")
-    ledger = ("sent-", "ended-")
-    assert documents("after.h5", but=ledger) == documents("before.h5", but=ledger)
+    assert documents("after.h5", but=LEDGER) == documents("before.h5", but=LEDGER)
 
 
 def test_an_earlier_releases_run_loses_its_later_batch(qanom):
