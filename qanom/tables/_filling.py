@@ -8,7 +8,7 @@ _MOST_DONORS, _LEAST_READINGS = 1000, 40
 _NEIGHBOURS = 12
 _MOST_DRAWS = 5
 _SWEEPS = 4
-_STRETCHES, _TRIED_ROWS = np.arange(1, 1.8, 0.125), 300
+_STRETCHES, _TRIED_ROWS = np.arange(1, 1.7, 0.0625), 300
 # Each row with gaps solves a system as wide as its gaps.
 _MOST_REGRESSED_COLUMNS = 256
 _RIDGE = 1e-4
@@ -21,9 +21,9 @@ class Filler:
     """Draws a row's gaps as they might have been, from the training rows and its own content.
 
     Take a training row d that is like the row x in its known cells k, and a neighbour e of d. With
-    m(d) the median of the neighbours of d, the point z = m(d) + s (e - m(e)) is like a training row
-    and a copy of none. The factor s makes such points as isolated as training rows are. The gaps g
-    get z_g + B (x_k - z_k), where B regresses g on k.
+    r(d) the offset of d from the mean m(d) of its neighbours, z = m(d) + s (r(d) + √3 r(e)) / 2 is
+    like a training row and a copy of none. The factor s makes such points as isolated as training
+    rows are. The gaps g get z_g + B (x_k - z_k), where B regresses g on k among neighbours.
     """
 
     def __init__(self, training: np.ndarray) -> None:
@@ -66,13 +66,15 @@ class Filler:
 
     def _learn(self, points: np.ndarray) -> None:
         """Isolated rows may be anomalies, which must not be copied."""
-        isolation = np.linalg.norm(points - _local_medians(points)[1], axis=1)
+        isolation = np.linalg.norm(points - np.median(points[_neighbours(points)], axis=1), axis=1)
         low, high = np.quantile(isolation, [0.25, 0.75])
         self._points = points = points[
             isolation <= max(high + 3 * (high - low), _STEPS_A_SPREAD / 2)
         ]
-        self._neighbours, self._medians = _local_medians(points)
-        self._precision = _precision(points)
+        self._neighbours = _neighbours(points)
+        self._means = points[self._neighbours].mean(axis=1)
+        # Differences between neighbours, since a line between two modes says nothing within one.
+        self._precision = _precision(points - points[self._neighbours[:, -1]])
         self._stretch = self._typical_stretch()
 
     def _typical_stretch(self) -> float:
@@ -89,8 +91,8 @@ class Filler:
 
     def _near(self, donors: np.ndarray, keys: np.ndarray, stretch: float) -> np.ndarray:
         others = self._neighbours[donors, _draw(keys, 1, self._neighbours.shape[1])]
-        residuals = self._points[others] - self._medians[others]
-        return np.rint(self._medians[donors] + stretch * residuals)
+        own, other = (self._points[rows] - self._means[rows] for rows in (donors, others))
+        return np.rint(self._means[donors] + stretch * (own + np.sqrt(3) * other) / 2)
 
     def _completed(self, rows: np.ndarray) -> np.ndarray:
         """The coordinates of rows that have gaps."""
@@ -174,10 +176,8 @@ def _nearest(rows: np.ndarray, points: np.ndarray, keys: np.ndarray) -> np.ndarr
     return np.take_along_axis(nearest, np.take_along_axis(ranks, nearest, 1).argsort(axis=1), 1)
 
 
-def _local_medians(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's neighbours, and their median."""
-    neighbours = _nearest(points, points, _keys(points))[:, int(len(points) > 1) :]
-    return neighbours, np.median(points[neighbours], axis=1)
+def _neighbours(points: np.ndarray) -> np.ndarray:
+    return _nearest(points, points, _keys(points))[:, int(len(points) > 1) :]
 
 
 def _precision(points: np.ndarray) -> np.ndarray | None:
