@@ -69,9 +69,16 @@ def _spread(samples: Iterable[Metrics]) -> Metrics:
     }
 
 
-def shot_stderr(labels: np.ndarray, replicates: np.ndarray, threshold: float) -> Metrics:
-    """How much each metric would move if the same rows were measured again."""
-    return _spread(detection_metrics(labels, score, score > threshold) for score in replicates)
+def shot_stderr(
+    labels: np.ndarray, replicates: np.ndarray, threshold: float, by_rule: Any = False
+) -> Metrics:
+    """How much each metric would move if the same rows were measured again.
+
+    `by_rule` marks the rows that are flagged whatever their score.
+    """
+    return _spread(
+        detection_metrics(labels, score, (score > threshold) | by_rule) for score in replicates
+    )
 
 
 def row_stderr(labels: np.ndarray, score: np.ndarray, flagged: np.ndarray, seed: int) -> Metrics:

@@ -32,24 +32,41 @@ def leave_out_later_rows(draft: ArchiveDraft, specs: Sequence[Spec]) -> None:
     run = Run(draft)
     draft.leave_out(_fitted_on_other_rows(run, specs))
     own = np.unique(np.concatenate([np.empty(0, np.uint64), *_own_points(run)]))
-    for name in draft.names("records", "references-"):
-        batch = draft.get(name)
-        is_own = np.isin(batch["point_key"], own)
-        if (is_own & (batch["remeasured"] == 0)).any():
-            draft.change(name, _taken(batch, "point", is_own))
-            own = np.union1d(own, point_keys(batch["again"]))
-        else:
-            draft.leave_out([name, *draft.names("records", f"drift-{digest(name)}-")])
     for name in draft.names("records", "values-"):
         if not np.isin(draft.get(name)["key"], own).all():
             draft.leave_out([name])
+    draft.leave_out(draft.names("records", "fresh-"))
+    _keep_own_fits(draft, run, own)
+    _leave_out_later_jobs(draft, run, np.union1d(own, _keep_own_batches(draft, own)))
+
+
+def _keep_own_fits(draft: ArchiveDraft, run: Run, own: np.ndarray) -> None:
+    """Of the records that say which rows were measured along with the training rows."""
     scored = [run.split.test.features, run.split.test.features[:0]] if run.split else []
     digests = [digest([], rows) for rows in scored]
-    draft.leave_out(
-        n for n in draft.names("records", "together-") if n.split("-")[2] not in digests
-    )
-    draft.leave_out(draft.names("records", "fresh-"))
-    _leave_out_later_jobs(draft, run, own)
+    for name in draft.names("records", "together-"):
+        record = draft.get(name)
+        if "point_key" in record and (is_own := np.isin(record["point_key"], own)).any():
+            draft.change(name, _taken(record, "point", is_own))
+        elif name.split("-")[2] not in digests:
+            draft.leave_out([name])
+
+
+def _keep_own_batches(draft: ArchiveDraft, own: np.ndarray) -> np.ndarray:
+    """Those that first measured some of the run's rows. It gives the points of their references."""
+    points = [own[:0]]
+    for name in draft.names("records", "references-"):
+        batch = draft.get(name)
+        is_own = np.isin(batch["point_key"], own)
+        anew = batch["remeasured"] if "remeasured" in batch else batch.description.get("since")
+        if not (is_own & np.logical_not(anew)).any():
+            draft.leave_out([name, *draft.names("records", f"drift-{digest(name)}-")])
+            continue
+        sides = [point_keys(batch[side]) for side in ("first", "met") if side in batch]
+        batch = _taken(_taken(batch, "point", is_own), "reference", np.isin(sides, own).all(axis=0))
+        draft.change(name, batch)
+        points.append(point_keys(batch["again"]))
+    return np.concatenate(points)
 
 
 def _fitted_on_other_rows(run: Run, specs: Sequence[Spec]) -> set[str]:

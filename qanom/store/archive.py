@@ -16,7 +16,8 @@ from qanom.errors import DamagedRunError, QanomError
 from qanom.limits import check_memory
 from qanom.store.base import NAME, SHELVES, Store
 from qanom.store.documents import Document, encode, read_group, write_group
-from qanom.store.folder import FolderStore, check_format_version
+from qanom.store.folder import FolderStore
+from qanom.store.formats import check_format_version, checked_features
 
 _UNREADABLE = (OSError, KeyError, ValueError, RuntimeError, TypeError, IndexError)
 
@@ -107,7 +108,7 @@ class ArchiveStore(Store):
     def get(self, name: str, variables: Collection[str] | None = None) -> Document:
         if fault := self.fault(name):
             raise DamagedRunError(f"{name} in {self.path} {fault}. Copy or export it again.")
-        return self._group(name, variables)
+        return checked_features(self.path, self._group(name, variables))
 
     def _group(self, name: str, variables: Collection[str] | None = None) -> Document:
         return _read(self.path, name.removesuffix(".h5"), variables)
