@@ -24,11 +24,13 @@ def _words(text: str) -> frozenset[str]:
 _STAMPS = _words("timestamp timestamps datetime stamp unixtime zeitstempel date datum")
 _TIMES = _words("time zeit uhrzeit temps tiempo tempo timestep step cycle tick epoch iteration")
 # These may as well name a duration or another measurement.
-_VAGUE = _words("t ts times elapsed uptime clock millis micros frame iter unix utc mjd jd")
-_UNITS = _words(
-    "s sec secs second seconds ms msec millisecond milliseconds us µs μs usec microseconds ns min "
-    "mins minute minutes h hr hrs hour hours d day days week weeks month months year years cycles"
+_VAGUE = _words("t ts times elapsed uptime clock millis micros frame iter unix utc mjd jd day hour")
+_UNIT_WORDS = _words(
+    "sec secs second seconds ms msec millisecond milliseconds usec microseconds mins minute "
+    "minutes hr hrs hour hours day days week weeks month months year years cycles"
 )
+# Alone, these are as often a field, a distance or a minimum.
+_UNITS = _UNIT_WORDS | _words("s us µs μs ns min h d")
 _COUNTERS = _words(
     "row rownames record rec sample counter seq sequence n no nr num number obs observation "
     "scan reading measurement line shot"
@@ -43,7 +45,7 @@ _OTHER_DATES = re.compile(
     r"|nacimiento|expir|maturity|manufactur"
 )
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
-_MOST_CYCLIC_VALUES = 31
+_MOST_CYCLIC_VALUES, _FEWEST_SPREAD_VALUES, _FEWEST_COUNTED_ROWS = 31, 10, 20
 
 
 class Claim(IntEnum):
@@ -167,7 +169,10 @@ def _at_time_of_day(reader: NumberReader, day: Candidate, hour: Candidate) -> Ca
 
 
 def _across_midnight(one: Candidate) -> Candidate:
-    """A log with times of day and no dates starts after its longest pause."""
+    """Of times of day with no dates. A log out of order starts after its longest pause."""
+    steps = np.diff(one.times, prepend=one.times[0])
+    if (steps < 0).any() and (steps[steps < 0] < -dates.DAY / 2).all():
+        return Candidate(one.columns, one.times + dates.DAY * np.cumsum(steps < 0))
     known = np.unique(one.times[np.isfinite(one.times)])
     pauses = np.diff(known, prepend=known[-1] - dates.DAY)
     if in_order(one.times) or pauses.max() < 2 * pauses[0]:
@@ -180,7 +185,9 @@ def _claim(name: str, values: np.ndarray, *, alone: bool) -> Claim | None:
     words, count = name_words(name), n_distinct(values)
     if count < 3:
         return None
-    if _is_plain(words, _STAMPS) and count > min(_MOST_CYCLIC_VALUES, 0.9 * len(values)):
+    # The hour of the day, or the step of a recipe, comes round again and again.
+    many = count > min(_MOST_CYCLIC_VALUES, 0.9 * len(values))
+    if _is_plain(words, _STAMPS) and many:
         return Claim.SURE
     timely = not (_STAMPS | _TIMES | _VAGUE | _UNITS).isdisjoint(words) or words[-1:] == ["at"]
     if dates.is_unix_time(values) and (
@@ -190,10 +197,10 @@ def _claim(name: str, values: np.ndarray, *, alone: bool) -> Claim | None:
     ):
         return Claim.SURE
     has_word = not (_STAMPS | _TIMES | {"elapsed", "uptime"}).isdisjoint(words)
-    if (has_word or _is_plain(words, _VAGUE | _UNITS)) and ticks(values):
+    if (has_word or _is_plain(words, _VAGUE | _UNIT_WORDS)) and ticks(values):
         return Claim.SURE
-    spread = count > min(_MOST_CYCLIC_VALUES, max(0.9 * len(values), 10)) and has_no_tails(values)
-    if names_time(name) and (spread or in_order(values)):
+    spread = many and count > _FEWEST_SPREAD_VALUES and has_no_tails(values)
+    if names_time(name) and (spread or (many and in_order(values))):
         return Claim.LIKELY
     if _is_plain(words, _VAGUE) and spread and count >= 0.25 * len(values):
         return Claim.LIKELY
@@ -208,9 +215,10 @@ def _counting_claim(name: str, values: np.ndarray, *, alone: bool) -> Claim | No
         return Claim.INDEX
     if name == "#" or _is_plain(name_words(name), _COUNTERS):
         return Claim.COUNTER
-    # Under any other name it takes a long and unbroken count.
-    unbroken = len(np.unique(known)) == len(values) == np.ptp(known) + 1
-    long = len(values) >= (20 if known.min() in (0, 1) else 100)
-    if unbroken and long and not alone:
+    # Under any other name it takes an unbroken count from 0 or 1.
+    counts = known.min() in (0, 1) and np.array_equal(
+        np.sort(values) - known.min(), np.arange(len(values))
+    )
+    if counts and len(values) >= _FEWEST_COUNTED_ROWS and not alone:
         return Claim.INDEX if name == "X" else Claim.COUNTER
     return None

@@ -32,9 +32,12 @@ def ticks(values: np.ndarray) -> bool:
 
 
 def has_no_tails(values: np.ndarray) -> bool:
-    """A clock starts and stops, while a duration thins out towards its extremes."""
-    low, early, late, high = np.quantile(values[np.isfinite(values)], [0, 0.05, 0.95, 1])
-    return bool(max(early - low, high - late) < 0.13 * (high - low))
+    """A clock starts and stops, while a duration thins out towards its extremes.
+
+    Of the range, the last 5% of the values cover 0.05 if they are even, and 0.17 if normal.
+    """
+    low, early, late, high = np.quantile(values[np.isfinite(values)], [0.01, 0.06, 0.94, 0.99])
+    return bool(max(early - low, high - late) < 0.115 * (high - low))
 
 
 def agree(first: np.ndarray, second: np.ndarray) -> bool:

@@ -105,6 +105,7 @@ def test_times_of_day_run_through_midnight(saved):
     stamps = pd.date_range("2024-01-01 23:00", periods=N, freq="min").strftime("%H:%M:%S")
     table = saved(READINGS.assign(at=stamps).iloc[SHUFFLE])
     assert table.times.argsort().tolist() == SHUFFLE.argsort().tolist()
+    assert (np.diff(saved(READINGS.assign(at=STAMPS.dt.time)).times) == 305 * 60).all()
 
 
 @pytest.mark.parametrize(
@@ -113,6 +114,7 @@ def test_times_of_day_run_through_midnight(saved):
         ("Time_ms", 1200 + 500 * COUNT + RNG.randint(3, size=N)),
         ("Time (s)", ARRIVALS),
         ("time", COUNT // 4),
+        ("Zeit", np.append(ARRIVALS[:-1], 1e6)),
         ("timestamp", np.exp(COUNT / 20)),
         ("ts", 1.7e12 + ARRIVALS),
         ("created_at", 1.7e9 + ARRIVALS),
@@ -139,6 +141,9 @@ def test_a_number_that_counts_time_or_rows(saved, name, values, order):
     [
         ("age", RNG.randint(18, 90, N)),
         ("price", RNG.choice(900, N, replace=False)),
+        ("price", 100 + SHUFFLE),
+        ("step", RNG.randint(1, 6, N)),
+        ("h", COUNT / 100),
         ("voltage", COUNT / 7),
         ("T", 270 + COUNT / 4),
         ("response_time_ms", RNG.lognormal(4, 1, N)),
