@@ -38,6 +38,8 @@ class FrameReader:
     """Of the training rows, unless they were taken as they came."""
     times: np.ndarray | None = None
     """Of the rows that train, in their order. None if they are independent."""
+    positions: np.ndarray | None = None
+    """Where those were among the rows that were given. None if all train, as they came."""
     filling: Table | None = None
     """The rows that train, if the gaps of later rows are filled from them."""
 
@@ -93,9 +95,18 @@ class FrameReader:
             self,
             schema=schema,
             times=table.times if times is None else np.asarray(times)[table.rows],
+            positions=table.rows,
             filling=table if self.options.get("missing") == "fill" else None,
         )
         return reader, _features(table), table.rows
+
+    def of_training_rows(self, y: Any) -> Any:
+        """Labels of all the given rows, or of those that train, in the order of training."""
+        if y is None or self.positions is None:
+            return y
+        if len(y) == len(self.positions):
+            return np.asarray(y)[self.positions.argsort().argsort()]
+        return np.asarray(y)[self.positions] if len(y) > self.positions.max() else y
 
     def later(self, X: Any) -> Any:
         """The features of rows to score."""
