@@ -15,7 +15,7 @@ from qanom.calibration.placement import Chip, Lanes, Workload
 from qanom.compilation.lowering import ANY_PULSE, in_rotating_frames, lower, without_z_gates
 from qanom.compilation.program import Program
 from qanom.compilation.rotations import isolate_symbols
-from qanom.compilation.routing import Route, routes
+from qanom.compilation.routing import Route, route_to_own_sites, routes
 from qanom.compilation.schedule import schedule, workload_of
 from qanom.compilation.target import Target
 from qanom.compilation.variants import in_moments, varied
@@ -48,6 +48,9 @@ def compile_template(
         needed = template.n_qubits * (1 if lanes == "auto" else lanes)
         chip = _working_chip(target, exclude, pin, needed)
         program = _route_and_place(template, direct, measured, target, chip, lanes)
+        best = tuple(map(tuple, program.details()["measured"]))
+        if template.measured_on not in (None, best):
+            program = _on_given_qubits(template, direct, target, chip)
     if target.device is not None:
         try:
             target.device.validate_circuit(
@@ -104,6 +107,26 @@ def _route_and_place(
         f"The circuit needs {wanted} connected qubits, and none{pinned} were found among the "
         f"{chip.usable.sum()} usable on {chip.snapshot.device}. Use fewer qubits or lanes, or "
         "exclude or pin fewer."
+    )
+
+
+def _on_given_qubits(template: Template, direct: Route, target: Target, chip: Chip) -> Program:
+    """For a template that measures all its qubits, on those that `measured_on` names."""
+    lanes, sites = template.measured_on or (), cirq.LineQubit.range(template.n_qubits)
+    places = [[chip.names.index(name) for name in lane] for lane in lanes]
+    coupled = np.all([np.isfinite(chip.coupling[np.ix_(on, on)]) for on in places], axis=0)
+    route = route_to_own_sites(direct.operations, nx.from_numpy_array(coupled, nodelist=sites))
+    if route is None or not chip.usable[places].all():
+        raise QanomError(
+            f"The earlier states ran on the qubits {', '.join(lanes[0])}, which are out of order "
+            "or not coupled as this circuit needs. Pin other qubits, and train on those."
+        )
+    program = _unplaced(template, route, list(route.final), target)
+    workload = workload_of(program.gates, len(sites), program.measured)
+    return replace(
+        program,
+        lanes=[[target.qubits[name] for name in lane] for lane in lanes],
+        fidelities=[chip.fidelity(workload, lane) for lane in lanes],
     )
 
 

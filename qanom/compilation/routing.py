@@ -41,6 +41,20 @@ def routes(operations: list[cirq.Operation], n_qubits: int, chip: nx.Graph) -> I
         yield _reroute(direct, patch, in_order)
 
 
+def route_to_own_sites(operations: Sequence[cirq.Operation], sites: nx.Graph) -> Route | None:
+    """A route that ends with qubit i on site i, if the sites are coupled well enough.
+
+    All qubits start in |0⟩, so they may start anywhere: the circuit is routed from its end.
+    """
+    own = range(len(sites))
+    if all(sites.has_edge(*op.qubits) for op in operations if len(op.qubits) == 2):
+        return Route(operations, own)
+    if not nx.is_connected(sites):
+        return None
+    in_order = cirq.HardCodedInitialMapper({site: site for site in sites})
+    return Route(_reroute(Route(operations[::-1], own), sites, in_order).operations[::-1], own)
+
+
 def _reroute(route: Route, graph: nx.Graph, mapper: cirq.AbstractInitialMapper) -> Route:
     circuit, _, moved = cirq.RouteCQC(graph).route_circuit(
         cirq.Circuit(route.operations), initial_mapper=mapper

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -187,10 +187,13 @@ class Measurements:
     @cached_property
     def _planes(self) -> np.ndarray:
         """(item, qubit, setting, word), with 64 shots in a word, which one XOR serves."""
-        planes = np.empty((len(self), self.n_qubits, self.n_settings, self.taken.shape[2]), bool)
-        for qubit in range(self.n_qubits):
-            planes[:, qubit] = (self.packed[..., qubit // 8] & 128 >> qubit % 8 != 0) & self.taken
-        return packed_words(planes)
+        every = self._ones(range(self.n_qubits))
+        return np.stack([packed_words(ones & self.taken) for ones in every], axis=1)
+
+    def _ones(self, qubits: Iterable[int]) -> Iterator[np.ndarray]:
+        """For each qubit, whether each (item, setting, shot) gave 1."""
+        by_byte = np.ascontiguousarray(np.moveaxis(self.packed, 3, 0))
+        return (by_byte[qubit // 8] & np.uint8(128 >> qubit % 8) != 0 for qubit in qubits)
 
     def constant_qubits(self) -> list[int]:
         """Those that gave one result in all shots."""
@@ -203,8 +206,9 @@ class Measurements:
         shots = self if self.bases is None else self.one_shot_a_setting()
         settings = shots.counts.astype(np.int64) if shots.bases is None else shots.bases_by_item
         ends = [None] * len(self) if self.bases is None else self.n_shots
-        items = zip(shots.packed, shots.taken, settings, ends, strict=True)
-        digests = (digest("", packed[taken], own[:end]) for packed, taken, own, end in items)
+        rows = shots.packed.reshape(len(self), -1, self.packed.shape[3])
+        items = zip(rows, shots.taken.reshape(len(self), -1), settings, ends, strict=True)
+        digests = (digest("", own.compress(taken, 0), how[:end]) for own, taken, how, end in items)
         return np.array([int(key, 16) for key in digests], np.uint64)
 
     @property
@@ -228,9 +232,12 @@ class Measurements:
         """Those qubits, in that order."""
         if (qubits := list(qubits)) == list(range(self.n_qubits)):
             return self
+        packed = np.zeros((-(-len(qubits) // 8), *self.taken.shape), np.uint8)
+        for place, ones in enumerate(self._ones(qubits)):
+            packed[place // 8] += ones.view(np.uint8) * np.uint8(128 >> place % 8)
         return replace(
             self,
-            packed=_pack(self.bits[..., qubits]),
+            packed=np.ascontiguousarray(np.moveaxis(packed, 0, 3)),
             n_qubits=len(qubits),
             bases=None if self.bases is None else self.bases[..., qubits],
             unitaries=None if self.unitaries is None else self.unitaries[:, qubits],

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from qanom.errors import QanomError
+from qanom.feature_maps import FeatureMap
 from qanom.identity import mix
 from qanom.limits import MAX_SETTINGS
 from qanom.protocols.base import Request
 from qanom.protocols.local_bases import LocalBasisProtocol, values_of_axes
-from qanom.records import Estimate, Plan, Points
+from qanom.records import Estimate, Plan, Points, Template
 from qanom.states.regions import Region, Regions
 
 _MOST_GENERATORS = 7
@@ -27,14 +28,22 @@ class PauliBases(LocalBasisProtocol):
             with `dimension` coordinates. A setting is a vector too, and their inner product is
             the qubit's basis. Without a code, every shot has random bases of its own.
         dimension: There are 3 to this many settings.
+        measured_on: A device's qubits for each lane, on which circuits of all shapes then end.
     """
 
     mitigations = ("readout",)
 
-    def __init__(self, shots: int, code: tuple[int, ...] = (), dimension: int = 0) -> None:
+    def __init__(
+        self,
+        shots: int,
+        code: tuple[int, ...] = (),
+        dimension: int = 0,
+        measured_on: tuple[tuple[str, ...], ...] | None = None,
+    ) -> None:
         self.shots = shots
         self.code = code
         self.dimension = dimension
+        self.measured_on = measured_on
 
     @classmethod
     def for_kernel(cls, kernel: str, regions: Regions, shots: int) -> PauliBases:
@@ -57,6 +66,9 @@ class PauliBases(LocalBasisProtocol):
     def n_settings(self) -> int:
         return 3**self.dimension if self.code else self.shots
 
+    def template(self, feature_map: FeatureMap, n_features: int) -> Template:
+        return replace(super().template(feature_map, n_features), measured_on=self.measured_on)
+
     def plan(self, points: Points, left: np.ndarray, right: np.ndarray | None = None) -> Plan:
         each, more = divmod(self.shots, self.n_settings)
         shots = np.tile(each + (self.setting_numbers() < more), (len(left), 1))
@@ -71,7 +83,7 @@ class PauliBases(LocalBasisProtocol):
         return values_of_axes(np.eye(3)[letters])
 
     def estimate(self, request: Request) -> Estimate:
-        raise NotImplementedError("These shots are read as shadows.")
+        raise NotImplementedError("These shots are read as `Measurements`.")
 
 
 def _vectors(dimension: int) -> np.ndarray:

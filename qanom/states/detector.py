@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, OutlierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from qanom.backends.resolve import resolve_backend
 from qanom.detectors import conformal
 from qanom.errors import QanomError
 from qanom.kernels import QuantumKernel
@@ -40,8 +41,9 @@ if TYPE_CHECKING:
     from qanom.store import Store
 
 _LEAST_STATES = 3
-# All other parameters say how shots are taken, and are `QuantumKernel`'s.
+# All other parameters say how shots are taken, and are the backend's or `QuantumKernel`'s.
 _OWN = ("shots", "kernel", "locality", "subsets", "false_alarm_rate")
+_PLACEMENT = ("lanes", "pin_qubits", "exclude_qubits")
 
 
 class Findings(NamedTuple):
@@ -83,7 +85,7 @@ class StateDetector(OutlierMixin, BaseEstimator):
             collects them later.
         since: A date and time. A device's shots from before it are not used, but measured anew.
         max_cost: A limit on what all shots cost, at the prices given.
-        price_per_job: Your price of one job, in any currency. The three prices add up.
+        price_per_job: Your price of one job, in any currency. The prices add up.
         price_per_shot: Your price of one shot.
         price_per_second: Your price of one second of device time.
         twirls: The Pauli twirls that share each basis's shots. A remainder of those is left out.
@@ -93,6 +95,12 @@ class StateDetector(OutlierMixin, BaseEstimator):
         extrapolation: The curve through them: "richardson", "quadratic" or "linear".
         shot_rate: Shots a second, for device time.
         circuit_seconds: The device time to load one circuit.
+        price_per_circuit: Your price of one circuit, as the device runs it.
+        price_per_gate: Your price of one gate in one shot, or a pair: for one qubit and for two.
+        minimum_per_job: The least that a job costs.
+        lanes: How many circuits a device runs side by side, or "auto" to fill the chip.
+        pin_qubits: The device's qubits to use, by name.
+        exclude_qubits: Those never to use.
 
     Attributes:
         n_qubits_: The width of the training states.
@@ -106,6 +114,9 @@ class StateDetector(OutlierMixin, BaseEstimator):
         >>> detector.p_values([flipped]), detector.reasons([flipped])
         (array([0.025]), ['q0+q1'])
     """
+
+    # The backend and the options of placement, and the backend that was made from them.
+    _placed: tuple[Any, Any] = None, None
 
     def __init__(
         self,
@@ -133,6 +144,12 @@ class StateDetector(OutlierMixin, BaseEstimator):
         extrapolation: str = "richardson",
         shot_rate: float | None = None,
         circuit_seconds: float | None = None,
+        price_per_circuit: float | None = None,
+        price_per_gate: float | tuple[float, float] | None = None,
+        minimum_per_job: float | None = None,
+        lanes: int | str | None = None,
+        pin_qubits: Sequence[Any] | None = None,
+        exclude_qubits: Sequence[Any] | None = None,
     ) -> None:
         self.shots = shots
         self.backend = backend
@@ -157,6 +174,12 @@ class StateDetector(OutlierMixin, BaseEstimator):
         self.extrapolation = extrapolation
         self.shot_rate = shot_rate
         self.circuit_seconds = circuit_seconds
+        self.price_per_circuit = price_per_circuit
+        self.price_per_gate = price_per_gate
+        self.minimum_per_job = minimum_per_job
+        self.lanes = lanes
+        self.pin_qubits = pin_qubits
+        self.exclude_qubits = exclude_qubits
 
     def fit(self, X: Any, y: Any = None, *, times: Any = None) -> Self:
         """Learn what is normal from the states in X. If it fails, the detector stays as it was.
@@ -315,12 +338,18 @@ class StateDetector(OutlierMixin, BaseEstimator):
         if not hasattr(self, "_taker"):
             self._taker = QuantumKernel()
         taking = {k: v for k, v in self.get_params(deep=False).items() if k not in _OWN}
+        placement = {k: v for k in _PLACEMENT if (v := taking.pop(k)) is not None}
+        if placement and self.backend is not None:
+            # A backend is made once, since the shots in memory and the budget go with it.
+            if self._placed[0] != (self.backend, placement):
+                self._placed = (self.backend, placement), resolve_backend(self.backend, **placement)
+            taking["backend"] = self._placed[1]
         return self._taker.set_params(**taking)
 
     def __sklearn_clone__(self) -> StateDetector:
         """Clones share the backend, the shots and the budget, so nothing is paid for twice."""
         other = type(self)(**self.get_params(deep=False))
-        other._taker = clone(self._quantum_kernel())
+        other._taker, other._placed = clone(self._quantum_kernel()), self._placed
         return other
 
 

@@ -23,6 +23,7 @@ from qanom.shots.joining import concatenate
 from qanom.shots.measurements import Measurements, Mitigated, Readout
 from qanom.states.amplitudes import AmplitudeBackend, simulated
 from qanom.states.bases import PauliBases
+from qanom.states.device_qubits import DeviceQubits
 from qanom.states.preparations import Preparations
 from qanom.states.shapes import Shape, shape_of
 
@@ -84,6 +85,8 @@ class Round:
             group.places.append(place)
         self.names = states.names[0] if states.names else None
         self.groups = list(groups.values())
+        shapes = [group.shape for group in self.groups if group.kernel is kernel]
+        self.device_qubits = DeviceQubits.chosen(kernel, bases, shapes)
         self.circuits, self.arrays = (
             sum((group.needs() for group in self.groups if group.kernel is own), Needs())
             for own in (kernel, self.simulator)
@@ -94,6 +97,8 @@ class Round:
         return self.kernel.schedule(self.circuits).cost + self.simulator.schedule(self.arrays).cost
 
     def measure(self) -> Measurements:
+        if self.device_qubits is not None:
+            self.device_qubits.keep(self.kernel.session.store)
         self.kernel.acquire(self.circuits, later=self.arrays)
         self.simulator.acquire(self.arrays)
         order = np.argsort(np.concatenate([group.places for group in self.groups]))

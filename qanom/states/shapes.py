@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,26 @@ class Shape(FeatureMap):
     def __init__(self, width: int, steps: tuple[Step, ...]) -> None:
         self.width = width
         self.steps = steps
+
+    @classmethod
+    def chain(cls, width: int) -> Shape:
+        """Gates between neighbours, for which a device chooses a line of qubits."""
+        import cirq
+
+        return cls(width, tuple(Step("CZ", (q, q + 1), cirq.CZ) for q in range(width - 1)))
+
+    @property
+    def n_features(self) -> int:
+        return 1 + sum(isinstance(step.gate, type) for step in self.steps)
+
+    @property
+    def is_connected(self) -> bool:
+        """Whether its gates join all its qubits."""
+        import networkx as nx
+
+        graph = nx.empty_graph(self.width)
+        graph.add_edges_from(pair for step in self.steps for pair in pairwise(step.qubits))
+        return nx.is_connected(graph)
 
     @cached_property
     def key(self) -> str:
