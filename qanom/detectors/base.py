@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from qanom.detectors import conformal
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.criterion import separation
-from qanom.detectors.drift import Watch, come_later
+from qanom.detectors.drift import Watch, needs_of_round
 from qanom.detectors.reasons import NormalRows, by_column
 from qanom.detectors.rounds import MeasuredBlock as MeasuredBlock
 from qanom.detectors.rounds import Rounds, StatesItsNeeds
@@ -194,22 +194,18 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         if training := fitted._map_training(X, y):
             ahead = fitted._rounds(X, scored) if training.takes_shots else None
             training.run(ahead.first + ahead.later if ahead else None)
-        held_out, own = np.split(scored, [len(fitted.held_out_rows_)])
-        later = come_later(fitted, X, own)
-        scored = held_out if later else scored
         rounds = fitted._rounds(X, scored)
-        kernel.acquire(rounds.first, rounds.later)
+        kernel.acquire(needs_of_round(fitted, X, scored, rounds), rounds.later)
         # The tolerance keeps rows that lie exactly on the boundary from being flagged by rounding.
         fitted.offset_ = fitted._fit(fitted.encoding_.condition(X[fitted.training_rows_])) - 1e-12
         fitted._choose_references(X, fitted.measured_blocks(), 1.0)
         if rounds.count > 1:
-            kernel.acquire(kernel.needs(fitted._blocks_to_score(scored)))
+            kernel.acquire(needs_of_round(fitted, X, scored, rounds, second=True))
         if self.false_alarm_rate is not None:
             scores = np.sort(fitted._calibration_scores(X))
             limit = conformal.threshold(scores, self.false_alarm_rate, fitted.offset_)
             fitted.calibration_scores_, fitted.offset_ = scores, limit - 1e-12 * abs(limit)
-        fitted._watch = Watch.of(fitted, X)
-        if later:
+        if fitted._watch and len(own := scored[len(fitted.held_out_rows_) :]):
             fitted._measure(own)
         self.__dict__ = dict(vars(fitted))
         return self
@@ -240,7 +236,10 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         if rounds.count > 1 and not training and rounds.first_is_stored:
             planner._fit(planner.encoding_.condition(X[planner.training_rows_]))
             planner._choose_references(X, planner.measured_blocks(), 1.0)
-            rounds = replace(rounds, later=rounds.kernel.needs(planner._blocks_to_score(scored)))
+            later = needs_of_round(planner, X, scored, rounds, second=True, planned=True)
+            rounds = replace(rounds, later=later)
+        elif rounds.count == 1 and not training:
+            rounds = replace(rounds, first=needs_of_round(planner, X, scored, rounds, planned=True))
         return rounds.after(*training.plan()) if training else rounds
 
     def _map_training(self, X: np.ndarray, y: Any) -> Training | None:
@@ -350,12 +349,7 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
             >>> JoinedViews(training="clean").fit(rows[:100]).score(rows[100:]) > 0.6
             True
         """
-
-        def normality(rows: np.ndarray) -> np.ndarray:
-            self.kernel_.acquire(self.kernel_.needs(self._blocks_to_score(rows)))
-            return self._stream(rows, 0)[0]
-
-        return separation(normality, self._rows(X))
+        return separation(lambda rows: self._measure(rows)._stream(rows, 0)[0], self._rows(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Negative for anomalies."""

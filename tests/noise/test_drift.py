@@ -128,11 +128,11 @@ def test_the_budget_counts_the_references(store):
 class Turning(NoisyBackend):
     """It drifts after some jobs."""
 
-    steady_jobs = np.inf
+    steady_jobs, after = np.inf, NoisyBackend(drift_tilt=0.4)
 
     def run(self, job):
         self.steady_jobs -= 1
-        return (NoisyBackend(drift_tilt=0.4) if self.steady_jobs < 0 else super()).run(job)
+        return (self.after if self.steady_jobs < 0 else super()).run(job)
 
 
 def test_a_change_in_the_middle_of_a_batch_is_not_corrected_but_refused():
@@ -143,13 +143,18 @@ def test_a_change_in_the_middle_of_a_batch_is_not_corrected_but_refused():
 
 
 @pytest.mark.parametrize(
-    ("protocol", "verdict"), [(InversionTest(), "corrected"), (RandomizedMeasurements(9), "failed")]
+    ("protocol", "after", "verdict"),
+    [
+        (InversionTest(), NoisyBackend(depolarizing=0.012), "corrected"),
+        (InversionTest(), Turning.after, "failed"),
+        (RandomizedMeasurements(9), Turning.after, "failed"),
+    ],
 )
-def test_fidelity_protocols_are_watched_too(protocol, verdict):
+def test_fidelity_protocols_are_watched_too(protocol, after, verdict):
     kernel = QuantumKernel(protocol=protocol, backend=(backend := Turning()))
     detector = QuantumOneClassSVM(kernel, nu=0.3, n_qubits=2).fit(TRAIN[:60])
     detector.predict(NEW[:40])
-    backend.steady_jobs, detector.kernel_.drift = 0, "warn"
+    backend.steady_jobs, backend.after, detector.kernel_.drift = 0, after, "warn"
     detector.predict(OTHER[:40])
     assert sorted(verdicts(detector)) == [verdict, "steady"]
 

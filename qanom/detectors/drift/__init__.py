@@ -1,5 +1,5 @@
-"""Holds each later batch of rows against the device as it was in training."""
+"""Sees that scored rows meet the device as the calibration rows did, or holds them against it."""
 
-from qanom.detectors.drift.watch import Watch, come_later
+from qanom.detectors.drift.watch import Watch, needs_of_round
 
-__all__ = ["Watch", "come_later"]
+__all__ = ["Watch", "needs_of_round"]

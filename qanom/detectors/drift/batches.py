@@ -1,86 +1,90 @@
-"""Which rows were measured after training, and with which references. A run keeps this."""
+"""Which rows were measured at one time, and with which references. A run keeps this."""
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from qanom.acquisition.reader import look_up
-from qanom.detectors.drift.references import References, sharing
-from qanom.detectors.rounds import Blocks
-from qanom.identity import point_keys
-from qanom.kernels import QuantumKernel
+from qanom.detectors.drift.history import History
+from qanom.detectors.drift.references import References
 from qanom.store import Document
+
+# The batch of shots that no record claims.
+UNLISTED = ""
 
 
 @dataclass(frozen=True)
-class LaterBatch:
-    """The points that one call measured. `remeasured` marks those that had older shots too."""
+class Batch:
+    """Points whose circuits are dealt over the same jobs, from `time` on.
+
+    Without references they are calibration rows and the rows that are measured along with them.
+    """
 
     time: str
-    seeded: bool
     points: np.ndarray
-    remeasured: np.ndarray
+
+    def document(self) -> Document:
+        return Document({"time": self.time}, {"point_key": (("point",), self.points)})
+
+    @staticmethod
+    def of(document: Document) -> Batch:
+        facts, points = document.description, document["point_key"]
+        if "first" not in document:
+            return Batch(facts["time"], points)
+        _, met = document.variables.get("met", (None, None))
+        first, again = (References(document[name], met) for name in ("first", "again"))
+        optional = {name: facts[name] for name in _OPTIONAL if name in facts}
+        return LaterBatch(facts["time"], points, facts["seeded"], first, again, **optional)
+
+
+_OPTIONAL = ("since", "share", "in_arrears")
+
+
+@dataclass(frozen=True)
+class LaterBatch(Batch):
+    """One with references: circuits that were measured as `first`, and with it as `again`.
+
+    Attributes:
+        since: The time from which the shots of `first` count.
+        share: The share of its points' shots that it takes. The rest are older.
+        in_arrears: Whether it answers for shots that were taken before it, with no references.
+            Some of those circuits are then among its references.
+    """
+
+    seeded: bool
     first: References
     again: References
+    since: str | None = None
+    share: float = 1.0
+    in_arrears: bool = False
 
     def document(self) -> Document:
         angles = {"first": self.first.rows, "again": self.again.rows, "met": self.first.columns}
         variables = {n: (("reference", "feature"), a) for n, a in angles.items() if a is not None}
-        points = {"point_key": self.points, "remeasured": self.remeasured.astype(np.uint8)}
-        listed = {name: (("point",), array) for name, array in points.items()}
-        return Document({"time": self.time, "seeded": self.seeded}, {**variables, **listed})
-
-    @classmethod
-    def of(cls, document: Document) -> LaterBatch:
-        _, met = document.variables.get("met", (None, None))
-        facts = document.description
-        first, again = (References(document[name], met) for name in ("first", "again"))
-        points = document["point_key"], document["remeasured"] > 0
-        return cls(facts["time"], facts["seeded"], *points, first, again)
+        facts = {name: getattr(self, name) for name in ("time", "seeded", *_OPTIONAL)}
+        return Document(facts, {**variables, **super().document().variables})
 
 
-def whose_shots(
-    batches: dict[str, LaterBatch], keys: np.ndarray, since: str | None
-) -> dict[str, np.ndarray]:
-    """For each batch, those of the points `keys` that are read from its shots.
+def whose_shots(batches: Mapping[str, Batch], history: History) -> dict[str, np.ndarray]:
+    """The points that have shots in each batch, from the oldest batch on.
 
-    The earliest shots are read. A point is in two batches if the first was cut off before it, or
-    if it was measured anew.
+    A shot belongs to the latest batch that lists its point and began before its job went out.
     """
-    owner = np.full(len(keys), -1)
-    for number, batch in enumerate(batches.values()):
-        if since is None or batch.seeded or batch.time >= since:
-            owner[np.isin(keys, batch.points[~batch.remeasured])] = number
-            if since is not None:
-                owner[np.isin(keys, batch.points) & (owner < 0)] = number
-    names = list(batches)
-    return {names[number]: keys[owner == number] for number in np.unique(owner[owner >= 0])}
-
-
-def row_points(blocks: Blocks) -> np.ndarray:
-    return np.unique(np.concatenate([point_keys(rows) for rows, _ in blocks]))
-
-
-def unmeasured(kernel: QuantumKernel, blocks: Blocks) -> tuple[np.ndarray, int]:
-    """The rows' points that lack shots, and how many points or pairs do."""
-    points, items = [np.empty(0, np.uint64)], [np.empty(0, np.uint64)]
-    for need in kernel.needs(blocks):
-        need.experiment.catalog.refresh()
-        plan = need.plan()
-        for rectangle in look_up(need.experiment, plan).lacking:
-            sides = [side for side in (plan.left, plan.right) if side is not None]
-            points += [np.unique(plan.points.keys[side[rectangle.positions]]) for side in sides]
-            items.append(plan.keys[rectangle.positions])
-    lacking = np.intersect1d(np.concatenate(points), row_points(blocks))
-    met = [point_keys(columns) for _, columns in blocks if columns is not None]
-    return np.setdiff1d(lacking, np.concatenate([lacking[:0], *met])), len(
-        np.unique(np.concatenate(items))
-    )
-
-
-def has_older_shots(kernel: QuantumKernel, blocks: Blocks, points: np.ndarray) -> np.ndarray:
-    if kernel.since is None:
-        return np.zeros(len(points), bool)
-    return ~np.isin(points, unmeasured(sharing(kernel, since=None), blocks)[0])
+    taking = [(name, b) for name, b in batches.items() if not getattr(b, "in_arrears", False)]
+    taking.sort(key=lambda named: named[1].time)
+    listed = {name: np.isin(history.points, batch.points) for name, batch in taking}
+    newest_first = [(name, batch) for name, batch in reversed(taking) if listed[name].any()]
+    found = defaultdict(list)
+    for sent, points in history.jobs:
+        places = np.searchsorted(history.points, points)
+        for name, batch in newest_first:
+            if batch.time <= sent and (own := listed[name][places]).any():
+                found[name].append(places[own])
+                places = places[~own]
+        if len(places):
+            found[UNLISTED].append(places)
+    names = [name for name in (UNLISTED, *listed) if name in found]
+    return {name: history.points[np.unique(np.concatenate(found[name]))] for name in names}

@@ -1,4 +1,4 @@
-"""Circuits of the training rows that are measured again, and their two measurements."""
+"""Circuits of the calibration rows that are measured again, and their two measurements."""
 
 from __future__ import annotations
 
@@ -42,7 +42,9 @@ class References:
         for rows, columns in training:
             rows = _by_key(rows)[:_MOST]
             met = np.roll(rows, 1, axis=0) if columns is None else _by_key(columns)
-            pairs.append(np.hstack([rows, np.resize(met, rows.shape)]))
+            # Few rows each meet several columns.
+            turn, row = np.divmod(np.arange(_MOST), len(rows))
+            pairs.append(np.hstack([rows[row], met[(row + turn) % len(met)]]))
         rows, met = np.hsplit(_by_key(np.vstack(pairs)), 2)
         apart = point_keys(rows) != point_keys(met)
         return cls(rows[apart][: _MOST // 2], met[apart][: _MOST // 2])
@@ -52,6 +54,10 @@ class References:
 
     def part(self, which: slice) -> References:
         return References(self.rows[which], None if self.columns is None else self.columns[which])
+
+    def joined(self, other: References) -> References:
+        met = [each.columns for each in (self, other) if each.columns is not None]
+        return References(np.vstack([self.rows, other.rows]), np.vstack(met) if met else None)
 
     def for_batch(self, n_items: int) -> References:
         """A pair takes two circuits, since its new point is also measured against itself."""
@@ -97,11 +103,16 @@ class References:
 
 
 def change_between(
-    first: References, again: References, kernel: QuantumKernel, recalibrated: bool
+    first: References,
+    again: References,
+    kernel: QuantumKernel,
+    recalibrated: bool,
+    since: str | None,
 ) -> tuple[Change, bool]:
     """Of values without the corrections that tie their errors together, and whether lanes ran them.
 
     If the device was `recalibrated` in between, the calibrations' own shot noise is no drift.
+    The shots of `first` are those from `since` on.
     """
     protocol, plain = kernel.resolved_protocol(), sharing(kernel)
     readout = choose_mitigations(kernel.mitigation, protocol) & {"readout"}
@@ -118,7 +129,7 @@ def change_between(
     centre = None if protocol.has_coordinates else 0.0
     if isinstance(protocol, PairProtocol):
         centre = protocol._mixed_value(request.n_qubits)
-    old, (new, noise) = first.readings(plain), again.readings(plain)
+    old, (new, noise) = first.readings(sharing(plain, since=since)), again.readings(plain)
     return compare(old, (new, noise + of_lanes), centre, common), blocks[0].reference is not None
 
 

@@ -1,31 +1,31 @@
-"""Measures references with each later batch, and then passes, corrects or refuses it."""
+"""Every scored row is measured along with calibration rows, or along with references to them.
+
+The circuits of a batch are dealt evenly over its jobs. So a drift in a queue, between an
+interruption and its resumption or before a top-up befalls the calibration rows or the references
+as it befalls the scored rows. The first keeps the p-values as they are, and the second shows.
+"""
 
 from __future__ import annotations
 
-import copy
 import logging
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qanom.detectors.drift.batches import (
-    LaterBatch,
-    has_older_shots,
-    row_points,
-    unmeasured,
-    whose_shots,
-)
-from qanom.detectors.drift.references import References, change_between, sharing
-from qanom.detectors.rounds import Blocks
+from qanom.acquisition.needs import Needs
+from qanom.detectors.drift.batches import UNLISTED, Batch, LaterBatch, whose_shots
+from qanom.detectors.drift.history import NOT_YET, History
+from qanom.detectors.drift.references import References, sharing
+from qanom.detectors.drift.verdicts import UNCHECKED, Verdict, corrected, judge
+from qanom.detectors.rounds import Blocks, Rounds
 from qanom.errors import DriftError
 from qanom.identity import digest, point_keys
 from qanom.kernels import QuantumKernel
-from qanom.mitigation import choose_mitigations
-from qanom.mitigation.drift import Change, Correction
+from qanom.mitigation.drift import Correction
 from qanom.protocols.local_bases import LocalBasisProtocol
 from qanom.protocols.pairwise import PairProtocol
-from qanom.store import Document
 from qanom.store.folder import now, timestamp
 
 if TYPE_CHECKING:
@@ -33,153 +33,217 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("qanom")
 
-# The p-values hold while false alarms stay below this multiple of the rate that was asked for.
-_TOLERANCE = 1.3
-# Where the effect on scores cannot be tried: the largest harmless change in a qubit's ⟨Z⟩.
-_HARMLESS = 0.02
-_PROBED_ROWS, _PROBES = 200, 4
+
+def needs_of_round(
+    detector: Detector,
+    X: np.ndarray,
+    scored: np.ndarray,
+    rounds: Rounds,
+    second: bool = False,
+    planned: bool = False,
+) -> Needs:
+    """All that a round of `fit` measures, references included. The detector gets its watch.
+
+    `scored` starts with the held-out rows. Unless it is only `planned`, the run keeps its batches.
+    """
+    kernel, detector._watch = detector.kernel_, None
+    if not (training := detector._training_blocks(X) if _may_drift(detector) else []):
+        return kernel.needs(detector._blocks_to_score(scored)) if second else rounds.first
+    calibration, new = training, []
+    if second or rounds.count == 1:
+        parts = np.split(scored, [len(detector.held_out_rows_)])
+        held_out, new = map(detector._blocks_to_score, parts)
+        calibration = (held_out or training) if second else training + held_out
+    detector._watch = watch = Watch(kernel, calibration)
+    opened, references = watch.begin(detector, calibration, new)
+    again = [] if calibration is training and second else calibration
+    needs = kernel.needs(again + new + references)
+    if not planned:
+        watch.keep(kernel, opened, needs, None if second else rounds.later)
+    return needs
 
 
 class Watch:
-    """Part of a detector that was fitted on a noisy backend."""
+    """Part of a detector on a noisy backend. `calibration` has the blocks behind its threshold."""
 
-    def __init__(self, references: References) -> None:
-        self.references = references
-        self._batches: dict[str, LaterBatch] = {}
-        self._verdicts: dict[str, tuple[Change, str, str]] = {}
+    def __init__(self, kernel: QuantumKernel, calibration: Blocks) -> None:
+        self._width, self._pairwise = calibration[0][0].shape[1], _is_pairwise(kernel)
+        self._references = References.among(calibration, self._pairwise)
+        self._since = None if kernel.since is None else timestamp(kernel.since)
+        self._batches: dict[str, Batch] = {}
+        # The batches of the calibration rows, and whether a simulator measured those.
+        self._home: set[str] = set()
+        self._seeded = True
+        self._tied: dict[str, bool] = {}
+        self._verdicts: dict[str, Verdict] = {}
         self._told: set[str] = set()
 
-    @classmethod
-    def of(cls, detector: Detector, X: np.ndarray) -> Watch | None:
-        """None where nothing can drift, or nothing can be measured again."""
+    def begin(
+        self, detector: Detector, calibration: Blocks, new: Blocks
+    ) -> tuple[list[str], Blocks]:
+        """The batches that a round of `fit` opens, and the references that it needs."""
         kernel = detector.kernel_
-        pairwise = isinstance(kernel.resolved_protocol(), PairProtocol)
-        training = detector._training_blocks(X) if _may_drift(detector) else []
-        references = References.among(training, pairwise) if training else None
-        return cls(references) if references and len(references) > 1 else None
+        self._read_batches(kernel)
+        known = set(self._batches)
+        own, others = History.of(kernel, calibration), History.of(kernel, new)
+        together = self._open_together(kernel, own, others)
+        self._home, self._seeded = set(whose_shots(self._batches, own)), own.seeded
+        references: Blocks = []
+        if self.is_on(detector):
+            self._open_later(kernel, new, others, together)
+            references = self._references_of(kernel, others)
+        return [name for name in self._batches if name not in known], references
 
     def is_on(self, detector: Detector) -> bool:
         """Not if the kernel was told to ignore drift, or has been given an ideal backend."""
-        return detector.kernel_.drift != "ignore" and _may_drift(detector)
-
-    def measure(self, kernel: QuantumKernel, blocks: Blocks) -> dict[str, np.ndarray]:
-        """Acquire the blocks and their references, and give the points of each later batch."""
-        self._read_batches(kernel)
-        self._open_batch(kernel, blocks)
-        owned = whose_shots(self._batches, row_points(blocks), _since(kernel))
-        kernel.acquire(kernel.needs(self._with_references(blocks, list(owned))))
-        return owned
+        wanted = detector.kernel_.drift != "ignore" and len(self._references) > 1
+        return wanted and _may_drift(detector)
 
     def checked(self, detector: Detector, rows: np.ndarray) -> Detector:
         """Measure the rows, and give the detector as it is to score them."""
-        kernel, corrections = detector.kernel_, []
-        for name, points in self.measure(kernel, detector._blocks_to_score(rows)).items():
+        kernel, blocks = detector.kernel_, detector._blocks_to_score(rows)
+        self._read_batches(kernel)
+        history = History.of(kernel, blocks)
+        opened = self._open_later(kernel, blocks, history)
+        needs = kernel.needs(blocks + self._references_of(kernel, history))
+        self.keep(kernel, opened, needs)
+        kernel.acquire(needs)
+        answering, unchecked = self._answering(kernel, history)
+        if len(unchecked):
+            self._tell(kernel, UNLISTED, UNCHECKED)
+        corrections: list[Correction] = []
+        for name, (batch, points) in reversed(answering.items()):
             if name not in self._verdicts:
-                self._verdicts[name] = self._judge(detector, rows, name, points)
-            change, verdict, message = self._verdicts[name]
-            if verdict == "failed" and kernel.drift == "refuse":
-                raise DriftError(
-                    f"{message}\nThe shots are kept. Train anew on the device as it is now, in a "
-                    "new run, or measure the rows again with --fresh once it is recalibrated. "
-                    "--drift warn scores them all the same."
-                )
-            if message and name not in self._told:
-                log.log(logging.WARNING if verdict == "failed" else logging.INFO, "%s", message)
-                self._told.add(name)
-            if change.is_real and _can_correct(kernel):
-                corrections.append(Correction(points, change))
-        return _with(detector, corrections)
+                self._verdicts[name] = judge(detector, rows, name, batch, points)
+            self._tell(kernel, name, verdict := self._verdicts[name])
+            if verdict.change is not None:
+                done = np.concatenate([points[:0], *(each.keys for each in corrections)])
+                corrections.append(Correction(np.setdiff1d(points, done), verdict.change))
+        return corrected(detector, corrections)
 
-    def _experiment(self, kernel: QuantumKernel) -> str:
-        return kernel.experiments(self.references.rows.shape[1])[0].key
+    def _tell(self, kernel: QuantumKernel, name: str, verdict: Verdict) -> None:
+        failed = verdict.outcome == "failed"
+        if failed and kernel.drift == "refuse":
+            raise DriftError(
+                f"{verdict.message}\nThe shots are kept. Train anew on the device as it is now, in "
+                "a new run, or measure the rows again with --fresh once it is recalibrated. "
+                "--drift warn scores them all the same."
+            )
+        if verdict.message and name not in self._told:
+            log.log(logging.WARNING if failed else logging.INFO, "%s", verdict.message)
+            self._told.add(name)
+
+    def _answering(
+        self, kernel: QuantumKernel, history: History
+    ) -> tuple[dict[str, tuple[LaterBatch, np.ndarray]], np.ndarray]:
+        """The batches whose references answer for some points, and the points that need one."""
+        answering, unchecked = {}, history.points[:0]
+        for name, points in whose_shots(self._batches, history).items():
+            if isinstance(batch := self._batches.get(name), LaterBatch) and self._is_tied(
+                kernel, name, batch
+            ):
+                answering[name] = batch, points
+            elif name not in self._home and not (self._seeded and history.seeded):
+                unchecked = np.union1d(unchecked, points)
+        for name, batch in self._batches.items():
+            if isinstance(batch, LaterBatch) and batch.in_arrears:
+                points = np.intersect1d(unchecked, batch.points)
+                if len(points) and self._is_tied(kernel, name, batch):
+                    answering[name], unchecked = (batch, points), np.setdiff1d(unchecked, points)
+        return answering, unchecked
+
+    def _is_tied(self, kernel: QuantumKernel, name: str, batch: LaterBatch) -> bool:
+        """A store may hold other fits, whose references tell nothing of this one's device."""
+        if name not in self._tied:
+            first = History.of(sharing(kernel, since=batch.since), batch.first.blocks())
+            self._tied[name] = not self._home.isdisjoint(whose_shots(self._batches, first))
+        return self._tied[name]
+
+    def _references_of(self, kernel: QuantumKernel, history: History) -> Blocks:
+        answering, _ = self._answering(kernel, history)
+        return [block for batch, _ in answering.values() for block in batch.again.blocks()]
+
+    def _open_together(self, kernel: QuantumKernel, own: History, others: History) -> str | None:
+        """The batch of calibration rows that lack shots, with the rows that have fared alike."""
+        if kernel.session.backend is None or not own.lacking.any():
+            return None
+        earlier = {name: b for name, b in self._batches.items() if not isinstance(b, LaterBatch)}
+        begun = [name for name, b in earlier.items() if np.isin(own.points, b.points).any()]
+        listed = earlier[begun[-1]].points if begun else own.points[:0]
+        alike = np.isin(others.points, listed)
+        if anew := np.allclose(own.lacking, own.lacking[0]):
+            alike |= np.isclose(others.lacking, own.lacking[0])
+        batch = Batch(now(), np.union1d(own.points, others.points[alike]))
+        if not anew and np.array_equal(batch.points, listed):
+            return begun[-1]
+        return self._open(kernel, "together", batch, len(earlier), digest([], batch.points))
+
+    def _open_later(
+        self, kernel: QuantumKernel, blocks: Blocks, history: History, together: str | None = None
+    ) -> list[str]:
+        """A batch for the rows that lack shots, and one for shots that lack references."""
+        if (backend := kernel.session.backend) is None:
+            return []
+
+        def opened(first: References, points: np.ndarray, share: float, arrears: bool) -> str:
+            number = sum(isinstance(batch, LaterBatch) for batch in self._batches.values())
+            salt, template = digest(number, points), kernel.experiments(self._width)[0].template
+            again = first.nudged(int(salt, 16), backend.n_lanes(template))
+            facts = backend.reproducible, first, again, self._since, share, arrears
+            return self._open(kernel, "references", LaterBatch(now(), points, *facts), number, salt)
+
+        names = []
+        if len(points := self._unaccompanied(kernel, history, together)):
+            share = float(history.lacking[np.isin(history.points, points)].mean())
+            names.append(
+                opened(self._references.for_batch(history.n_lacking), points, share, False)
+            )
+        if len(points := self._answering(kernel, history)[1]):
+            parts = [(rows[np.isin(point_keys(rows), points)], met) for rows, met in blocks]
+            own = References.among([part for part in parts if len(part[0])], self._pairwise)
+            first = self._references.for_batch(len(points)).joined(own.for_batch(len(points)))
+            names.append(opened(first, points, 1.0, True))
+        return names
+
+    def _unaccompanied(
+        self, kernel: QuantumKernel, history: History, together: str | None
+    ) -> np.ndarray:
+        """The points that lack shots, less those whose batch is still under way."""
+        points = history.unmeasured
+        ahead = replace(history, jobs=[(NOT_YET, points)])
+        for name, own in whose_shots(self._batches, ahead).items():
+            if name == together:
+                points = np.setdiff1d(points, own)
+            elif isinstance(batch := self._batches.get(name), LaterBatch):
+                begun_in_time = kernel.since is None or batch.time >= timestamp(kernel.since)
+                waits = begun_in_time and History.of(kernel, batch.again.blocks()).lacking.any()
+                if waits and self._is_tied(kernel, name, batch):
+                    points = np.setdiff1d(points, own)
+        return points
+
+    def _open(self, kernel: QuantumKernel, kind: str, batch: Batch, number: int, salt: str) -> str:
+        stem = f"{kind}-{kernel.experiments(self._width)[0].key}-{number:06}-{salt}"
+        self._batches[stem] = batch
+        return stem
+
+    def keep(
+        self, kernel: QuantumKernel, opened: list[str], needs: Needs, later: Needs | None = None
+    ) -> None:
+        """Store the batches before any shot, so that no row is scored without its own."""
+        if opened:
+            kernel.schedule(needs).check(later)  # a batch that the budget refuses leaves nothing
+        for stem in opened:
+            kind, key = stem.split("-", 1)
+            kernel.session.store.remember(kind, key, self._batches[stem].document)
 
     def _read_batches(self, kernel: QuantumKernel) -> None:
-        store = kernel.session.store
+        store, key = kernel.session.store, kernel.experiments(self._width)[0].key
+        kinds = (store.names("records", f"{kind}-{key}-") for kind in ("together", "references"))
+        names = {name.removeprefix("records/").rsplit("-", 1)[0]: name for name in chain(*kinds)}
         self._batches = {
-            name: self._batches.get(name) or LaterBatch.of(store.get(name))
-            for name in store.names("records", f"references-{self._experiment(kernel)}-")
+            stem: self._batches.get(stem) or Batch.of(store.get(name))
+            for stem, name in names.items()
         }
-
-    def _open_batch(self, kernel: QuantumKernel, blocks: Blocks) -> None:
-        """It is stored before any shot, so that its rows are never scored without it."""
-        if (backend := kernel.session.backend) is None:
-            return
-        points, n_items = unmeasured(kernel, blocks)
-        for name, own in whose_shots(self._batches, points, _since(kernel)).items():
-            if len(unmeasured(kernel, self._batches[name].again.blocks())[0]):
-                points = np.setdiff1d(points, own)  # that batch is still under way
-        if not len(points):
-            return
-        first, salt = self.references.for_batch(n_items), digest(len(self._batches), points)
-        template = kernel.experiments(first.rows.shape[1])[0].template
-        again = first.nudged(int(salt, 16), backend.n_lanes(template))
-        older = has_older_shots(kernel, blocks, points)
-        batch = LaterBatch(now(), backend.reproducible, points, older, first, again)
-        # A batch that the budget refuses leaves nothing behind.
-        kernel.schedule(kernel.needs(blocks + again.blocks())).check()
-        key = f"{self._experiment(kernel)}-{len(self._batches):06}-{salt}"
-        kernel.session.store.remember("references", key, batch.document)
-        self._read_batches(kernel)
-
-    def _with_references(self, blocks: Blocks, names: list[str]) -> Blocks:
-        """Half go first and half last, so that a change during the batch shows too."""
-        before, after = (
-            [b for name in names for b in self._batches[name].again.part(half).blocks()]
-            for half in (slice(0, None, 2), slice(1, None, 2))
-        )
-        return before + blocks + after
-
-    def _judge(
-        self, detector: Detector, rows: np.ndarray, name: str, points: np.ndarray
-    ) -> tuple[Change, str, str]:
-        kernel, batch = detector.kernel_, self._batches[name]
-        found, on_lanes = change_between(batch.first, batch.again, kernel, not batch.seeded)
-        change, protocol = found, kernel.resolved_protocol()
-        mitigations = choose_mitigations(kernel.mitigation, protocol)
-        if "depolarizing" in mitigations:
-            # It has undone the new row's half of the loss, and all of it where the other row's
-            # diagonal or the lane's own loss was measured anew.
-            anew = (on_lanes or kernel.since is not None) and not batch.seeded
-            change = replace(change, gain=1.0 if anew else np.sqrt(change.gain))
-        moved = (
-            f"The device has drifted since training: {len(batch.first)} references moved by "
-            f"{change.size:.3f} (RMS), which shot noise does not explain."
-        )
-        verdict, message = "steady", ""
-        if change.is_real and _can_correct(kernel):
-            usual, rate = _false_alarms(detector, rows, Correction(points, change))
-            verdict = "corrected" if rate <= _TOLERANCE * usual else "failed"
-            message = f"{moved} The new rows are corrected for it."
-            if verdict == "failed":
-                message = (
-                    f"{moved} Even corrected for drift, up to {100 * rate:.2g}% of normal rows may "
-                    f"be flagged in place of {100 * usual:.2g}%, so the p-values do not hold."
-                )
-        elif change.is_real:
-            harm = change.unexplained if "purity" in mitigations else change.size
-            verdict = "failed" if harm > _HARMLESS else "harmless"
-            message = f"{moved} " + (
-                f"The {protocol.name} kernel cannot correct drift, so the p-values do not hold."
-                if verdict == "failed"
-                else "That is too little to matter."
-            )
-        if kernel.session.backend is not None:
-            _keep(kernel, name, batch, found, verdict)
-        return change, verdict, message
-
-
-def come_later(detector: Detector, X: np.ndarray, new: np.ndarray) -> bool:
-    """Whether rows that `fit` is to score are a later batch: X was measured with other ones."""
-    kernel, store = detector.kernel_, detector.kernel_.session.store
-    if kernel.session.backend is None or not _may_drift(detector):
-        return False
-    fit, rows = detector._encoding_key(), digest([], new)
-    if store.names("records", f"together-{fit}-{rows}-"):
-        return False
-    if kernel.schedule(kernel.needs(detector._training_blocks(X))).is_empty:
-        return bool(len(new) and store.names("records", f"together-{fit}-"))
-    store.remember("together", f"{fit}-{rows}", lambda: Document({}))
-    return False
 
 
 def _may_drift(detector: Detector) -> bool:
@@ -190,50 +254,5 @@ def _may_drift(detector: Detector) -> bool:
     return kernel.experiments(detector.encoding_.width)[0].noisy
 
 
-def _can_correct(kernel: QuantumKernel) -> bool:
-    protocol = kernel.resolved_protocol()
-    return protocol.has_coordinates or isinstance(protocol, PairProtocol)
-
-
-def _since(kernel: QuantumKernel) -> str | None:
-    return None if kernel.since is None else timestamp(kernel.since)
-
-
-def _with(detector: Detector, corrections: list[Correction]) -> Detector:
-    twin = copy.copy(detector)
-    twin.kernel_ = sharing(detector.kernel_, _corrections=corrections)
-    return twin
-
-
-def _false_alarms(
-    detector: Detector, rows: np.ndarray, correction: Correction
-) -> tuple[float, float]:
-    """The rate that was asked for, and the rate under the errors that a correction may leave.
-
-    Those errors are tried on the batch's rows, and what they do to the scores is laid on the
-    calibration scores.
-    """
-    first_view = point_keys(detector._blocks_to_score(rows)[0][0])
-    own = np.flatnonzero(np.isin(first_view, correction.keys))
-    rows = (rows[own] if len(own) else rows)[:_PROBED_ROWS]
-    scores, *probed = (
-        _with(detector, [replace(correction, probe=probe)])._stream(rows, 0)[0]
-        for probe in (None, *range(_PROBES))
-    )
-    near = np.argsort(abs(scores - detector.offset_))[: len(scores) // 2 + 1]
-    moves = (np.array(probed) - scores)[:, near].ravel()
-    normal, usual = detector.calibration_scores_, detector.false_alarm_rate
-    if normal is None or usual is None:
-        normal = np.sort(scores)
-        usual = max(float(np.mean(normal < detector.offset_)), 0.05)
-    return usual, float(np.searchsorted(normal, detector.offset_ - moves).mean() / len(normal))
-
-
-def _keep(
-    kernel: QuantumKernel, name: str, batch: LaterBatch, change: Change, verdict: str
-) -> None:
-    """For the report."""
-    facts = {"time": batch.time, "verdict": verdict, "references": len(batch.first)}
-    facts |= {key: getattr(change, key) for key in ("chance", "size", "noise", "gain")}
-    variables: Any = {key: (("column",), getattr(change, key)) for key in ("shift", "shift_error")}
-    kernel.session.store.remember("drift", digest(name), lambda: Document(facts, variables))
+def _is_pairwise(kernel: QuantumKernel) -> bool:
+    return isinstance(kernel.resolved_protocol(), PairProtocol)
