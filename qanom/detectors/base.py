@@ -31,7 +31,7 @@ from qanom.preprocessing import PREPROCESSINGS, Encoding, ViewEncoding, fit_enco
 from qanom.records import Estimate
 from qanom.spec import Spec
 from qanom.store import Document
-from qanom.tables import FrameReader, Schema
+from qanom.tables import FrameReader, Schema, column_name
 from qanom.training import Training, pending_training
 
 log = logging.getLogger("qanom")
@@ -138,6 +138,7 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         normal_value: Any = (),
         ignore: Sequence[str] = (),
         categorical: Sequence[str] = (),
+        time: str | int | Sequence[str] | None = None,
         missing: str = "error",
         strict: bool = True,
     ) -> Self:
@@ -149,6 +150,8 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
             normal_value: Its normal value or values. All others are then anomalous.
             ignore: Columns that are not features.
             categorical: Columns of categories, or "auto" for text whose values repeat.
+            time: The clock: a column, "rows" for the order of the rows, or "none" for independent
+                rows. By default it is found, if X is a data frame.
             missing: "error", "fill", or "drop" to leave out training rows with gaps.
             strict: Whether to refuse a name that the frame lacks, or only to warn.
 
@@ -160,7 +163,7 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
             array([-1])
         """
         given = {"label": label, "anomaly_value": anomaly_value, "normal_value": normal_value}
-        given |= {"ignore": ignore, "categorical": categorical, "missing": missing}
+        given |= {"ignore": ignore, "categorical": categorical, "time": time, "missing": missing}
         options = Spec().updated(given).data.reading()
         self._reader = replace(self._reader, options=options, strict=strict)
         return self
@@ -247,6 +250,7 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         if not getattr(self.kernel_.feature_map, "needs_training", False) or self.classical:
             return None
         rows, encoding = np.delete(np.arange(len(X)), self.held_out_rows_), self.encoding_
+        y = self._reader.of_training_rows(y)
         if y is not None and len(y) != len(X):
             raise QanomError(f"y needs one label for each of the {len(X):,} training rows.")
 
@@ -283,12 +287,10 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
     def _fit_without_shots(self, X: Any, times: Any) -> np.ndarray:
         """Fit all that needs no circuit, and give X as checked."""
         self.kernel_ = self.build_kernel()
-        self._reader, rows, kept = self._reader.training(self.kernel_.feature_map.in_order(X))
-        rows = validate_data(self, rows, dtype=np.float64, order="C")
-        n_given, X = len(rows if kept is None else X), rows
-        if times is not None and np.shape(times) != (n_given,):
-            raise QanomError(f"times needs one value for each of the {n_given:,} rows.")
-        times = times if times is None or kept is None else np.asarray(times)[kept]
+        named = self.kernel_.feature_map.in_order(X)
+        # Columns that a circuit's symbols name are features, whatever they look like.
+        self._reader, rows, _ = self._reader.training(named, times, all_features=named is not X)
+        X, times = validate_data(self, rows, dtype=np.float64, order="C"), self._reader.times
         order = np.arange(len(X)) if times is None else np.argsort(np.asarray(times), kind="stable")
         self.calibration_scores_: np.ndarray | None = None
         self._fit_encoding(X, order, *self._prepare(self.kernel_, *X.shape))
@@ -387,10 +389,10 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         """
         rows = self._rows(X)
         schema = self._reader.schema or Schema([f"column{i + 1}" for i in range(rows.shape[1])])
-        shares = by_column(self.normal_rows_.shares(rows), schema)
+        shares = by_column(self.normal_rows_.shares(rows), schema, self._reader.filled(X))
         if not isinstance(X, pd.DataFrame):
             return shares
-        own = {str(name): name for name in X.columns}
+        own = {column_name(name): name for name in X.columns}
         return shares.set_axis(X.index).rename(columns=own)
 
     def resample_scores(self, X: Any, n_replicates: int = 32) -> np.ndarray:

@@ -121,13 +121,17 @@ class NormalRows:
         return axes, variances / (variances + ridge)
 
 
-def by_column(shares: np.ndarray, schema: Schema) -> pd.DataFrame:
+def by_column(shares: np.ndarray, schema: Schema, filled: np.ndarray | None = None) -> pd.DataFrame:
     """Under the table's own names. A column of categories gets the shares of all its codes."""
     starts = np.flatnonzero(np.diff(schema.sources, prepend=-1))
-    return pd.DataFrame(np.add.reduceat(shares, starts, axis=1), columns=list(schema.columns))
+    shares = np.add.reduceat(shares, starts, axis=1)
+    if filled is not None:  # a filled cell is never a reason
+        shares = np.where(filled, 0, shares)
+        shares /= np.maximum(shares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    return pd.DataFrame(shares, columns=list(schema.columns))
 
 
 def leading(shares: np.ndarray) -> Sequence[int]:
     """The columns that one row's reason names, most responsible first."""
     order = np.argsort(-shares, kind="stable")[:_MOST_NAMED]
-    return order[: max(1, np.count_nonzero(shares[order] >= _LEAST_SHARE))].tolist()
+    return order[: max(int(shares.any()), np.count_nonzero(shares[order] >= _LEAST_SHARE))].tolist()

@@ -62,7 +62,8 @@ class Scores:
     def shares(self, rows: np.ndarray) -> np.ndarray:
         """Of each of the table's own columns, in what sets those rows apart."""
         shares = self.normal_rows.shares(self.table.features[rows])
-        return by_column(shares, self.table.schema).to_numpy()
+        filled = None if self.table.filled is None else self.table.filled[rows]
+        return by_column(shares, self.table.schema, filled).to_numpy()
 
     def reasons(self) -> np.ndarray:
         """Column names for the flagged rows, and nothing for the others."""
@@ -81,6 +82,8 @@ class Scores:
         last = {} if self.p_value is None else {"p_value": self.p_value}
         if self.stderr is not None:
             last |= {"stderr": self.stderr, "uncertain": self.uncertain.astype(int)}
+        if self.table.filled is not None:
+            last["filled"] = self.table.filled_columns()
         last["reason"] = self.reasons()
         carried = self.table.carried
         for name in (*first, *last):
@@ -120,6 +123,7 @@ def summarise(spec: Spec, detector: Detector, scores: Scores) -> dict[str, Any]:
         "uncertain": None if scores.stderr is None else int(scores.uncertain.sum()),
         "threshold": scores.threshold,
         **scores.metrics(),
+        "time": scores.table.schema.time,
         "columns": list(scores.table.schema.columns),
         "options": {k: v for k, v in spec.options().items() if k != "metadata" and v is not None},
     }

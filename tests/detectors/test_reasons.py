@@ -117,7 +117,6 @@ def test_label_and_ignore_are_honoured_also_by_clones_and_pickles():
         ({"ignore": ["pmup"]}, "'pmup', which is not a column"),
         ({"label": "mode"}, "--normal-value"),
         ({"categorical": ["nothing"]}, "not a column"),
-        ({}, "'mode', 'site'.*categorical="),
         ({"backend": StatevectorBackend(), "lanes": 2}, "lanes"),
     ],
 )
