@@ -13,7 +13,8 @@ from qanom.cli.output import json_option, show
 @click.option(
     "--bit-order",
     type=click.Choice(["big", "little"]),
-    help="big: qubit 0 is the leftmost, most significant bit (Cirq). little: the last (Qiskit).",
+    help="Of counts and outcomes. big: qubit 0 is the leftmost, most significant bit (Cirq). "
+    "little: the last (Qiskit).",
 )
 @click.option("--qubits", type=int, help="Bits in an outcome, unless the file shows it.")
 @click.option(
@@ -32,9 +33,10 @@ def command(
 ) -> None:
     """Take in shots from elsewhere, or an exported run.
 
-    An NPZ or HDF5 file holds `outcomes` (point, setting, shot), and may hold `unitaries`
-    (setting, qubit, 2, 2). A JSON file holds, for each point, a count dictionary a setting.
-    Shadows are the arrays `bits` and `bases` (point, shot, qubit), and need no --bit-order.
+    An NPZ or HDF5 file holds `bits` (point, setting, shot, qubit) or integer `outcomes` (point,
+    setting, shot), and may hold `bases` or `unitaries`. Shadows are `bits` and `bases` (point,
+    shot, qubit), or a text file. A JSON file holds, for each point, a count dictionary a setting,
+    or the results of Qiskit, IBM's runtime or Cirq.
 
     Into a run of the manual backend, a JSON file holds {"CIRCUIT": {"0101": 12}} for some or all
     of the circuits in RUN/outbox.

@@ -194,11 +194,14 @@ def with_settings(
             raise QanomError("Every point needs a shot under every setting.")
         shots = replace(shots, bases=bases.reshape(-1, *wanted))
         return shots if shots.shares_settings else shots.one_shot_a_setting()
-    if shots.counts.min() < 2:
-        raise QanomError("An unbiased purity needs at least 2 shots of every point and setting.")
     if unitaries is not None and unitaries.shape[:2] != wanted:
         raise QanomError(
             f"The unitaries are for {len(unitaries)} settings of {unitaries.shape[1]} qubits, and "
             f"the outcomes for {wanted[0]} of {wanted[1]}."
         )
-    return replace(shots, unitaries=unitaries)
+    shots = replace(shots, unitaries=unitaries)
+    if shots.counts.min() == 1:  # single shots in Pauli bases are shadows
+        shots = shots.in_pauli_bases()
+    if shots.counts.min() < 2 and shots.bases is None:
+        raise QanomError("An unbiased purity needs at least 2 shots of every point and setting.")
+    return shots

@@ -71,8 +71,8 @@ def mean_products(rows: Measurements, columns: Measurements, factors: Factors) -
         return _from_strings(complete[0], complete[-1], factors)  # type: ignore[arg-type]
     raise QanomError(
         f"This estimate needs random bases, or two shots in each of the 3^{rows.n_qubits} Pauli "
-        f"bases (up to {_WIDEST_TOMOGRAPHY} qubits). These shots have fewer than two random bases, "
-        "or follow a design or a bias. Take the kernel of marginals, or a subset of the qubits."
+        f"bases (up to {_WIDEST_TOMOGRAPHY} qubits). These bases follow a design or a bias, or are "
+        "too few to tell. Take the kernel of marginals, or a subset of the qubits."
     )
 
 
@@ -144,8 +144,7 @@ class _Runs(NamedTuple):
         starts = [np.unique(edges)[:-1] for edges in self.edges]
         bases = (own[first] for own, first in zip(self.shots.bases_by_item, starts, strict=True))
         distinct = {own.tobytes(): own for own in bases}.values()
-        several = min(map(len, starts)) > 1
-        return several and scheme_of(np.eye(3)[own] for own in distinct) == "random"
+        return scheme_of(np.eye(3)[own] for own in distinct) == "random"
 
     @property
     def planes(self) -> np.ndarray:

@@ -13,10 +13,11 @@ from qanom.shots.measurements import Measurements
 # "even" is a design, such as an orthogonal array or full tomography. "uneven" favours some bases.
 Scheme = Literal["random", "even", "uneven"]
 
-# About the chance that a state's random settings are taken for another scheme.
-_FALSE_ALARMS = 1e-9
+# About the chance that random settings are taken for another scheme.
+_FALSE_ALARMS = 1e-6
 _MOST_PAIRED_QUBITS = 48
-# In random bases, a qubit gives one result under this many settings under 1 in 3,000 times.
+# Fewer settings cannot show that they are random. Under this many, a qubit in random bases gives
+# one result throughout under 1 in 3,000 times.
 _TELLING_SETTINGS = 8
 
 
@@ -27,24 +28,29 @@ def scheme_of(settings: Iterable[np.ndarray]) -> Scheme:
     each qubit and as t ⊗ t for each pair, then follow a χ² law. Here they are scaled so that for
     Pauli bases on m qubits they add up to a gamma variable of shape m². Haar axes scatter less.
     """
-    even, width = [], 0
-    for axes in settings:
-        count, width = axes.shape[:2]
+    balanced, designed = [], []
+    for number, axes in enumerate(settings, 1):
+        (count, width), level = axes.shape[:2], _FALSE_ALARMS / number**2
+        if count < _TELLING_SETTINGS and (axes == axes.round()).all():
+            return "uneven"
         t = np.sqrt(1.5) * (axes[..., None] * axes[..., None, :] - np.eye(3) / 3)
         singles = (t.sum(axis=0) ** 2).sum(axis=(1, 2)) / count
         paired = min(width, _MOST_PAIRED_QUBITS)
         flat = t[:, :paired].reshape(count, -1)
         pairs = ((flat.T @ flat) ** 2).reshape(paired, 9, paired, 9).sum(axis=(1, 3)) / count
         terms = np.append(singles, pairs[~np.eye(paired, dtype=bool)])
-        total, shape = terms.sum(), len(terms)
         # Few settings give the sum long tails, so it must also be off by a large factor.
-        if terms.max() > np.log(shape / _FALSE_ALARMS) or (
-            total > 1.5 * shape and gammaincc(shape, total) < _FALSE_ALARMS
-        ):
+        often = terms.mean() > 1.5 and gammaincc(len(terms), terms.sum()) < level
+        if often or terms.max() > np.log(len(terms) / level) + 3:
             return "uneven"
-        even.append(total < shape / 2 and gammainc(shape, total) < 1e3 * _FALSE_ALARMS)
-    # On one or two qubits, chance too gives a state each basis equally often.
-    return "even" if all(even) or (width > 2 and any(even)) else "random"
+        balanced.append(_too_small(singles) or _too_small(terms))
+        designed.append(width > 2 and _too_small(terms, level))
+    # Among many states of few qubits, chance too gives one each basis equally often.
+    return "even" if all(balanced) or any(designed) else "random"
+
+
+def _too_small(terms: np.ndarray, level: float = _FALSE_ALARMS) -> bool:
+    return terms.mean() < 0.5 and gammainc(len(terms), terms.sum()) < level
 
 
 def idle_qubits(shots: Measurements) -> list[int]:

@@ -120,6 +120,20 @@ def test_what_else_a_file_holds_tells_the_axes_of_its_bits(read):
         read({"outcomes": GHZ, "bases": np.array(["XYZ"] * 200)}, bit_order="little")
 
 
+def test_padding_is_left_out_or_refused(read):
+    shots, time = np.arange(200) % 50 + 2, np.arange(200)
+    assert (read({"bits": BITS[0], "shots": shots, "time": time}).n_shots == shots).all()
+    assert read({"bits": BITS, "shots": np.array([1000])}).cost.shots == 200 * 60
+    with pytest.raises(QanomError, match="numbers of shots do not fit"):
+        read({"bits": BITS, "shots": shots[:7]})
+
+
+def test_single_shots_under_pauli_unitaries_are_shadows(read):
+    turns = np.tile([[0, 1], [1, 0]], (200, 3, 1, 1))  # they measure -Z
+    found = read({"bits": BITS[:, :, :1], "unitaries": turns})
+    assert (found.bases == 2).all() and (found.bits == 1 - BITS[:, :, :1]).all()
+
+
 def test_python_refuses_two_readings_too():
     bell = np.random.default_rng(0).integers(1, 3, (3, 20, 2))
     with pytest.raises(QanomError, match="two readings"):

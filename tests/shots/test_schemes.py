@@ -28,6 +28,8 @@ SCHEMES = {
     "derandomized": lambda rng: np.resize([[0, 0, 0], [2, 2, 2], [0, 1, 2], [2, 2, 2]], (SHOTS, 3)),
     "array": lambda rng: EVERY_BASIS[EVERY_BASIS.sum(axis=1) % 3 == 0].repeat(600, axis=0),
     "tomography": lambda rng: EVERY_BASIS.repeat(200, axis=0),
+    "X and Z": lambda rng: np.repeat([[0, 0, 0], [2, 2, 2]], SHOTS // 2, axis=0),
+    "X, Y and Z": lambda rng: np.tile(np.arange(3).repeat(600), (3, 3)).T,
     "one basis": lambda rng: np.full((SHOTS, 3), 2),
 }
 
@@ -83,7 +85,7 @@ def test_whole_states_from_bases_that_show_every_string(scheme):
     assert error < 4 * kernel["stderr"][0, 1] < 0.1
 
 
-@pytest.mark.parametrize("scheme", ["derandomized", "array", "one basis"])
+@pytest.mark.parametrize("scheme", ["derandomized", "array", "X and Z", "X, Y and Z", "one basis"])
 @pytest.mark.parametrize("kernel", ["overlap", "shadow"])
 def test_other_bases_show_no_whole_state(scheme, kernel):
     with pytest.raises(QanomError, match="needs random bases, or two shots in each of the 3"):
@@ -157,7 +159,7 @@ def test_strings_that_only_one_side_shows_do_not_count():
 
 
 @pytest.mark.parametrize("design", ["pauli", "haar"])
-@pytest.mark.parametrize(("width", "count"), [(1, 30), (2, 4), (3, 10), (10, 300), (60, 3)])
+@pytest.mark.parametrize(("width", "count"), [(1, 30), (2, 8), (3, 10), (10, 300), (60, 8)])
 def test_random_settings_are_taken_for_random(design, width, count):
     assert scheme_of(draw_axes(design, width, count, seed) for seed in range(200)) == "random"
 

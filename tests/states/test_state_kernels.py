@@ -81,7 +81,7 @@ def test_the_overlap_of_mixed_states_is_normalised():
 
 def test_what_cannot_be_computed_is_refused():
     fixed = Shadows(np.zeros((2, 8, 2)), np.zeros((8, 2)))
-    with pytest.raises(QanomError, match="two random bases"):
+    with pytest.raises(QanomError, match="needs random bases"):
         state_kernel(fixed, kernel="shadow")
     with pytest.raises(QanomError, match="pairs of shots"):
         state_kernel(

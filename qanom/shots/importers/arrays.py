@@ -74,9 +74,18 @@ def read_array_file(path: Path, n_qubits: int | None) -> Reading:
         keys, positions = np.unique(data.astype(str), return_inverse=True)
         table, registers = bits_of_keys(keys.tolist(), width)
         data, likely = table[positions], None
-    counts = counts if np.shape(counts) == data.shape[:2] else None  # type: ignore[arg-type]
-    shots = read_outcomes(data, width, settings.count, counts)
+    shots = read_outcomes(data, width, settings.count, _real_counts(counts, data))
     return Reading(shots, order, likely, settings, registers, arrays=arrays)
+
+
+def _real_counts(given: np.ndarray | None, data: np.ndarray) -> np.ndarray | None:
+    """An array `shots` has each circuit's number, or else just the nominal one."""
+    if given is None or given.ndim == 0:
+        return None
+    circuits = data.shape[:2]
+    if given.shape == circuits or (1 in circuits and given.shape == (max(circuits),)):
+        return given.reshape(circuits)
+    return None if len(np.unique(given)) < 2 else given
 
 
 def _from_random_meas(results: np.ndarray) -> np.ndarray:
