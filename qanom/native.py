@@ -2,6 +2,8 @@
 
 import logging
 import os
+import pickle
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -34,12 +36,41 @@ class compiled:
         dispatcher = _numba().njit(**options)(self._function)
         with suppress(RuntimeError):  # nowhere to write: each process then compiles for itself
             dispatcher.enable_caching()
+            # Numba has no public way to check its cache.
+            with suppress(AttributeError):
+                dispatcher._cache._cache_file = _VerifiedFiles(dispatcher._cache._cache_file)
         return dispatcher
 
     @property
     def _numba_type_(self) -> Any:
         """What another compiled function sees of it."""
         return self._dispatcher._numba_type_
+
+
+class _VerifiedFiles:
+    """Numba's files of one function. Machine code that is damaged is compiled again, not run."""
+
+    def __init__(self, files: Any) -> None:
+        self._files, self.flush = files, files.flush
+
+    def load(self, key: Any) -> Any:
+        try:
+            if (stored := self._files.load(key)) is None:
+                return None
+            pickled, checksum = stored
+            if zlib.crc32(pickled) == checksum and (entry := pickle.loads(pickled))[0] == key:
+                return entry[1]
+        except Exception:  # a damaged pickle can raise anything
+            with suppress(OSError):
+                self.flush()
+        return None
+
+    def save(self, key: Any, data: Any) -> None:
+        from numba.core.serialize import dumps
+
+        pickled = dumps((key, data))
+        with suppress(Exception):  # a full disk, or a damaged index that cannot be replaced
+            self._files.save(key, (pickled, zlib.crc32(pickled)))
 
 
 @cache

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     import cirq
 
 _WIDEST_GATE = 3
+_PROBE = 0.37
 
 _lowered: dict[str, GateList | None] = {}
 
@@ -60,14 +60,18 @@ def _indices(operation: Any) -> tuple[int, ...]:
 def _gates(operation: cirq.Operation) -> Iterator[Gate]:
     import cirq
 
-    gate, qubits = operation.gate, _indices(operation)
+    qubits = _indices(operation)
     if not qubits:
         return  # a global phase
     symbols = cirq.parameter_symbols(operation)
     if len(qubits) <= _WIDEST_GATE and not symbols:
         yield Gate(qubits, "", 0, np.zeros(1), cirq.unitary(operation)[None].astype(complex))
-    elif len(qubits) <= _WIDEST_GATE and len(symbols) == 1 and _is_rotation(gate):
-        yield _rotation(gate, qubits, *symbols)
+    elif (
+        len(qubits) <= _WIDEST_GATE
+        and len(symbols) == 1
+        and (turn := _rotation(operation, *symbols))
+    ):
+        yield turn
     elif (pieces := cirq.decompose_once(operation, None)) is not None:
         for piece in pieces:
             yield from _gates(piece)
@@ -75,32 +79,35 @@ def _gates(operation: cirq.Operation) -> Iterator[Gate]:
         raise _UnsupportedGateError
 
 
-def _is_rotation(gate: Any) -> bool:
-    """A power of a fixed gate, controlled or not: only its exponent is symbolic."""
+def _rotation(operation: cirq.Operation, symbol: Any) -> Gate | None:
+    """None unless it is a power of a fixed gate, controlled or not, and linear in the symbol."""
+    import cirq
+
+    try:
+        turns, parts = _eigenspaces(operation.gate, symbol)
+    except (AttributeError, TypeError):
+        return None
+    # Cirq has no public way to a gate's eigenspaces, so they are held against its matrix.
+    matrix = cirq.unitary(cirq.resolve_parameters(operation, {symbol: _PROBE}))
+    if not np.allclose(np.tensordot(np.exp(1j * np.pi * _PROBE * turns), parts, 1), matrix):
+        return None
+    return Gate(_indices(operation), symbol.name[0], int(symbol.name[1:]), turns, parts)
+
+
+def _eigenspaces(gate: Any, symbol: Any) -> tuple[np.ndarray, np.ndarray]:
     import cirq
 
     if isinstance(gate, cirq.ControlledGate):
-        return _is_rotation(gate.sub_gate)
-    return isinstance(gate, cirq.EigenGate) and not cirq.is_parameterized(gate._with_exponent(1.0))
-
-
-def _rotation(gate: Any, qubits: tuple[int, ...], symbol: Any) -> Gate:
-    import cirq
-
-    if isinstance(gate, cirq.ControlledGate):
-        target = _rotation(gate.sub_gate, qubits, symbol)
+        turns, parts = _eigenspaces(gate.sub_gate, symbol)
         on = np.zeros(gate.control_qid_shape)
         on[tuple(np.transpose(list(gate.control_values.expand())))] = 1
-        idle = np.kron(np.diag(1 - on.ravel()), np.eye(target.parts.shape[1]))
-        parts = np.array([*np.kron(np.diag(on.ravel()), target.parts), idle])
-        return replace(target, turns=np.append(target.turns, 0.0), parts=parts)
-    slope, offset = gate.exponent.diff(symbol), gate.exponent.subs(symbol, 0)
-    if not slope.is_number:
-        raise _UnsupportedGateError
+        idle = np.kron(np.diag(1 - on.ravel()), np.eye(parts.shape[1]))
+        return np.append(turns, 0.0), np.array([*np.kron(np.diag(on.ravel()), parts), idle])
+    slope, offset = float(gate.exponent.diff(symbol)), float(gate.exponent.subs(symbol, 0))
     turns, projectors = map(np.array, zip(*gate._eigen_components(), strict=True))
     turns = turns + gate.global_shift  # a global phase matters under a control
-    parts = np.exp(1j * np.pi * float(offset) * turns)[:, None, None] * projectors
-    return Gate(qubits, symbol.name[0], int(symbol.name[1:]), float(slope) * turns, parts)
+    phases = np.exp(1j * np.pi * offset * turns)[:, None, None]
+    return slope * turns, phases * projectors.astype(complex)
 
 
 def gates_as_json(gates: GateList) -> dict[str, Any]:

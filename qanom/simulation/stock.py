@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -12,7 +13,6 @@ from typing import Any
 
 from qanom.identity import digest
 from qanom.records import Template
-from qanom.store.atomic import write_file
 
 # A change to any of these may change a template without changing its key.
 _SOURCES = ("feature_maps/*.py", "protocols/**/*.py", "simulation/lowering.py")
@@ -25,18 +25,34 @@ def _edition() -> str:
     return digest([metadata.version("cirq-core"), *(file.read_text("utf-8") for file in files)])
 
 
+def _entry(key: list[str], text: str) -> tuple[str, str]:
+    return text, digest([key, text])
+
+
 def remembered(template: Template, what: str, compute: Callable[[], Any]) -> Any:
-    """`compute()`, which gives JSON. The cache may be deleted at any time, or be unwritable."""
+    """`compute()`, which gives JSON. The cache may be deleted, damaged or unwritable."""
     if not template.stock:
         return compute()
+    import joblib
     import platformdirs
 
-    path = platformdirs.user_cache_path("qanom") / _edition() / f"{template.key}-{what}.json"
-    with suppress(OSError, ValueError):
-        return json.loads(path.read_bytes())
+    key = [_edition(), template.key, what]
+    try:
+        memory = joblib.Memory(platformdirs.user_cache_path("qanom") / "templates", verbose=0)
+        entries = memory.cache(_entry, ignore=["text"], cache_validation_callback=bool)
+    except OSError:
+        return compute()
+    try:
+        if entries.check_call_in_cache(key, ""):
+            stored = entries.call_and_shelve(key, "").get()
+            if stored == _entry(key, stored[0]):
+                return json.loads(stored[0])
+    except Exception:  # a damaged pickle can raise anything
+        with suppress(OSError):
+            entries.clear(warn=False)
     value = compute()
-    with suppress(OSError):
-        write_file(path, json.dumps(value).encode())
+    with suppress(OSError), warnings.catch_warnings(action="ignore"):
+        entries.call(key, json.dumps(value))
     return value
 
 
