@@ -57,7 +57,7 @@ class Interval:
         if not self.is_ratio:
             digits = max(-(place or 0), 3)
             plus_minus = r" \pm " if latex else " ± "
-            words = f"{self.value:{sign}.{digits}f}"
+            words = f"{self.value:{sign}z.{digits}f}"
             words += "" if place is None else f"{plus_minus}{half:.{digits}f}"
         elif place is None:
             words = _rounded(self.value, -2)

@@ -81,6 +81,15 @@ class Panel:
         ]
         self._reference = reference if reference in set(cells["model"]) else None
 
+    @property
+    def is_log(self) -> bool:
+        return bool(self.cells["clock"].notna().any())
+
+    @property
+    def has_one_split(self) -> bool:
+        """With one seed, or where all seeds train on the same rows."""
+        return all(variant.cells["training_rows"].nunique() == 1 for variant in self.variants)
+
     def _variant(
         self,
         cells: pd.DataFrame,

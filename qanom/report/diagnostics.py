@@ -101,25 +101,43 @@ class KernelSample:
             "geometric_difference": least_geometric_difference(self.value, self.angles),
         }
 
-    def warnings(self, per_entry_settings: bool) -> list[str]:
+    def warnings(
+        self, per_entry_settings: bool, auto_scale: bool = False, shot_share: float | None = None
+    ) -> list[str]:
         entries, noise = self.entries, rms_off_diagonal(self.stderr)
         if not entries.size:
-            return ["The sampled training rows are all the same, so any other row is an anomaly."]
+            return [
+                "The sampled training rows are all the same, so they show nothing of the kernel."
+            ]
         (low, high), spread = np.quantile(entries, [0.05, 0.95]), float(entries.std())
+        # A scale that was chosen from the rows has no number to raise or to lower.
+        larger, smaller = (
+            ("Give --scale a large number", "Give --scale a small number")
+            if auto_scale
+            else ("Raise --scale, or leave it at auto", "Lower --scale or leave it at auto")
+        )
         if low > 0.97:
             return [
                 f"The kernel has concentrated near 1: nearly all pairs of training rows are above "
-                f"{low:.3f}, so it can hardly tell them apart. Raise --scale, or leave it at auto."
+                f"{low:.3f}, so it can hardly tell them apart. {larger}."
             ]
         # Unrelated states overlap by 1 / D on average, and by less than 3 / D in 95% of pairs.
         unrelated = min(max(4 * 0.5**self.n_qubits, 0.02), 0.25)
         if high < unrelated + 2 * min(noise, 0.05):
             return [
                 f"The kernel has concentrated near 0: nearly all pairs of training rows are below "
-                f"{high:.3f}, so every row looks new. Lower --scale or leave it at auto, or take "
+                f"{high:.3f}, so it sees little likeness between any. {smaller}, or take "
                 "fewer --qubits or --layers."
             ]
+        if not math.isfinite(noise):
+            return ["There are too few shots or settings to tell the kernel's spread from noise."]
         if spread**2 < 1.5 * noise**2:  # the noise is then most of the spread
+            if not per_entry_settings and shot_share is not None and shot_share < 0.5:
+                return [
+                    f"The kernel's spread is lost in its error: its entries vary by {spread:.2g}, "
+                    f"and their error is {noise:.2g}. Most of that is from correcting the device's "
+                    "noise, so more shots help little. Take fewer --qubits or --layers."
+                ]
             more = "--settings and --shots" if per_entry_settings else "--shots"
             return [
                 f"The kernel's spread is lost in shot noise: its entries vary by {spread:.2g}, and "
@@ -156,6 +174,6 @@ class Convergence:
         if share > 0.75:
             return f"Shot noise dominates, so more shots help as much as more settings. {halved}"
         return (
-            f"Shot noise is {share:.0%} of the variance, and the choice of settings is the rest, "
-            f"so more settings help most. {halved}"
+            f"Shot noise is {share:.0%} of the variance. More settings cut both that and the "
+            f"error from their choice, so they help more than shots. {halved}"
         )

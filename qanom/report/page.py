@@ -13,7 +13,8 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from qanom import __version__
-from qanom.report.wording import SHOT_RATE, duration
+from qanom.report.alarms import calibration
+from qanom.report.wording import duration
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
@@ -61,6 +62,5 @@ def render(template: str, **values: Any) -> str:
     loader = jinja2.PackageLoader("qanom.report")
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     environment.filters.update(image=_image, number=_number, duration=duration)
-    return environment.get_template(template).render(
-        version=__version__, shot_rate=SHOT_RATE, **values
-    )
+    environment.globals.update(version=__version__, calibration=calibration)
+    return environment.get_template(template).render(**values)

@@ -16,6 +16,7 @@ from qanom.detectors import Detector
 from qanom.detectors.reasons import leading
 from qanom.mitigation import choose_mitigations
 from qanom.report import figures, page, probing, references
+from qanom.report.alarms import Alarms
 from qanom.report.baselines import BASELINES, MOST_TRAINING_ROWS, baseline_scores
 from qanom.report.bootstrap import RANKING_METRICS, SIGNAL_EFFICIENCY, RowBootstrap, Scored
 from qanom.report.chip import chip_figure
@@ -37,6 +38,7 @@ def report_of(
 ) -> tuple[str, dict[str, Any]]:
     """The page, and the findings that join the summary."""
     calibration, kernel = detector.calibration_scores_, detector.kernel_
+    n_scores = 0 if calibration is None else len(calibration)
     # A report is passed around, and a path would tell of the user's machine.
     options = {
         k: Path(v).name if k in ("test", "snapshot") else v for k, v in summary["options"].items()
@@ -48,8 +50,11 @@ def report_of(
         "notes": split.notes,
         "training_rows": len(split.train),
         "baseline_rows": min(len(split.train), MOST_TRAINING_ROWS),
-        "calibration_rows": 0 if calibration is None else len(calibration),
-        "lag": getattr(detector, "lag_", None),
+        "alarms": Alarms.of(split, scores.flagged, detector.false_alarm_rate, n_scores),
+        "by_rule": int(np.count_nonzero(scores.flagged & (scores.score <= scores.threshold))),
+        "clock": _clock(split),
+        "qubits": None if detector.classical else _n_qubits(detector),
+        "spent": kernel.spending() if kernel.usage.shots else {},
         "mitigations": _mitigations(detector),
         "metric_names": METRIC_NAMES,
         "top": _most_anomalous(split, scores),
@@ -61,8 +66,9 @@ def report_of(
         _add_scores(values, split, detector, scores)
         _add_comparison(values, spec, split, detector, scores)
         _add_kernel(values, spec, split, detector)
-        _add_device(values, kernel.session.store)
-        _add_references(values, kernel.session.store)
+        if kernel.usage.shots:
+            _add_device(values, kernel.session.store)
+            _add_references(values, kernel.session.store)
         html = page.render("run.html", **values)
     for warning in values["warnings"]:
         log.warning("%s", warning)
@@ -72,18 +78,44 @@ def report_of(
     return html, findings | {"baselines": values["comparison"][1:]}
 
 
+def _n_qubits(detector: Detector) -> int:
+    return detector.kernel_.resolved_feature_map().n_qubits(detector.encoding_.width)
+
+
+def _clock(split: Split) -> str | None:
+    """Which column orders the rows, and how the scored rows lie in time."""
+    train, test, name = split.train, split.test, split.train.schema.time
+    if name is None or train.times is None:
+        return None
+    clock = "the order of its lines" if name == "rows" else f"the column {name}"
+    text = f"The table is a log. Its clock is {clock}, which is not a feature."
+    if split.scores_itself or test.times is None:
+        return text
+    early = test.times < train.times.max()
+    if not early.any():
+        return f"{text} The earlier rows trained, and later ones are scored."
+    if test.labels is not None and test.labels[early].all():
+        return (
+            f"{text} The earlier normal rows trained. Later rows are scored, and so are "
+            f"{early.sum():,} earlier anomalies."
+        )
+    if name == "rows":  # each file counts its own lines
+        return text
+    return f"{text} {early.sum():,} scored rows are earlier than the last row that trained."
+
+
 def _mitigations(detector: Detector) -> list[str]:
     """Twirls are named, since the settings do not show those of the default."""
     kernel = detector.kernel_
     names = sorted(choose_mitigations(kernel.mitigation, kernel.resolved_protocol()))
     if not kernel.usage.shots:
-        return names
+        return []
     twirls = kernel.experiments(detector.encoding_.width)[0].template.n_twirls
     return names + [f"{twirls} twirls"] * (twirls > 1 and kernel.twirls not in (0, 1))
 
 
 def _most_anomalous(split: Split, scores: Scores) -> dict[str, Any]:
-    top = np.argsort(-scores.score, kind="stable")[:_TOP_ROWS]
+    top = np.lexsort([-scores.score, ~scores.flagged])[:_TOP_ROWS]
     table = split.test.take(top)
     shown = {"row": table.rows, "score": [f"{score:.4g}" for score in scores.score[top]]}
     if scores.p_value is not None:
@@ -118,7 +150,7 @@ def _add_comparison(
     rivals = {_OURS: scores.score} | baseline_scores(
         split.train.features, split.test.features, seed, split.scores_itself
     )
-    if not detector.classical and spec.acquisition.entanglement != "none":
+    if (values["qubits"] or 0) > 1 and spec.acquisition.entanglement != "none":
         try:
             rivals[_UNENTANGLED] = probing.unentangled_scores(spec, split, detector)
         except probing.NotSimulated as reason:
@@ -161,14 +193,18 @@ def _add_kernel(values: dict[str, Any], spec: Spec, split: Split, detector: Dete
     if len(history := getattr(detector.kernel_.feature_map, "history_", [])):
         values["objective"] = {"first": history[0], "best": max(history), "steps": len(history)}
     values["kernel"], values["n_blocks"] = sample.figures(), len(detector.measured_blocks())
-    values["warnings"] += sample.warnings(spec.acquisition.settings is not None)
+    values["n_views"] = sample.angles.shape[1] // detector.encoding_.width
     drawn["heat_map"], drawn["spectrum"] = figures.heat_map(sample), figures.spectrum(sample)
     if sample.purity is not None:
         drawn["purities"] = figures.purities(*sample.purity)
+    shot_share = None
     if (curves := probing.convergence(detector, sample)) is not None:
-        values["advice"] = curves.advice()
-        if curves.shot_share() is not None:
+        values["advice"], shot_share = curves.advice(), curves.shot_share()
+        if shot_share is not None:
             drawn["convergence"] = figures.convergence(curves)
+    values["warnings"] += sample.warnings(
+        spec.acquisition.settings is not None, spec.acquisition.scale == "auto", shot_share
+    )
 
 
 def _add_references(values: dict[str, Any], store: Store) -> None:
@@ -183,20 +219,19 @@ def _add_device(values: dict[str, Any], store: Store) -> None:
         return
     latest = records[-1].description
     # Another day's calibration of the chip may have favoured other qubits, or other lanes.
-    where = [
-        (r.description["experiment"], r.description["details"].get("measured")) for r in records
-    ]
+    where = [(r["confusion"].shape, r.description["details"].get("measured")) for r in records]
     alike = [
         record["confusion"] for record, at in zip(records, where, strict=True) if at == where[-1]
     ]
     confusion = np.array(alike).reshape(len(alike), -1, 2, 2)
     errors = (confusion[..., 0, 1] + confusion[..., 1, 0]) / 2
     values["figures"]["drift"] = figures.drift(errors)
+    whose = "Readout" if len(alike) == len(records) else "On the qubits last used, readout"
     values["drift"] = (
-        f"Readout was calibrated {len(alike)} times. From one calibration to another, a bit's "
+        f"{whose} was calibrated {len(alike)} times. From one calibration to another, a bit's "
         f"error moved by at most {100 * np.ptp(errors, axis=0).max():.2f} points."
         if len(alike) > 1
-        else "Readout was calibrated once, so no drift can show."
+        else f"{whose} was calibrated once, so no drift of it can show."
     )
     if latest["snapshot"] and (snapshot := store.record("snapshot", latest["snapshot"])):
         chip = Snapshot.model_validate(snapshot.description)

@@ -33,7 +33,11 @@ FILES = ("roc.png", "quality.png", "time.png", "roc.pdf", "table.tex")
 
 
 def study_report(
-    title: str, table: pd.DataFrame, axes: list[str], panels: list[Panel]
+    title: str,
+    table: pd.DataFrame,
+    axes: list[str],
+    panels: list[Panel],
+    device_seconds: float | None,
 ) -> tuple[str, dict[str, bytes]]:
     """The page, and the files of its figures and tables."""
     failed = table.loc[table["error"].notna(), ["grid", "dataset", "model", *axes, "seed", "error"]]
@@ -55,6 +59,7 @@ def study_report(
             ranking=RANKING_METRICS,
             cells=table[~table["baseline"]],
             failed=failed,
+            device_seconds=device_seconds,
         )
     return html, files
 

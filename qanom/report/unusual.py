@@ -40,6 +40,8 @@ def unusual_values(
             return Unusual(name, share, cell[:_LONGEST_TEXT] or "(empty)", usual, "")
         ends = np.quantile(normal[:, column], _RANGE, method="nearest")
         value, low, high, alike = _apart(table.features[row, column], *ends, similar[row, column])
+        if table.filled is not None and table.filled[row, column]:
+            value = "(empty)"
         return Unusual(name, share, value, low if low == high else f"{low} to {high}", alike)
 
     return [[describe(row, column) for column in columns] for row, columns in enumerate(named)]

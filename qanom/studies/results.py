@@ -25,10 +25,12 @@ from qanom.workflows.destination import REPORT, SCORES
 RESULTS = ("results.csv", "results.nc", "summary.csv", "differences.csv", REPORT, *FILES)
 _COSTS = ("circuits", "total_shots", "train_shots", "test_shots", "train_seconds", "test_seconds")
 _VALUES = [*METRIC_NAMES, "rejection", *_COSTS]
+# What the comparisons need to know of a cell's split. results.csv leaves it out.
+_OF_THE_SPLIT = ["split", "clock", "training_rows"]
 _INTERVAL = ("seeds", "metric", "value", "low", "high")
 # A plug-in may give a setting any name, also one that the results have.
-_TAKEN = {*_VALUES, *_INTERVAL, "grid", "dataset", "model", "baseline", "scores", "error", "split"}
-_TAKEN |= {"name", "against", "cell"}
+_TAKEN = {*_VALUES, *_INTERVAL, "grid", "dataset", "model", "baseline", "scores", "error"}
+_TAKEN |= {"name", "against", "cell", *_OF_THE_SPLIT}
 # Grids with different axes multiply into a data set that is nearly all gaps.
 _MOST_DENSE_ENTRIES = 2_000_000
 
@@ -42,6 +44,9 @@ class Placed:
     result: str
     baselines: str
     failure: str = ""
+    clock: str | None = None
+    # A digest of them.
+    training_rows: str = ""
 
     def homes(self) -> list[tuple[str, str]]:
         """Each result that the cell needs, with the folder of the task that gives it."""
@@ -55,14 +60,16 @@ def write_results(
     axes = list(settings)
     index = ["grid", "dataset", "model", *axes, "seed"]
     rows = [row for entry in placed for row in _rows(entry, settings, failures, folder)]
-    table = pd.DataFrame(rows, columns=[*index, "baseline", *_VALUES, "scores", "error", "split"])
+    table = pd.DataFrame(
+        rows, columns=[*index, "baseline", *_VALUES, "scores", "error", *_OF_THE_SPLIT]
+    )
     table[_VALUES] = table[_VALUES].astype(float)
     for name in axes:  # an axis may mix numbers with words, such as "auto"
         if table[name].dtype.kind not in "if" or table[name].isna().any():
             table[name] = [_label(row[name]) for row in rows]
     table = table.drop_duplicates(index).reset_index(drop=True)
     panels = _compare(study, table, folder)
-    table = table.drop(columns="split").assign(scores=table["scores"].mask(table["baseline"]))
+    table = table.drop(columns=_OF_THE_SPLIT).assign(scores=table["scores"].mask(table["baseline"]))
     for name, listed in (("summary", Panel.summary), ("differences", Panel.differences)):
         frame = pd.DataFrame([record for panel in panels for record in listed(panel)])
         last = [column for column in _INTERVAL if column in frame]
@@ -75,7 +82,7 @@ def write_results(
         _dataset(table, index).rename_vars(shown).assign_attrs(title=study.title).to_netcdf(
             temporary, engine="h5netcdf"
         )
-    html, pictures = study_report(study.title, table, axes, panels)
+    html, pictures = study_report(study.title, table, axes, panels, _device_seconds(placed, folder))
     for name, content in {REPORT: html.encode(), **pictures}.items():
         STUDY.write(folder / name, content)
     for name in set(FILES) - pictures.keys():
@@ -91,6 +98,18 @@ def write_results(
         "dataset": str(folder / "results.nc"),
         "report": str(folder / REPORT),
     }
+
+
+def _device_seconds(placed: list[Placed], folder: Path) -> float | None:
+    """Cells share runs, and each notes the time of all that its run has sent so far."""
+    of_run: dict[str, float] = defaultdict(float)
+    for entry in placed:
+        result = None if entry.failure else tasks.read_result(folder / entry.result)
+        if result and result["shots"]:
+            if result.get("device_seconds") is None:  # from an earlier release
+                return None
+            of_run[entry.run] = max(of_run[entry.run], result["device_seconds"])
+    return sum(of_run.values())
 
 
 def _compare(study: Study, table: pd.DataFrame, folder: Path) -> list[Panel]:
@@ -140,6 +159,7 @@ def _rows(
     cell, options = entry.cell, entry.cell.spec.options()
     place = {"grid": cell.grid, "dataset": cell.dataset, "seed": options["seed"]}
     place |= {column: options.get(name) for column, name in settings.items()}
+    place |= {"clock": entry.clock, "training_rows": entry.training_rows}
     own = place | {"model": cell.model, "baseline": False}
     if failure := entry.failure or failures.get(entry.result) or failures.get(entry.baselines):
         return [own | {"error": failure}]

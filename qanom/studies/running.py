@@ -15,6 +15,7 @@ import filelock
 from qanom.backends.distributed import dask_client, most_in_flight
 from qanom.datasets import Split, load_split, read_source
 from qanom.errors import QanomError
+from qanom.identity import digest
 from qanom.limits import format_bytes
 from qanom.progress import new_bar
 from qanom.records import Cost
@@ -112,21 +113,24 @@ class _Splits:
     def _split(self, data: Data, seed: int) -> Split:
         return load_split(data, seed, self._source(data))
 
-    def _identify(self, data: Data, seed: int) -> str:
+    def _identify(self, data: Data, seed: int) -> tuple[str, dict[str, Any]]:
         split = self._split(data, seed)
         if split.test.labels is None:
             raise QanomError("A study compares detectors by their labels. Name the label column.")
-        return tasks.split_key(split)
+        train = split.train
+        facts = {"clock": train.schema.time, "training_rows": digest([], train.features)}
+        return tasks.split_key(split), facts
 
     def place(self, cell: Cell) -> Placed:
         spec, seed = cell.spec, cell.spec.acquisition.seed
         self._source(spec.data)  # an unreadable table stops the study before it starts
         try:
-            key = self._key(spec.data, seed)
+            key, facts = self._key(spec.data, seed)
             run = tasks.run_name(spec, key, lambda: self._split(spec.data, seed))
         except QanomError as error:
             return Placed(cell, "", "", "", str(error))
-        return Placed(cell, run, tasks.result_name(spec, run), tasks.baselines_name(seed, key))
+        names = tasks.result_name(spec, run), tasks.baselines_name(seed, key)
+        return Placed(cell, run, *names, **facts)
 
     def task(self, home: str, cells: dict[str, Cell]) -> Task:
         spec = next(iter(cells.values())).spec

@@ -189,6 +189,7 @@ class Task:
             record_end(store)
         write_table(scores.frame(), (root / name).with_name(SCORES))
         return summarise(spec, detector, scores) | {
+            "device_seconds": detector.kernel_.spending()["device_seconds"],
             "train_shots": train_shots,
             "test_shots": detector.kernel_.usage.shots - train_shots,
             "train_seconds": trained - started,

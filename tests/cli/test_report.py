@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -97,3 +98,58 @@ def test_degenerate_tables_get_a_report(qanom, rows):
     result = qanom("run odd.csv --components 2 -o run")
     assert result["flagged"] <= 1
     assert not re.search(r"\bnan\b", Page().text.lower())
+
+
+def drifting_log(n_rows=300):
+    """Its normal rows move far beyond those of its start. Every 25th late row is a fault."""
+    rng, step = np.random.default_rng(0), np.arange(n_rows)
+    rows = rng.normal(size=(n_rows, 3)) + 30 * (step > 0.8 * n_rows)[:, None]
+    frame = pd.DataFrame(rows, columns=list("abc"))
+    when = pd.date_range("2026-01-01", periods=n_rows, freq="min")
+    return frame.assign(when=when, bad=((step > 0.8 * n_rows) & (step % 25 == 0)).astype(int))
+
+
+def test_a_logs_report_gives_its_clock_and_its_measured_false_alarms(qanom):
+    drifting_log().sample(frac=1, random_state=0).to_csv("log.csv", index=False)
+    rate = qanom("run log.csv --label bad --components 1 -o run")["false_alarms"]
+    text = Page().text
+    assert rate > 0.5 and f"a rate of {rate:.3f}" in text
+    assert f"{rate:.1%} of the normal rows are flagged, where 5% was asked for" in text
+    assert "Its clock is the column when" in text and "The earlier rows trained" in text
+    assert "of cases" not in text and "too narrow" in text
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--components 1",
+        "--components 1 --shot-rate 700 --circuit-seconds 0.01",
+        "--qubits 2 --components 1 --backend rainbow --lanes 3 --noise-factors 1,3",
+    ],
+)
+def test_device_time_is_the_plans(qanom, options):
+    planned = qanom(f"plan plant.csv --label bad {options}")["device_time"]
+    qanom(f"run plant.csv --label bad {options} -o run")
+    assert f"{planned}of device time" in Page().text
+    qanom("analyze run --mitigation none")
+    assert f"{planned}of device time" in Page().text
+    assert "Each job is corrected" not in Page().text
+
+
+@pytest.mark.parametrize(
+    ("options", "said", "unsaid"),
+    [
+        ("--detector rbf", ["99% of cases"], ["device time", "qubit states", "0shots", "a log"]),
+        (
+            "--detector ocsvm --protocol exact --false-alarm-rate none",
+            ["no false-alarm rate set", "simulated exactly"],
+            ["device time", "noise", "aims at"],
+        ),
+        ("--detector rbf --train-size 12", ["too few to guarantee"], ["aims at", "of cases"]),
+    ],
+)
+def test_a_report_says_only_what_holds_for_its_run(qanom, options, said, unsaid):
+    qanom(f"run plant.csv --label bad {options} -o run")
+    text = Page().text
+    assert [words for words in said if words not in text] == []
+    assert [words for words in unsaid if words in text] == []
