@@ -175,5 +175,5 @@ class Convergence:
             return f"Shot noise dominates, so more shots help as much as more settings. {halved}"
         return (
             f"Shot noise is {share:.0%} of the variance. More settings cut both that and the "
-            f"error from their choice, so they help more than shots. {halved}"
+            f"error from their choice, so more settings help most. {halved}"
         )

@@ -139,7 +139,7 @@ def test_device_time_is_the_plans(qanom, options):
 @pytest.mark.parametrize(
     ("options", "said", "unsaid"),
     [
-        ("--detector rbf", ["99% of cases"], ["device time", "qubit states", "0shots", "a log"]),
+        ("--detector rbf", ["99% of cases"], ["device time", "qubit states", "0shots", "clock"]),
         (
             "--detector ocsvm --protocol exact --false-alarm-rate none",
             ["no false-alarm rate set", "simulated exactly"],
