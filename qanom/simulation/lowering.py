@@ -65,7 +65,9 @@ def _gates(operation: cirq.Operation) -> Iterator[Gate]:
         return  # a global phase
     symbols = cirq.parameter_symbols(operation)
     if len(qubits) <= _WIDEST_GATE and not symbols:
-        yield Gate(qubits, "", 0, np.zeros(1), cirq.unitary(operation)[None].astype(complex))
+        # A decomposition may leave numbers of SymPy's, which count as parameters until resolved.
+        matrix = cirq.unitary(cirq.resolve_parameters(operation, {"unused": 0}))
+        yield Gate(qubits, "", 0, np.zeros(1), matrix[None].astype(complex))
     elif (
         len(qubits) <= _WIDEST_GATE
         and len(symbols) == 1

@@ -110,3 +110,12 @@ def test_stock_templates_are_lowered_once_for_each_user(tmp_path, monkeypatch):
     for file in tmp_path.rglob("*.json"):
         file.write_text("[1")
     assert remembered(IQPFeatureMap().preparation(2), "gates", lambda: [2]) == [2]
+
+
+def test_a_gate_that_decomposes_into_sympys_numbers_is_lowered():
+    gate = cirq.PhasedXZGate(
+        x_exponent=reference.A, z_exponent=reference.B, axis_phase_exponent=0.1
+    )
+    circuit, X = cirq.Circuit(gate(cirq.LineQubit(0))), rows(3, 2)
+    expected = reference.fidelity(reference.circuit_states(circuit, X))
+    np.testing.assert_allclose(QuantumKernel(circuit, "exact")(X), expected, atol=1e-9)
