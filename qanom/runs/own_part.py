@@ -58,7 +58,7 @@ def _keep_own_batches(draft: ArchiveDraft, own: np.ndarray) -> np.ndarray:
     for name in draft.names("records", "references-"):
         batch = draft.get(name)
         is_own = np.isin(batch["point_key"], own)
-        anew = batch["remeasured"] if "remeasured" in batch else batch.description.get("since")
+        anew = batch["remeasured"] if "remeasured" in batch else batch.description["fresh"]
         if not (is_own & np.logical_not(anew)).any():
             draft.leave_out([name, *draft.names("records", f"drift-{digest(name)}-")])
             continue

@@ -15,7 +15,8 @@ FORMAT_VERSION = 2
 
 # A document lists under "requires" those features without which it would be misread.
 PACKED_BITS = "packed-bits"
-_KNOWN_FEATURES = frozenset({PACKED_BITS})
+DEALT_BATCHES = "dealt-batches"
+_KNOWN_FEATURES = frozenset({PACKED_BITS, DEALT_BATCHES})
 
 
 def check_format_version(path: Path, header: dict[str, Any]) -> None:

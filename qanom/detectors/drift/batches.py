@@ -11,6 +11,7 @@ import numpy as np
 from qanom.detectors.drift.history import History
 from qanom.detectors.drift.references import References
 from qanom.store import Document
+from qanom.store.formats import DEALT_BATCHES
 
 # The batch of shots that no record claims.
 UNLISTED = ""
@@ -40,7 +41,7 @@ class Batch:
         return LaterBatch(facts["time"], points, facts["seeded"], first, again, **optional)
 
 
-_OPTIONAL = ("since", "share", "in_arrears")
+_OPTIONAL = ("since", "fresh", "share", "in_arrears")
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class LaterBatch(Batch):
 
     Attributes:
         since: The time from which the shots of `first` count.
+        fresh: Whether its rows were asked for anew, from a later time on.
         share: The share of its points' shots that it takes. The rest are older.
         in_arrears: Whether it answers for shots that were taken before it, with no references.
             Some of those circuits are then among its references.
@@ -58,6 +60,7 @@ class LaterBatch(Batch):
     first: References
     again: References
     since: str | None = None
+    fresh: bool = False
     share: float = 1.0
     in_arrears: bool = False
 
@@ -65,7 +68,9 @@ class LaterBatch(Batch):
         angles = {"first": self.first.rows, "again": self.again.rows, "met": self.first.columns}
         variables = {n: (("reference", "feature"), a) for n, a in angles.items() if a is not None}
         facts = {name: getattr(self, name) for name in ("time", "seeded", *_OPTIONAL)}
-        return Document(facts, {**variables, **super().document().variables})
+        return Document(
+            facts | {"requires": [DEALT_BATCHES]}, {**variables, **super().document().variables}
+        )
 
 
 def whose_shots(batches: Mapping[str, Batch], history: History) -> dict[str, np.ndarray]:

@@ -140,4 +140,6 @@ def _keep(
     facts = {"time": batch.time, "verdict": verdict, "references": len(batch.first)}
     facts |= {key: getattr(change, key) for key in ("chance", "size", "noise", "gain")}
     variables: Any = {key: (("column",), getattr(change, key)) for key in ("shift", "shift_error")}
-    kernel.session.store.remember("drift", digest(name), lambda: Document(facts, variables))
+    store = kernel.session.store
+    key = digest(store.names("records", f"{name}-")[0])
+    store.remember("drift", key, lambda: Document(facts, variables))

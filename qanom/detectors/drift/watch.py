@@ -69,7 +69,7 @@ class Watch:
     def __init__(self, kernel: QuantumKernel, calibration: Blocks) -> None:
         self._width, self._pairwise = calibration[0][0].shape[1], _is_pairwise(kernel)
         self._references = References.among(calibration, self._pairwise)
-        self._since = None if kernel.since is None else timestamp(kernel.since)
+        self._since = _since(kernel)
         self._batches: dict[str, Batch] = {}
         # The batches of the calibration rows, and whether a simulator measured those.
         self._home: set[str] = set()
@@ -189,7 +189,8 @@ class Watch:
             number = sum(isinstance(batch, LaterBatch) for batch in self._batches.values())
             salt, template = digest(number, points), kernel.experiments(self._width)[0].template
             again = first.nudged(int(salt, 16), backend.n_lanes(template))
-            facts = backend.reproducible, first, again, self._since, share, arrears
+            fresh = _since(kernel) != self._since
+            facts = backend.reproducible, first, again, self._since, fresh, share, arrears
             return self._open(kernel, "references", LaterBatch(now(), points, *facts), number, salt)
 
         names = []
@@ -215,7 +216,7 @@ class Watch:
             if name == together:
                 points = np.setdiff1d(points, own)
             elif isinstance(batch := self._batches.get(name), LaterBatch):
-                begun_in_time = kernel.since is None or batch.time >= timestamp(kernel.since)
+                begun_in_time = batch.time >= (_since(kernel) or "")
                 waits = begun_in_time and History.of(kernel, batch.again.blocks()).lacking.any()
                 if waits and self._is_tied(kernel, name, batch):
                     points = np.setdiff1d(points, own)
@@ -252,6 +253,10 @@ def _may_drift(detector: Detector) -> bool:
     if detector.classical or not known:
         return False
     return kernel.experiments(detector.encoding_.width)[0].noisy
+
+
+def _since(kernel: QuantumKernel) -> str | None:
+    return None if kernel.since is None else timestamp(kernel.since)
 
 
 def _is_pairwise(kernel: QuantumKernel) -> bool:
