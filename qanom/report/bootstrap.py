@@ -22,6 +22,7 @@ METRICS = (*RANKING_METRICS, "precision", "recall", "f1", "false_alarms")
 # Replicates fall from 1,000 towards 30 on large tables, whose intervals are narrow anyway.
 _MOST_NUMBERS = 3e7
 _ROUNDING = 1e-9
+_WIDEST_RATIO = 1000
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,12 @@ class Interval:
         # Rows that all agree, as under perfect separation, say nothing of the spread.
         half = self.value - self.low
         place = math.floor(math.log10(half)) - 1 if half > _ROUNDING else None
-        if not self.is_ratio:
+        # With two or three anomalies, or two seeds, it may reach far past all possible values.
+        if self.is_ratio and self.high > _WIDEST_RATIO * self.value:
+            words = _rounded(self.value, -2) + (r"\ (?)" if latex else " (too uncertain)")
+        elif not self.is_ratio and half > 1:
+            words = f"{self.value:{sign}z.3f}" + (r" \pm {>}1" if latex else " ± over 1")
+        elif not self.is_ratio:
             digits = max(-(place or 0), 3)
             plus_minus = r" \pm " if latex else " ± "
             words = f"{self.value:{sign}z.{digits}f}"

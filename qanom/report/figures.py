@@ -40,7 +40,7 @@ def score_distribution(score: np.ndarray, threshold: float, labels: np.ndarray |
             np.histogram(values, bins)[0], bins, fill=True, alpha=0.65, color=colour, label=name
         )
     axes.axvline(threshold, color="black", linestyle="--", linewidth=1, label="threshold")
-    axes.set_ylim(0.7, max(axes.get_ylim()[1], 11))
+    axes.set_ylim(0.7, max(axes.get_ylim()[1] ** 1.25, 11))  # with room for the legend
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_minor_formatter(NullFormatter())
     axes.legend(loc="upper right")

@@ -52,6 +52,7 @@ def report_of(
         "baseline_rows": min(len(split.train), MOST_TRAINING_ROWS),
         "alarms": Alarms.of(split, scores.flagged, detector.false_alarm_rate, n_scores),
         "by_rule": int(np.count_nonzero(scores.flagged & (scores.score <= scores.threshold))),
+        "spared": int(np.count_nonzero(~scores.flagged & (scores.score > scores.threshold))),
         "clock": _clock(split),
         "qubits": None if detector.classical else _n_qubits(detector),
         "spent": kernel.spending() if kernel.usage.shots else {},

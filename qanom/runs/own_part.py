@@ -6,15 +6,17 @@ computed from its table and its frozen encodings, and what concerns any other po
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from qanom.acquisition.ledger import StoredLedger, charge_facts, charge_of
 from qanom.detectors.blocks import row_blocks
 from qanom.errors import QanomError
-from qanom.identity import digest, point_keys
+from qanom.identity import digest, mix, point_keys
 from qanom.preprocessing import Encoding, ViewEncoding
 from qanom.runs.opening import Run
 from qanom.settings.combining import combined
@@ -37,7 +39,8 @@ def leave_out_later_rows(draft: ArchiveDraft, specs: Sequence[Spec]) -> None:
             draft.leave_out([name])
     draft.leave_out(draft.names("records", "fresh-"))
     _keep_own_fits(draft, run, own)
-    _leave_out_later_jobs(draft, run, np.union1d(own, _keep_own_batches(draft, own)))
+    most_shots = max((spec.acquisition.shots or math.inf for spec in specs), default=0)
+    _leave_out_later_jobs(draft, run, np.union1d(own, _keep_own_batches(draft, own)), most_shots)
 
 
 def _keep_own_fits(draft: ArchiveDraft, run: Run, own: np.ndarray) -> None:
@@ -103,18 +106,40 @@ def _own_points(run: Run) -> Iterator[np.ndarray]:
             yield point_keys(record["centroid"])
 
 
-def _leave_out_later_jobs(draft: ArchiveDraft, run: Run, own: np.ndarray) -> None:
-    # A feature map is trained on the run's rows, but with its weights among the angles.
-    trained = [e for e in run.experiments if run.split and e["feature_map"]["name"] == "open"]
-    kept, gone = [], []
+def _own_items(
+    draft: ArchiveDraft, run: Run, own: np.ndarray, most_shots: float
+) -> Iterator[tuple[str, dict[str, Any], np.ndarray]]:
+    """Each segment and pending job of rows, with its description and the items that may stay."""
+    experiments = {facts["key"]: facts for facts in run.experiments}
+    begun = [np.empty(0, np.uint64)]
     for name in (*draft.names("segments"), *draft.names("pending")):
-        job = draft.get(name, ("point_key", "left", "right"))
-        if "point_key" not in job:
+        job = draft.get(name, ("key", "point_key", "left", "right"))
+        if "key" not in job:
             continue
         facts = job.description | {"experiment": name.partition("/")[2].partition("-")[0]}
+        experiment = experiments.get(facts["experiment"], {})
         sides = [job["point_key"][job[side]] for side in ("left", "right") if side in job]
-        is_own, is_pending = np.isin(sides, own).all(axis=0), name.startswith("pending/")
-        if is_own.all() or any(e["key"] == facts["experiment"] for e in trained):
+        is_own = np.isin(sides, own).all(axis=0)
+        if run.split and experiment.get("feature_map", {}).get("name") == "open":
+            is_own[:] = (
+                True  # a map is trained on the run's rows, with its weights among the angles
+            )
+        keys = mix(int(facts["experiment"], 16), job["key"])
+        twirls = [v.get("twirls", 1) for v in experiment.get("variants", ()) if "dealt" not in v]
+        if not facts["first_shot"]:
+            begun.append(keys[is_own])
+        elif facts["first_shot"] * math.prod(twirls) >= most_shots:
+            is_own &= ~np.isin(keys, np.concatenate(begun))  # later scoring has measured them again
+        yield name, facts, is_own
+
+
+def _leave_out_later_jobs(
+    draft: ArchiveDraft, run: Run, own: np.ndarray, most_shots: float
+) -> None:
+    kept, gone = [], []
+    for name, facts, is_own in _own_items(draft, run, own, most_shots):
+        is_pending = name.startswith("pending/")
+        if is_own.all():
             kept.append(facts)
             continue
         if is_own.any() and not is_pending:

@@ -76,3 +76,8 @@ def test_an_interval_shows_the_digits_that_differ():
     assert Interval(1.5, 1.2, 1.875, True).text(latex=True) == "$1.50^{+0.38}_{-0.30}$"
     assert Interval(0.2, 0.0004, 100, True).text() == "0.20 (0.0004 to 100.0)"
     assert Interval(1.0, 1.0, 1.0).text() == "1.000"
+
+
+def test_an_interval_far_past_all_possible_values_is_not_spelt_out():
+    assert Interval(0.5, -4.6, 5.6).text() == "0.500 ± over 1"
+    assert Interval(19, 5e-9, 7e10, is_ratio=True).text() == "19.00 (too uncertain)"
