@@ -91,8 +91,8 @@ def split_from(record: Document) -> Split:
     return Split(table("train", None, {}), replace(test, categories=categories), notes)
 
 
-def as_before_clocks(split: Split) -> Split:
-    """A table that was read with no clock, as qanom 0.2 read it: see `Table.predates_clocks`."""
+def as_before_clocks(split: Split, stored: Split) -> Split:
+    """A table that was read with no clock, as qanom 0.2 stored it: see `Table.predates_clocks`."""
     train, test = (replace(table, times=table.rows) for table in (split.train, split.test))
     train, test = (replace(table.following(train), filled=None) for table in (train, test))
-    return Split(train, test, split.notes)
+    return Split(train, test, stored.notes)

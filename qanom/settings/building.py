@@ -52,7 +52,7 @@ def make_detector(
         wait: With False, `fit` and scoring submit their jobs and raise `PendingJobsError`.
         options: Settings by the names of their flags, such as `qubits=6`. They override the spec.
             A plug-in may be given as an object, and `backend=None` uses stored shots only. `label`,
-            `ignore`, `categorical` and their kin apply to the frame that `fit` gets, as in
+            `time`, `categorical` and their kin apply to the frame that `fit` gets, as in
             `Detector.set_columns`. A setting that has no effect gives a warning.
 
     Example:

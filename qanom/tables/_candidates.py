@@ -84,6 +84,8 @@ def candidates(grid: Grid, reader: NumberReader, free: Sequence[int]) -> list[Ca
     numeric = [i for i in read if reader.read(i).numeric]
     for column, one in read.items():
         if column in hours and column not in numeric:
+            if joined or any(other.dated for other in read.values()):
+                continue  # beside a date it is only a part of one
             one = _across_midnight(one)
         claim: Claim | None = Claim.SURE
         if not (one.dated or (column not in numeric and ticks(one.times))):

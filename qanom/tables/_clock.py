@@ -9,6 +9,7 @@ import pandas as pd
 
 from qanom.errors import QanomError
 from qanom.tables._candidates import Candidate, Claim, candidates, named_candidate, names_time
+from qanom.tables._dates import DAY
 from qanom.tables._gaps import Missing
 from qanom.tables._grid import Grid, as_text, counted, listing
 from qanom.tables._names import positional_name, positions_of
@@ -45,18 +46,22 @@ def find_clock(
         return _named_clock(grid, reader, time, free, missing)
     found = [one for one in candidates(grid, reader, free) if _has_times(one)]
     counting = {i for one in found for i in one.columns}
-    rivals, notes = [one for one in found if one.claim > Claim.COUNTER], []
+    rivals, notes = [one for one in found if one.claim > Claim.COUNTER], list[str]()
     if not rivals:
         rivals, notes = _counters_of_a_log(grid, reader, found, counting)
     if not rivals:
         hints = notes or _hints(grid, reader, [i for i in free if i not in counting], counting)
         return Clock(others=_spare(found), notes=tuple(hints))
-    strongest = max(one.claim for one in rivals)
-    rivals = [one for one in rivals if one.claim == strongest]
-    chosen = max(rivals, key=lambda one: n_distinct(one.times))
+    chosen = max(rivals, key=lambda one: (one.claim, n_distinct(one.times)))
     for other in rivals:
-        if other is not chosen and not agree(chosen.times, other.times):
-            first, second = (_name(grid, one) for one in sorted([chosen, other], key=_place))
+        if (
+            other is not chosen
+            and other.claim > Claim.INDEX
+            and not agree(chosen.times, other.times)
+        ):
+            first, second = (
+                _name(grid, one) for one in sorted([chosen, other], key=lambda one: one.columns)
+            )
             raise QanomError(
                 f"Both {first!r} and {second!r} could be the clock, and they order the rows "
                 "differently.\nName one with --time, or give --time none if the rows are "
@@ -93,10 +98,6 @@ def _may_be_guessed(grid: Grid, column: int) -> bool:
 def _has_times(one: Candidate) -> bool:
     known = np.isfinite(one.times).mean()
     return n_distinct(one.times) > 1 and (known >= _LEAST_KNOWN or in_order(one.times))
-
-
-def _place(one: Candidate) -> tuple[int, ...]:
-    return one.columns
 
 
 def _name(grid: Grid, one: Candidate) -> str:
@@ -222,5 +223,5 @@ def _period(one: Candidate) -> str:
     """It shows how the dates were read."""
     if not one.dated:
         return ""
-    ends = (np.datetime64(int(end(one.times)), "s") for end in (np.nanmin, np.nanmax))
-    return ", from {} to {}".format(*(end.astype("datetime64[D]") for end in ends))
+    first, last = (np.datetime64(int(end(one.times) // DAY), "D") for end in (np.nanmin, np.nanmax))
+    return f", on {first}" if first == last else f", from {first} to {last}"

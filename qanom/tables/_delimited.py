@@ -121,14 +121,18 @@ def _split(data: bytes, separator: str, width: int) -> tuple[list[Cells], np.nda
     for count, rows in list(others.items()):
         fields[list(rows)] = count
         parts[count] = read("\n".join(rows.values()).encode(), count)
-    columns = text_columns([[cells.combine_chunks() for cells in parts[n]] for n in sorted(parts)])
+    columns = text_columns([parts.pop(count) for count in sorted(parts)])
     order = np.argsort(np.argsort(fields, kind="stable"))
-    return [cells.take(order) for cells in columns], fields
+    for i, cells in enumerate(columns):  # one at a time, so that the table is not held twice
+        columns[i] = cells.take(order)
+    return columns, fields
 
 
 def _first_lines(sheet: Sheet, data: bytes) -> np.ndarray:
     """Where each row starts, if some cells hold line ends. A stray quote would hide rows in one."""
-    spans = 1 + sum(pc.count_substring_regex(c, r"\r\n?|\n").to_numpy() for c in sheet.columns)
+    spans = np.ones(len(sheet.fields), int)
+    for cells in sheet.columns:
+        spans += pc.count_substring_regex(cells, r"\r\n?|\n").to_numpy()
     starts, lines = np.cumsum(spans) - spans, data.splitlines(keepends=True)
     separator = re.escape(str(sheet.separator).encode())
     cell = rb'(?:%b *|(?!")[^\r\n%b]*+)' % (_QUOTED, separator)

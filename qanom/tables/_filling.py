@@ -34,7 +34,7 @@ class Filler:
         self._center, self._unit = _scale(rows)
         points = self._coordinates(rows)
         for column, (own, empty) in enumerate(zip(points.T, gaps.T, strict=True)):
-            own[empty] = own[~empty][_draw(_keys(rows[empty]), column, np.count_nonzero(~empty))]
+            own[empty] = own[~empty][_draw(_keys(rows[empty]), column, int((~empty).sum()))]
         self._learn(points)
         # The donors' own gaps start as any reading of their column, and improve in turns.
         partial = gaps.any(axis=1)
@@ -47,7 +47,7 @@ class Filler:
         rows, gaps = rows.copy(), np.isnan(rows)
         partial = np.flatnonzero(gaps.any(axis=1))
         drawn = self._completed(rows[partial])
-        for column in np.flatnonzero(gaps.any(axis=0)):
+        for column in np.flatnonzero(gaps.any(axis=0)).tolist():
             empty = gaps[partial, column]
             rows[partial[empty], column] = self._values(drawn[empty, column], column)
         return rows

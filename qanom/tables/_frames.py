@@ -76,7 +76,8 @@ class FrameReader:
         time = self.options.get("time", None if times is None else ROWS)
         if not is_frame:
             time = positional_name(int(time)) if time and time.isdigit() else time or NONE
-        table = read_table(_named(X), **self.options | {"time": time}, strict=False)
+        options: dict[str, Any] = self.options | {"time": time}
+        table = read_table(_named(X), **options, strict=False)
         for (option, _), message in table.absent.items():
             # Rows that all have one label need no anomaly among them.
             if option == "--anomaly-value" and table.carried.iloc[:, 0].nunique() == 1:
@@ -114,7 +115,7 @@ class FrameReader:
 
     def filled(self, X: Any) -> np.ndarray | None:
         """`Table.filled` of rows to score."""
-        return None if self.schema is None else self._table(X, self.schema).filled
+        return self._table(X, self.schema).filled if self.schema and self.filling else None
 
     def _table(self, X: Any, schema: Schema) -> Table:
         X = _as_pandas(X)

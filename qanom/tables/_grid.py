@@ -64,19 +64,24 @@ def as_text(cells: Cells) -> Cells:
     return pc.utf8_trim_whitespace(pc.fill_null(cells.cast(pa.string()), ""))
 
 
-def text_columns(batches: Sequence[Sequence[pa.Array]]) -> list[Cells]:
+def text_columns(batches: Sequence[Sequence[Cells]]) -> list[Cells]:
     """Join batches of rows, padding the narrower ones with empty cells."""
     width = max(map(len, batches), default=0)
     return [
         pa.chunked_array(
-            [b[i] if i < len(b) else pa.repeat("", len(b[0])) for b in batches if b], pa.string()
+            [
+                chunk
+                for b in batches
+                for chunk in (b[i].chunks if i < len(b) else [pa.repeat("", len(b[0]))])
+            ],
+            pa.string(),
         )
         for i in range(width)
     ]
 
 
-def transpose(rows: Sequence[Sequence[str]]) -> list[pa.Array]:
-    return [pa.array(column, pa.string()) for column in zip_longest(*rows, fillvalue="")]
+def transpose(rows: Sequence[Sequence[str]]) -> list[Cells]:
+    return [pa.chunked_array([column], pa.string()) for column in zip_longest(*rows, fillvalue="")]
 
 
 def shorten(text: str, width: int = 60) -> str:

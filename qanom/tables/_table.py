@@ -173,7 +173,9 @@ class Table:
     @cached_property
     def _filler(self) -> Filler:
         rows = self._with_gaps()[self._normal]
-        if empty := [self.schema.columns[i] for i in np.flatnonzero(np.isnan(rows).all(axis=0))]:
+        if empty := [
+            self.schema.columns[i] for i in np.flatnonzero(np.isnan(rows).all(axis=0)).tolist()
+        ]:
             raise QanomError(
                 f"No training row has a number in {listing(empty)}, so there is nothing to fill "
                 "in. Leave it out with --ignore, or train on other rows."

@@ -6,7 +6,7 @@ import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from qanom.errors import QanomError
-from qanom.tables._grid import Sheet, listing, text_columns, transpose
+from qanom.tables._grid import Sheet, listing, transpose
 from qanom.tables._limits import check_shape
 from qanom.tables._spelling import looks_numeric
 
@@ -35,7 +35,7 @@ def read_workbook(file: BinaryIO) -> Sheet:
             f"Read the worksheet {chosen!r}, and not {listing(others)}. "
             "To read another, move it to the front."
         )
-    columns = text_columns([transpose(rows)])
+    columns = transpose(rows)
     lines = np.arange(1, len(rows) + 1)
     return Sheet(columns, lines, np.full(len(rows), len(columns)), notes=tuple(notes))
 

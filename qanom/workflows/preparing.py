@@ -64,7 +64,7 @@ def _settings_and_rows(run: Run | None, given: Mapping[str, Any]) -> tuple[Spec,
         return spec, run.split
     if run.split is not None and run.split.train.predates_clocks:
         data = spec.data.model_copy(update={"time": "none"})
-        split = as_before_clocks(load_split(data, spec.acquisition.seed))
+        split = as_before_clocks(load_split(data, spec.acquisition.seed), run.split)
     else:
         split = load_split(spec.data, spec.acquisition.seed)
     if run.split is not None and features_digest(split) != features_digest(run.split):

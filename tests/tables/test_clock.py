@@ -216,6 +216,11 @@ def test_two_clocks_must_agree(saved):
         saved(frame)
     assert saved(frame, time="Day").schema.columns == ("a", "b")
     assert saved(frame, ignore="uptime").schema.time == "day"
+    frame = READINGS.assign(Time=ARRIVALS, delivered=STAMPS.dt.date.to_numpy()[SHUFFLE])
+    with pytest.raises(QanomError, match="Both 'Time' and 'delivered'"):
+        saved(frame)
+    frame = READINGS.assign(at=STAMPS, time=STAMPS.dt.time).iloc[SHUFFLE]
+    assert saved(frame).schema.time == "at"
 
 
 def test_an_ignored_column_is_no_clock_unless_it_is_named(read):
