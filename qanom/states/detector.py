@@ -6,6 +6,7 @@ import datetime
 import numbers
 import os
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -55,11 +56,13 @@ class Findings(NamedTuple):
     parts: np.ndarray
 
 
+@dataclass(eq=False, repr=False)
 class StateDetector(OutlierMixin, BaseEstimator):
     """Learns what normal quantum states look like from their shots, and flags the others.
 
     States are Cirq circuits of any shape, state vectors or density matrices, which are measured
-    here, or `Shadows` or `Measurements`, which were measured already.
+    here, or `Shadows` or `Measurements`, which were measured already. Qiskit's `Statevector` and
+    `DensityMatrix` keep Qiskit's order of qubits.
 
     With the kernel of marginals, each Pauli string within the subsets, each subset's purity and
     their sums along the ring are compared with the training states that the kernel finds most
@@ -115,71 +118,39 @@ class StateDetector(OutlierMixin, BaseEstimator):
         (array([0.025]), ['q0+q1'])
     """
 
-    # The backend and the options of placement, and the backend that was made from them.
-    _placed: tuple[Any, Any] = None, None
+    shots: int = 500
+    backend: Any = "statevector"
+    store: str | os.PathLike[str] | Store | None = None
+    random_state: int = 0
+    _: KW_ONLY
+    kernel: str = "marginals"
+    locality: int = 3
+    subsets: Any = "auto"
+    false_alarm_rate: float = 0.05
+    mitigation: str | Sequence[Any] = "auto"
+    max_shots: int | None = None
+    batch_size: int | None = None
+    wait: bool = True
+    since: datetime.datetime | str | None = None
+    max_cost: float | None = None
+    price_per_job: float | None = None
+    price_per_shot: float | None = None
+    price_per_second: float | None = None
+    twirls: int = 0
+    decoupling: bool = False
+    noise_factors: Sequence[float] | None = None
+    extrapolation: str = "richardson"
+    shot_rate: float | None = None
+    circuit_seconds: float | None = None
+    price_per_circuit: float | None = None
+    price_per_gate: float | tuple[float, float] | None = None
+    minimum_per_job: float | None = None
+    lanes: int | str | None = None
+    pin_qubits: Sequence[Any] | None = None
+    exclude_qubits: Sequence[Any] | None = None
 
-    def __init__(
-        self,
-        shots: int = 500,
-        backend: Any = "statevector",
-        store: str | os.PathLike[str] | Store | None = None,
-        random_state: int = 0,
-        *,
-        kernel: str = "marginals",
-        locality: int = 3,
-        subsets: Any = "auto",
-        false_alarm_rate: float = 0.05,
-        mitigation: str | Sequence[Any] = "auto",
-        max_shots: int | None = None,
-        batch_size: int | None = None,
-        wait: bool = True,
-        since: datetime.datetime | str | None = None,
-        max_cost: float | None = None,
-        price_per_job: float | None = None,
-        price_per_shot: float | None = None,
-        price_per_second: float | None = None,
-        twirls: int = 0,
-        decoupling: bool = False,
-        noise_factors: Sequence[float] | None = None,
-        extrapolation: str = "richardson",
-        shot_rate: float | None = None,
-        circuit_seconds: float | None = None,
-        price_per_circuit: float | None = None,
-        price_per_gate: float | tuple[float, float] | None = None,
-        minimum_per_job: float | None = None,
-        lanes: int | str | None = None,
-        pin_qubits: Sequence[Any] | None = None,
-        exclude_qubits: Sequence[Any] | None = None,
-    ) -> None:
-        self.shots = shots
-        self.backend = backend
-        self.store = store
-        self.random_state = random_state
-        self.kernel = kernel
-        self.locality = locality
-        self.subsets = subsets
-        self.false_alarm_rate = false_alarm_rate
-        self.mitigation = mitigation
-        self.max_shots = max_shots
-        self.batch_size = batch_size
-        self.wait = wait
-        self.since = since
-        self.max_cost = max_cost
-        self.price_per_job = price_per_job
-        self.price_per_shot = price_per_shot
-        self.price_per_second = price_per_second
-        self.twirls = twirls
-        self.decoupling = decoupling
-        self.noise_factors = noise_factors
-        self.extrapolation = extrapolation
-        self.shot_rate = shot_rate
-        self.circuit_seconds = circuit_seconds
-        self.price_per_circuit = price_per_circuit
-        self.price_per_gate = price_per_gate
-        self.minimum_per_job = minimum_per_job
-        self.lanes = lanes
-        self.pin_qubits = pin_qubits
-        self.exclude_qubits = exclude_qubits
+    # The backend with its options of placement, and the backend that was made from them.
+    _placed: tuple[Any, Any] = field(default=(None, None), init=False)
 
     def fit(self, X: Any, y: Any = None, *, times: Any = None) -> Self:
         """Learn what is normal from the states in X. If it fails, the detector stays as it was.
@@ -276,7 +247,7 @@ class StateDetector(OutlierMixin, BaseEstimator):
             )
 
     def findings(self, X: Any, error_bars: bool = True) -> Findings:
-        """What the methods above rest on, in one pass."""
+        """Each state's score, its error bar and each region's part in it, in one pass."""
         check_is_fitted(self, "offset_")
         states = self._comparable(self._given(X))
         score, stderr, parts = self._surprise.score(states, error_bars and not self._nearest)
@@ -334,7 +305,7 @@ class StateDetector(OutlierMixin, BaseEstimator):
         return Round(kernel or self._quantum_kernel(), bases, states)
 
     def _quantum_kernel(self) -> QuantumKernel:
-        """It holds the backend, the shots and what was spent."""
+        """The kernel that measures for this detector, and keeps its shots and its spending."""
         if not hasattr(self, "_taker"):
             self._taker = QuantumKernel()
         taking = {k: v for k, v in self.get_params(deep=False).items() if k not in _OWN}

@@ -29,9 +29,9 @@ class PauliStrings:
 class Marginals:
     """The observables on some regions, in one row a state.
 
-    The squared distance between two states is Σ w (⟨P⟩ - ⟨P⟩')² over the observables P. One on k
-    qubits is seen by 3^-k of the shots, so w is 3^(1-k), and less in a family of more regions
-    than there are qubits.
+    The squared distance between two states is Σ w (⟨P⟩ - ⟨P⟩')² over the observables P. A string on
+    k qubits is seen by 3^-k of the shots, so w = 3^(1-k) min(1, n / m), where its family has m
+    regions and the state n qubits.
     """
 
     def __init__(self, regions: Regions, observables: PauliStrings | Parities) -> None:

@@ -14,7 +14,7 @@ _FEWEST_COPIES = 3
 
 
 class Statistics:
-    """A state's row holds three kinds in turn.
+    """The numbers by which a state is tested, in three groups.
 
     1. Each observable ⟨P⟩.
     2. Each region's Σ ⟨P⟩², its part in a purity. Where normal states differ widely, a mixed state
@@ -42,7 +42,7 @@ class Statistics:
         self.prior = np.minimum(sizes**-0.5, 0.5).astype(np.float32)
 
     def joined(self, observables: np.ndarray, squares: np.ndarray) -> np.ndarray:
-        """All three kinds, from something additive about each ⟨P⟩ and each ⟨P⟩²."""
+        """All three groups, from the differences, or the variances, of each ⟨P⟩ and each ⟨P⟩²."""
         own = np.hstack([observables, squares @ self.in_region])
         return np.hstack([own, own @ self.in_sum])
 

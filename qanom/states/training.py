@@ -14,7 +14,7 @@ MOST_REFERENCES = 4000
 
 @dataclass(frozen=True)
 class TrainingStates:
-    """A training state meets neither its own shots nor the `lag` states on each side of it."""
+    """A training state is compared with neither itself nor its `lag` neighbours in time."""
 
     # In order of time.
     keys: np.ndarray
@@ -22,7 +22,7 @@ class TrainingStates:
 
     @cached_property
     def references(self) -> np.ndarray:
-        """The positions of those that any state meets: all, or a sample that bounds the cost."""
+        """The positions of those that states are compared with: all, or a fixed random sample."""
         return np.sort(np.argsort(mix(0, np.arange(len(self.keys))))[:MOST_REFERENCES])
 
     @cached_property
@@ -31,9 +31,9 @@ class TrainingStates:
         return dict(zip(distinct.tolist(), first.tolist(), strict=True))
 
     def hidden_from(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(scored state, reference), and whether each scored state counts as a training state.
+        """The (scored state, reference) pairs to leave out, and which scored states trained.
 
-        Nothing is hidden from a new state.
+        A new state is compared with every reference.
         """
         position = np.array([[self._positions.get(key, -1)] for key in keys.tolist()])
         near = (abs(position - self.references) <= self.lag) & (position >= 0)

@@ -1,4 +1,4 @@
-"""Which axes each setting measures. Every design is unbiased, and more settings extend fewer."""
+"""Which axes each setting measures. Every design is unbiased, and can be extended later."""
 
 from __future__ import annotations
 
