@@ -184,3 +184,32 @@ def test_any_json_gives_shots_or_a_message(read, document, n_qubits):
         assert "cannot be read" not in str(error)
     else:
         assert found.weights().max() <= found.n_qubits and found.counts.min() >= 2
+
+
+@st.composite
+def arrays(draw):
+    shape = draw(st.lists(st.sampled_from([2, 2, 2, 1, 3, 0]), max_size=4))
+    values = draw(
+        st.sampled_from([[0, 1], [0, 1, 2], [1, -1], [2], [0.5], ["X", "Z"], ["01", "1"]])
+    )
+    return np.resize(values, shape)
+
+
+@settings(max_examples=150)
+@given(
+    st.dictionaries(
+        st.sampled_from(["bits", "outcomes", "counts", "measurement_results"]),
+        arrays(),
+        min_size=1,
+        max_size=1,
+    ),
+    st.dictionaries(st.sampled_from(["bases", "shots", "qubits", "time"]), arrays(), max_size=2),
+    st.none() | st.integers(1, 3),
+)
+def test_any_arrays_give_shots_or_a_message(read, shots, others, n_qubits):
+    try:
+        found = read(shots | others, n_qubits)
+    except QanomError as error:
+        assert "cannot be read" not in str(error)
+    else:
+        assert found.weights().max() <= found.n_qubits and len(found.keys()) == len(found)

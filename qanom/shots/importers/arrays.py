@@ -18,6 +18,8 @@ from qanom.shots.measurements import Measurements
 from qanom.shots.shadows import Shadows
 from qanom.store.archive import array_names, read_arrays
 
+_SHOTS = ("measurement_results", "outcomes", "bits", "counts", "histogram")
+
 
 class _ArrayFile(Mapping[str, np.ndarray]):
     """It reads an array when it is asked for, since a laboratory's file may hold much else."""
@@ -51,24 +53,23 @@ class _ArrayFile(Mapping[str, np.ndarray]):
 
 def read_array_file(path: Path, n_qubits: int | None) -> Reading:
     arrays = _ArrayFile(path)
+    name = next((name for name in _SHOTS if name in arrays), None)
+    if name is None or not (data := arrays[name]).size:
+        raise QanomError("It holds no shots in an array named outcomes, bits or counts.")
     settings, counts = StatedSettings.of(arrays), first_of(arrays, "shots")
     order, likely, registers = None, None, list[int]()
-    if "measurement_results" in arrays:
-        data, order = _from_random_meas(arrays["measurement_results"]), "big"
-    elif "outcomes" in arrays:
-        data = arrays["outcomes"]
-    elif "bits" in arrays:
-        data, bases = arrays["bits"], settings.bases
+    if name in ("counts", "histogram"):
+        return Reading(_from_histograms(data), settings=settings, arrays=arrays)
+    if name == "measurement_results":
+        data, order = _from_random_meas(data), "big"
+    if name == "bits":
+        bases = settings.bases
         if data.ndim < 4 and bases is not None and bases.shape[-2:] == data.shape[-2:]:
-            shadows = Shadows(data, bases, counts if np.ndim(counts) == 1 else None)  # type: ignore[arg-type]
-            return Reading(shadows.measurements, "big", arrays=arrays)
+            totals = counts if counts is not None and counts.ndim == 1 else None
+            return Reading(Shadows(data, bases, totals).measurements, "big", arrays=arrays)
         data = _with_four_axes(data, settings, arrays)
         # An axis of qubits starts at qubit 0. Packed bytes have no such axis.
         likely = "big" if n_qubits in (None, *data.shape[3:]) else None
-    elif (histograms := first_of(arrays, "counts", "histogram")) is not None:
-        return Reading(_from_histograms(histograms), settings=settings, arrays=arrays)
-    else:
-        raise QanomError("It has no array named outcomes, bits or counts.")
     width = settings.width(n_qubits)
     if data.dtype.kind in "USO":
         keys, positions = np.unique(data.astype(str), return_inverse=True)
@@ -119,7 +120,8 @@ def _with_four_axes(bits: np.ndarray, settings: StatedSettings, arrays: _ArrayFi
 
 def _from_histograms(counts: np.ndarray) -> Measurements:
     """All axes before the settings count points."""
-    width = counts.shape[-1].bit_length() - 1 if counts.ndim >= 3 and counts.size else 0
+    is_table = counts.ndim >= 3 and counts.dtype.kind in "iuf"
+    width = counts.shape[-1].bit_length() - 1 if is_table else 0
     if not width or counts.shape[-1] != 2**width or (counts < 0).any() or (counts % 1).any():
         raise QanomError("Its counts must be whole numbers of shots (point, setting, 2^qubits).")
     counts = counts.reshape(-1, *counts.shape[-2:]).astype(np.int64)
