@@ -73,7 +73,8 @@ class Calibration:
 
     def jobs(self, experiment: Experiment) -> list[Job]:
         # On a simulator every job's calibration is the same, so no result depends on the jobs.
-        seed = int(digest(experiment.key if experiment.backend.reproducible else self.key), 16)
+        steady = getattr(experiment.session.backend, "reproducible", False)
+        seed = int(digest(experiment.key if steady else self.key), 16)
         n_items, template = self.lanes * self.repeats, experiment.template
         seeds = mix(seed, np.arange(2 * n_items).reshape(n_items, 2))
         jobs = [readout_job(template, n_items, self.shots, seeds)]

@@ -2,12 +2,13 @@
 
 import json
 import os
+from types import MappingProxyType
 
 import networkx as nx
 import numpy as np
 import pytest
 
-from tests.vendors.loopback import KEY, Loopback
+from tests.vendors.loopback import KEY, Fault, Loopback, demand
 
 PROGRAM, PROGRAM_SET = "braket.ir.openqasm.program", "braket.ir.openqasm.program_set"
 NATIVE_GATES = {"iqm": ["cz", "prx"], "rigetti": ["rx", "rz", "cz"], "ionq": ["gpi", "gpi2", "zz"]}
@@ -15,6 +16,17 @@ NATIVE_GATES = {"iqm": ["cz", "prx"], "rigetti": ["rx", "rz", "cz"], "ionq": ["g
 
 def header(name, version="1"):
     return {"braketSchemaHeader": {"name": f"braket.{name}", "version": version}}
+
+
+def rows_of(program_set):
+    """Each program's sets of inputs."""
+    return [
+        [
+            dict(zip(sent["inputs"], row, strict=True))
+            for row in zip(*sent["inputs"].values(), strict=True)
+        ]
+        for sent in program_set["programs"]
+    ]
 
 
 def capabilities(maker):
@@ -69,12 +81,18 @@ def capabilities(maker):
 
 
 class BraketMock(Loopback):
+    """It bills each task and each shot. S3 lets in only the key `reader`."""
+
+    prices = MappingProxyType({"price_per_job": 0.3, "price_per_shot": 0.001})
+
     def __init__(self, monkeypatch, maker="iqm"):
         pytest.importorskip("braket.aws")
         import boto3
 
         super().__init__()
-        self.maker, self.failing_circuits = maker, {}
+        self.maker, self.failing_circuits, self.reader = maker, {}, "mock"
+        # Tasks that a search does not list yet.
+        self.unlisted = 0
         self.arn = f"arn:aws:braket:eu-north-1::device/qpu/{maker}/Mock"
         self.name = f"braket:{self.arn}"
         for name in [name for name in os.environ if name.startswith(("AWS_", "AMZN_", "BRAKET_"))]:
@@ -105,24 +123,51 @@ class BraketMock(Loopback):
                 "deviceCapabilities": json.dumps(capabilities(self.maker)),
             }
         if path == ["quantum-task"]:
-            return {
-                "quantumTaskArn": self.described(self.accept(json.loads(body)))["quantumTaskArn"]
-            }
+            sent = json.loads(body)
+            same = (job for job in self.jobs if job.body["clientToken"] == sent["clientToken"])
+            return {"quantumTaskArn": self.arn_of(next(same, None) or self.accept(sent))}
         if path == ["quantum-tasks"]:
-            start = int(json.loads(body).get("nextToken", 0))
-            more = {"nextToken": str(start + 1)} if start + 1 < len(self.jobs) else {}
-            return {"quantumTasks": list(map(self.described, self.jobs[start : start + 1])), **more}
+            start, jobs = int(json.loads(body).get("nextToken", 0)), self.listed()
+            jobs = jobs[: len(jobs) - self.unlisted]
+            more = {"nextToken": str(start + 3)} if start + 3 < len(jobs) else {}
+            return {"quantumTasks": list(map(self.described, jobs[start : start + 3])), **more}
+        if path[-1] == "cancel":
+            self.cancel(self.job(path[1].rpartition("/")[2]))
+            return {"quantumTaskArn": path[1], "cancellationStatus": "CANCELLING"}
         if path[0] == "quantum-task":
             return self.described(self.polled(path[1].rpartition("/")[2]))
-        return self.results(self.job(path[1]))
+        if f"Credential={self.reader}/" not in self.headers["Authorization"]:
+            raise Fault(403, "access denied")
+        job = self.job(path[1])
+        job.result = job.result or self.files(job)
+        return job.result["/".join(path[2:])]
+
+    def check(self, body):
+        """As the SDK's emulator holds a program set against the device's limits."""
+        action, device = json.loads(body["action"]), capabilities(self.maker)
+        count = sum(map(len, rows_of(action))) if "programs" in action else 1
+        least, most = device["service"]["shotsRange"]
+        demand(body["shots"] % count == 0 and least <= body["shots"] // count <= most, "bad shots")
+        if "programs" in action:
+            limits = device["action"][PROGRAM_SET]
+            demand(count <= limits["maximumExecutables"], "too many executables")
+            demand(body["shots"] <= limits["maximumTotalShots"], "too many shots")
+
+    def price(self, job):
+        return 0.3 + 0.001 * job.share * job.body["shots"]
+
+    def arn_of(self, job):
+        return f"arn:aws:braket:eu-north-1:1:quantum-task/{job.id}"
 
     def described(self, job):
         partly = self.jobs.index(job) in self.failing_circuits
+        status = self.state(job, "QUEUED", "RUNNING", "FAILED", "COMPLETED", "CANCELLED")
+        ran = status in ("COMPLETED", "CANCELLED")
         return {
-            "quantumTaskArn": f"arn:aws:braket:eu-north-1:1:quantum-task/{job.id}",
-            "status": "FAILED" if partly else self.state(job, "QUEUED", "FAILED", "COMPLETED"),
+            "quantumTaskArn": self.arn_of(job),
+            "status": "FAILED" if partly else status,
             "failureReason": job.failure or "",
-            "numSuccessfulShots": 0 if job.failure else job.body["shots"],
+            "numSuccessfulShots": int(ran * job.share * job.body["shots"]),
             "actionMetadata": {
                 "actionType": json.loads(job.body["action"])["braketSchemaHeader"]["name"]
             },
@@ -155,48 +200,45 @@ class BraketMock(Loopback):
             "measuredQubits": list(map(int, result.measured_qubits))[::-1],
         }
 
-    def results(self, job):
+    def files(self, job):
+        """A task's folder in S3. Each part of a program set's result is a file of its own."""
         action, shots = json.loads(job.body["action"]), job.body["shots"]
         task = {"id": job.id, "deviceId": self.arn}
         if "programs" not in action:
-            return header("task_result.gate_model_task_result") | {
+            result = header("task_result.gate_model_task_result") | {
                 **self.run(action["source"], action["inputs"], shots),
                 "taskMetadata": task | {"shots": shots},
                 "additionalMetadata": {"action": action},
             }
-        inputs = [
-            [
-                dict(zip(sent["inputs"], row, strict=True))
-                for row in zip(*sent["inputs"].values(), strict=True)
-            ]
-            for sent in action["programs"]
-        ]
-        each, failing = (
-            shots // sum(map(len, inputs)),
-            self.failing_circuits.get(self.jobs.index(job), ()),
-        )
+            return {"results.json": result}
+        inputs, failing = rows_of(action), self.failing_circuits.get(self.jobs.index(job), ())
+        each, files = shots // sum(map(len, inputs)), {}
         lost = {"failureReason": "drift", "retryable": True, "category": "DEVICE"}
-        programs = [
-            {
-                "source": sent,
+        for number, sent in enumerate(action["programs"]):
+            folder, names = f"programs/{number}", []
+            for n, row in enumerate(inputs[number][: int(job.share * len(inputs[number]))]):
+                names.append(f"executables/{n}.json")
+                kind, facts = "failure", {"failureMetadata": lost}
+                if (number, n) not in failing:
+                    kind, facts = "result", self.run(sent["source"], row, each)
+                schema = header(f"task_result.program_set_executable_{kind}")
+                files[f"{folder}/{names[-1]}"] = schema | {"inputsIndex": n, **facts}
+            files[f"{folder}/source.json"] = sent
+            files[f"{folder}/results.json"] = header("task_result.program_result") | {
+                "source": "source.json",
                 "additionalMetadata": {},
-                "executableResults": [
-                    header("task_result.program_set_executable_failure")
-                    | {"inputsIndex": n, "failureMetadata": lost}
-                    if (number, n) in failing
-                    else {"inputsIndex": n, **self.run(sent["source"], row, each)}
-                    for n, row in enumerate(inputs[number])
-                ],
+                "executableResults": names,
             }
-            for number, sent in enumerate(action["programs"])
-        ]
-        counts = {
+        files["metadata.json"] = header("task_result.program_set_task_metadata") | {
+            **task,
             "requestedShots": shots,
             "successfulShots": shots,
             "totalFailedExecutables": len(failing),
+            "programMetadata": [{"executables": [{}] * len(rows)} for rows in inputs],
         }
-        listed = [{"executables": [{}] * len(rows)} for rows in inputs]
-        return header("task_result.program_set_task_result") | {
-            "programResults": programs,
-            "taskMetadata": task | counts | {"programMetadata": listed},
+        files["results.json"] = header("task_result.program_set_task_result") | {
+            "programResults": [f"programs/{n}/results.json" for n in range(len(inputs))],
+            "taskMetadata": "metadata.json",
+            "s3Location": ["results", job.id],
         }
+        return files

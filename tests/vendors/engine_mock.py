@@ -1,10 +1,13 @@
 """Quantum Engine behind cirq-google's own classes, in place of their gRPC client. No socket."""
 
+from datetime import UTC, datetime, timedelta
+from types import MappingProxyType, SimpleNamespace
+
 import cirq
 import cirq_google
 from cirq_google.api import v2
 from cirq_google.cloud import quantum
-from cirq_google.engine import util
+from cirq_google.engine import engine_validator, util
 from cirq_google.engine.engine_client import EngineClient
 from cirq_google.engine.virtual_engine_factory import create_device_spec_from_processor_id
 from google.api_core import exceptions
@@ -16,9 +19,10 @@ State = quantum.ExecutionStatus.State
 
 
 class EngineMock(Queue):
-    """`configs` has the calibration of each (run, configuration)."""
+    """`configs` has the calibration of each (run, configuration). Google publishes no prices."""
 
     name = "engine:lab/willow"
+    prices = MappingProxyType({"price_per_job": 1.0, "price_per_second": 2.0})
 
     def __init__(self, monkeypatch):
         super().__init__()
@@ -70,12 +74,31 @@ class EngineMock(Queue):
 
     def get_job(self, request):
         job = self._named(request.name)
-        status = quantum.ExecutionStatus(
-            state=self.state(job, State.READY, State.FAILURE, State.SUCCESS)
-        )
+        names = State.READY, State.RUNNING, State.FAILURE, State.SUCCESS, State.CANCELLED
+        status = quantum.ExecutionStatus(state=self.state(job, *names))
+        if job.share and job.stage != "queued":
+            start = datetime(2026, 1, 1, tzinfo=UTC)
+            end = start + timedelta(seconds=self.seconds(job))
+            status.timing = {"started_time": start, "completed_time": end}
         if job.failure:
             status.failure = {"error_code": "SYSTEM_ERROR", "error_message": job.failure}
         return quantum.QuantumJob(name=request.name, execution_status=status)
+
+    def cancel_job(self, request):
+        self.cancel(self._named(request.name))
+
+    def check(self, body):
+        circuits, sweeps, shots = zip(*self.sweeps(SimpleNamespace(body=body)), strict=True)
+        try:
+            engine_validator.validate_for_engine(circuits, sweeps, shots)
+        except RuntimeError as error:
+            raise Fault(400, str(error)) from None
+
+    def seconds(self, job):
+        return job.share * sum(len(sweep) * shots for _, sweep, shots in self.sweeps(job)) / 5000
+
+    def price(self, job):
+        return 1.0 + 2.0 * self.seconds(job)
 
     def sweeps(self, job):
         """Each circuit of a job, with its sweep and its shots."""

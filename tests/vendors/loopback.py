@@ -13,9 +13,14 @@ KEY = "swordfish"
 
 @dataclass
 class Received:
+    """`stage` is queued, running, failed, done or cancelled. `share` of it has run, or will."""
+
     body: Any
     failure: str | None
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    stage: str = "queued"
+    share: float = 1.0
+    forgotten: bool = False
     result: Any = None
 
 
@@ -25,33 +30,72 @@ class Fault(Exception):
 
 
 class Queue:
-    """`faults` maps "submit", "accepted" and "poll" to what the next such requests meet."""
+    """A subclass has `prices`, as qanom's settings, and its own `price` of a job.
+
+    `faults` maps "submit", "accepted", "poll" and "cancel" to what the next such requests meet.
+    Unless it is `holding`, a job has ended when it is first looked at. While it is `crossing`, a
+    job finishes just as the request to cancel it arrives.
+    """
 
     def __init__(self):
-        self.jobs, self.failing, self.holding = [], {}, False
-        self.faults = {"submit": [], "accepted": [], "poll": []}
+        self.jobs, self.failing, self.holding, self.crossing = [], {}, False, False
+        self.faults = {"submit": [], "accepted": [], "poll": [], "cancel": []}
 
     def accept(self, body):
         self.meet("submit")
+        self.check(body)
         self.jobs.append(job := Received(body, self.failing.get(len(self.jobs))))
         self.meet("accepted")
         return job
+
+    def check(self, body):
+        """Raises a `Fault` for a job outside the vendor's schema or limits."""
 
     def polled(self, job_id):
         self.meet("poll")
         return self.job(job_id)
 
     def job(self, job_id):
-        if not (found := [job for job in self.jobs if job.id == job_id]):
+        if not (found := [job for job in self.listed() if job.id == job_id]):
             raise Fault(404, "no such job")
         return found[0]
+
+    def listed(self):
+        return [job for job in self.jobs if not job.forgotten]
 
     def meet(self, phase):
         if self.faults[phase] and (fault := self.faults[phase].pop(0)):
             raise fault
 
-    def state(self, job, waiting, failed, done):
-        return waiting if self.holding else failed if job.failure else done
+    def finish(self, job):
+        if job.stage in ("queued", "running"):
+            job.stage = "failed" if job.failure else "done"
+
+    def stage(self, job):
+        if not self.holding:
+            self.finish(job)
+        return job.stage
+
+    def state(self, job, *names):
+        """By the vendor's names for the five stages."""
+        return names[("queued", "running", "failed", "done", "cancelled").index(self.stage(job))]
+
+    def cancel(self, job):
+        self.meet("cancel")
+        if self.crossing:
+            self.finish(job)
+        if self.stage(job) not in ("queued", "running"):
+            raise Fault(409, "the job has ended")
+        job.stage, job.share = "cancelled", 0.5 * (job.stage == "running")
+
+    def bill(self):
+        """What has been charged, and what will be unless it is cancelled."""
+        return sum(self.price(job) for job in self.jobs if job.share)
+
+
+def demand(condition, message):
+    if not condition:
+        raise Fault(400, message)
 
 
 class Loopback(Queue):
@@ -66,6 +110,7 @@ class Loopback(Queue):
                 address = urlsplit(self.path)
                 body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
                 path = [unquote(part) for part in address.path.strip("/").split("/")]
+                service.headers = self.headers
                 try:
                     status, reply = (
                         200,
@@ -80,7 +125,7 @@ class Loopback(Queue):
                 self.end_headers()
                 self.wfile.write(text)
 
-            do_GET = do_POST = answer
+            do_GET = do_POST = do_PUT = answer
 
             def log_message(self, *arguments):
                 pass

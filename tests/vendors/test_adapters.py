@@ -204,10 +204,10 @@ def ionq_service(mock, **options):
 def test_ionq_gets_the_request_that_its_own_client_would_send(mock_of):
     mock = mock_of("ionq")
     service = ionq_service(mock, job_settings={"error_mitigation": {"debiasing": False}})
-    backend = resolve_backend(service.sampler("qpu"))
+    backend = resolve_backend(service.sampler("qpu.forte-1"))
     backend.submit(JOB)
     program = backend.program(JOB.template)
-    service.create_job(program.bound(program.sweep_table(JOB)[0]), 100, "qanom-abc", "qpu")
+    service.create_job(program.bound(program.sweep_table(JOB)[0]), 100, "qanom-abc", "qpu.forte-1")
     assert mock.jobs[0].body == mock.jobs[1].body
 
 
@@ -216,15 +216,15 @@ def test_ionqs_simulator_never_passes_for_a_processor(mock_of):
     debiasing = {"job_settings": {"error_mitigation": {"debiasing": True}}}
     samplers = [
         ionq_service(mock, default_target="simulator").sampler(),
-        ionq_service(mock, default_target="qpu").sampler(),
-        ionq_service(mock, default_target="qpu", **debiasing).sampler(),
+        ionq_service(mock, default_target="qpu.forte-1").sampler(),
+        ionq_service(mock, default_target="qpu.forte-1", **debiasing).sampler(),
     ]
     identities = [json.dumps(resolve_backend(sampler).identity()) for sampler in samplers]
     assert len(set(identities)) == 3
-    assert identities[1] == json.dumps(resolve_backend("ionq:qpu").identity())
+    assert identities[1] == json.dumps(resolve_backend("ionq:qpu.forte-1").identity())
     mock.runs_on = "simulator"
     with pytest.raises(JobFailedError, match="ran on simulator, not on qpu"):
-        resolve_backend("ionq:qpu").run(JOB)
+        resolve_backend("ionq:qpu.forte-1").run(JOB)
 
 
 @pytest.mark.parametrize("gates", ["IonQTargetGateset", "AriaNativeGateset", "ForteNativeGateset"])
@@ -233,7 +233,9 @@ def test_ionqs_sampler_takes_its_device_and_gate_sets(gates, mock_of):
     ionq, sampler = sys.modules["cirq_ionq"], ionq_service(mock).sampler("simulator")
     device = ionq.IonQAPIDevice(4) if gates == "IonQTargetGateset" else None
     options = {"device": device, "gateset": getattr(ionq, gates)()}
-    for backend in (resolve_backend(sampler, **options), SamplerBackend(sampler, **options)):
+    # cirq-ionq's own client spells the native ZZ in a way that IonQ's schema does not have.
+    wrapped = [] if gates == "ForteNativeGateset" else [SamplerBackend(sampler, **options)]
+    for backend in (resolve_backend(sampler, **options), *wrapped):
         assert backend.max_circuits(job.template, job.shots, "outcomes") == 1
         assert_drawn_from(backend.run(job).shots, template_probabilities(job))
 
@@ -244,11 +246,11 @@ def test_of_ionqs_n_jobs_a_failed_one_costs_one_more_and_a_504_none(fault, more,
     mock.failing = {3: "lost an ion"} if fault == "failure" else {}
     mock.faults["poll"] = [None, None, Fault(504, "time-out")] if fault == "504" else []
     for _ in range(1 + more):
-        kernel = kernel_on(ionq_service(mock).sampler("qpu"), InversionTest(50), tmp_path)
+        kernel = kernel_on(ionq_service(mock).sampler("qpu.forte-1"), InversionTest(50), tmp_path)
         try:
             kernel(ROWS)
         except JobFailedError as error:
-            assert "DeviceError: lost an ion" in str(error)
+            assert "QuantumComputerError: lost an ion" in str(error)
     assert kernel.usage.circuits == 10 and len(mock.jobs) == 10 + more
 
 

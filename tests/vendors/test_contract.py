@@ -136,8 +136,6 @@ def test_another_process_collects_by_id_and_a_kill_sends_nothing_twice(
 def test_a_lost_answer_and_a_504_while_polling_cost_nothing(name, mock_of, tmp_path):
     mock = mock_of(name)
     n_jobs = jobs_of_a_clean_run(mock, tmp_path)
-    if name == "braket-rigetti":  # its first job is the two tasks of a calibration
-        mock.faults["accepted"] = [None]
     mock.faults["accepted"] += [Fault(504, "gateway time-out")]
     mock.faults["poll"] = [Fault(504, "gateway time-out")] * 2
     small(mock, tmp_path / "run")()

@@ -23,6 +23,13 @@ def downloaded(session: Any, task: dict[str, Any], is_set: bool) -> tuple[list[A
         return [GateModelQuantumTaskResult.from_string(text)], _seconds([whole])
     if location := whole.pop("s3Location", None):
         _fetch_parts(session, whole, *location)
+    for program, listed in zip(
+        whole["programResults"], whole["taskMetadata"]["programMetadata"], strict=True
+    ):
+        # A circuit that was cancelled has no result of any kind.
+        given = {result["inputsIndex"]: result for result in program["executableResults"]}
+        indices = range(len(listed["executables"]))
+        program["executableResults"] = [given.get(n) or _cancelled(n) for n in indices]
     schema = BraketSchemaBase.parse_raw_schema(json.dumps(whole))
     programs = ProgramSetQuantumTaskResult.from_object(schema).entries
     results = [entry for program in programs for entry in program.entries]
@@ -43,6 +50,12 @@ def _fetch_parts(session: Any, whole: dict[str, Any], bucket: str, prefix: str) 
         folder = f"{prefix}/{name}".rpartition("/")[0]
         program["source"] = part(folder, program["source"])
         program["executableResults"] = [part(folder, one) for one in program["executableResults"]]
+
+
+def _cancelled(index: int) -> dict[str, Any]:
+    header = {"name": "braket.task_result.program_set_executable_failure", "version": "1"}
+    failure = {"failureReason": CANCELLED, "retryable": True, "category": "SERVICE"}
+    return {"braketSchemaHeader": header, "inputsIndex": index, "failureMetadata": failure}
 
 
 def _seconds(results: Sequence[dict[str, Any]]) -> float | None:

@@ -199,10 +199,15 @@ class IBMBackend(QiskitBackend):
 
 
 def _reason_of(job: Any) -> str:
-    reason = job.error_message() or "no reason is given"
-    if reason.startswith("Error code 1305"):
+    from qiskit_ibm_runtime.exceptions import RuntimeJobFailureError, RuntimeJobMaxTimeoutError
+
+    try:
+        job.result()
+    except RuntimeJobMaxTimeoutError:
         return "it outran the device time that it was allowed, which a higher --max-cost raises"
-    return reason
+    except RuntimeJobFailureError:
+        pass
+    return job.error_message() or "no reason is given"
 
 
 def _connection_of(backend: Any) -> tuple[Any, str]:
