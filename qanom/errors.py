@@ -44,6 +44,10 @@ class DriftError(QanomError):
     """The device has changed so much since training that the p-values do not hold."""
 
 
+class LostSignalError(QanomError):
+    """A mitigation would divide by a signal that its own shot noise hides."""
+
+
 class BackendError(QanomError):
     """A backend failed, or returned something other than what was asked for."""
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -25,12 +25,14 @@ from qanom.acquisition.reader import Reader, Unmeasured, look_up
 from qanom.acquisition.schedule import Schedule
 from qanom.acquisition.session import CACHE_BYTES, Session
 from qanom.acquisition.usage import Usage
+from qanom.calibration.redraws import N_REDRAWS, with_calibration_error
 from qanom.errors import MissingShotsError, QanomError
 from qanom.feature_maps import CircuitFeatureMap, FeatureMap, IQPFeatureMap
 from qanom.feature_maps.stored import symbol_values
 from qanom.identity import mix
 from qanom.limits import MAX_QUBITS, check_choice, check_count, check_memory
 from qanom.mitigation import Mitigation, choose_mitigations, techniques_of
+from qanom.mitigation.base import combine_variants
 from qanom.mitigation.drift import Correction
 from qanom.mitigation.techniques import techniques_for
 from qanom.mitigation.twirl_plan import Pooled, Twirls, check_twirls
@@ -178,14 +180,7 @@ class QuantumKernel(BaseEstimator):
             f"A kernel of {entries:,} entries",
             "Take fewer rows at once.",
         )
-        requests, protocol = self._requests(points, rows, columns), self.resolved_protocol()
-        if protocol.has_coordinates:
-            gamma = protocol.gamma
-            estimate = gaussian_estimate(requests[0], *self._coordinates(requests), gamma)
-        else:
-            estimate = self._mitigated(list(map(protocol.estimate, requests)))
-            for correction in self._corrections:
-                estimate = correction.entries(points.keys[rows.points], estimate)
+        estimate = _with_all_errors(self._entries, self._requests(points, rows, columns))
         return _expanded(estimate, lambda block: columns.expand(rows.expand(block), 1), rows)
 
     def features(self, X: Any) -> Estimate:
@@ -195,14 +190,29 @@ class QuantumKernel(BaseEstimator):
         n_qubits = self.resolved_feature_map().n_qubits(points.angles.shape[1])
         if protocol.n_explicit_features(n_qubits) is None:
             raise QanomError(f"This {protocol.name} kernel has no explicit features.")
-        estimates = list(map(protocol.features, self._requests(points, rows, rows, "features")))
-        return _expanded(self._mitigated(estimates), rows.expand, rows)
+        estimate = _with_all_errors(
+            lambda requests: self._mitigated(list(map(protocol.features, requests))),
+            self._requests(points, rows, rows, "features"),
+        )
+        return _expanded(estimate, rows.expand, rows)
 
     def coordinates(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The measured vectors of a projected kernel, one a row, and their variances."""
+        """The measured vectors of a projected kernel, one a row, and their shots' variances."""
         points, rows, _ = self._sides(X, None, in_key_order=True)
         value, variance = self._coordinates(self._requests(points, rows, rows))
         return rows.expand(value), rows.expand(variance)
+
+    def calibration_shifts(self, X: Any) -> Iterator[np.ndarray]:
+        """Errors that the calibration may have left in those vectors. Rows share them.
+
+        The sum of their squares is its variance, also for any linear function of the vectors.
+        """
+        points, rows, _ = self._sides(X, None, in_key_order=True)
+        if _is_calibrated(requests := self._requests(points, rows, rows)):
+            value, _ = self._coordinates(requests)
+            for redraw in range(N_REDRAWS):
+                moved, _ = self._coordinates(_redrawn(requests, redraw))
+                yield rows.expand(moved - value) / np.sqrt(N_REDRAWS)
 
     def requests(self, X: Any) -> tuple[list[Request], np.ndarray]:
         """For an estimator of your own: each variant's shots of X, and each row's point there."""
@@ -411,6 +421,15 @@ class QuantumKernel(BaseEstimator):
         parameters = symbol_values(feature_map, points, self.session.store)
         return fidelities(template, parameters, rows, columns, self.session.states)
 
+    def _entries(self, requests: Sequence[Request]) -> Estimate:
+        request, protocol = requests[0], requests[0].protocol
+        if protocol.has_coordinates:
+            return gaussian_estimate(request, *self._coordinates(requests), protocol.gamma)
+        estimate = self._mitigated(list(map(protocol.estimate, requests)))
+        for correction in self._corrections:
+            estimate = correction.entries(request.points.keys[request.rows], estimate)
+        return estimate
+
     def _coordinates(self, requests: Sequence[Request]) -> tuple[np.ndarray, np.ndarray]:
         measured = [request.protocol.coordinates(request) for request in requests]
         value, variance = measured[0]
@@ -423,14 +442,8 @@ class QuantumKernel(BaseEstimator):
         return value, variance
 
     def _mitigated(self, estimates: list[Estimate], with_bias: bool = True) -> Estimate:
-        """The last technique's variants vary fastest, so it is combined first."""
-        protocol = self.resolved_protocol()
-        sampled = isinstance(protocol, SampledProtocol)
-        for technique in reversed(self.techniques() if sampled else []):
-            step = len(technique.variants())
-            starts = range(0, len(estimates), step)
-            estimates = [technique.combined(estimates[at : at + step], with_bias) for at in starts]
-        return estimates[0]
+        sampled = isinstance(self.resolved_protocol(), SampledProtocol)
+        return combine_variants(self.techniques() if sampled else [], estimates, with_bias)
 
     def __sklearn_clone__(self) -> QuantumKernel:
         """Clones share the backend, the shots and the budget, so nothing is paid for twice."""
@@ -468,6 +481,25 @@ class _Side:
         return block if self.in_order else block.take(self.of_row, axis)
 
 
+def _with_all_errors(
+    estimated: Callable[[Sequence[Request]], Estimate], requests: Sequence[Request]
+) -> Estimate:
+    if not _is_calibrated(requests):
+        return estimated(requests)
+    return with_calibration_error(
+        estimated(requests), lambda redraw: estimated(_redrawn(requests, redraw))
+    )
+
+
+def _is_calibrated(requests: Sequence[Request]) -> bool:
+    source = requests[0].measurements
+    return bool(requests[0].mitigations) and isinstance(source, Pooled) and source.is_calibrated
+
+
+def _redrawn(requests: Sequence[Request], redraw: int) -> list[Request]:
+    return [each.redrawn(cast(Pooled, each.measurements).redrawn(redraw)) for each in requests]
+
+
 def _expanded(
     estimate: Estimate, expand: Callable[[np.ndarray], np.ndarray], rows: _Side
 ) -> Estimate:
@@ -486,6 +518,7 @@ def _expanded(
         lambda: expand(estimate.stderr()),
         replicates,
         purity if estimate.purity else None,
+        without_calibration=lambda: expand(estimate.shot_noise()),
     )
 
 

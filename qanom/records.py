@@ -315,6 +315,8 @@ class Block:
     # From those, for a projected kernel: the scale (qubit) and the offset (setting, qubit) that
     # this lane's gates give to ⟨Z⟩.
     response: tuple[np.ndarray, np.ndarray] | None = None
+    # In a redraw of the calibration: the standard errors by which to move what `reference` shows.
+    reference_error: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -338,6 +340,13 @@ class Estimate:
     replicates: Callable[[np.random.Generator], Iterator[np.ndarray]]
     # Each row's purity and its error bar, where the protocol measures them.
     purity: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None
+    # The purities alone, which spares their error bars where those are not wanted.
+    purity_value: np.ndarray | None = None
+    without_calibration: Callable[[], np.ndarray] | None = None
+
+    def shot_noise(self) -> np.ndarray:
+        """`stderr` without the error of the calibration, which the entries share."""
+        return (self.without_calibration or self.stderr)()
 
     @classmethod
     def normal(cls, value: np.ndarray, variance: np.ndarray) -> Estimate:

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from qanom.acquisition.corrections import lane_corrections
 from qanom.acquisition.prices import Budget
 from qanom.acquisition.session import Session
 from qanom.acquisition.usage import Usage
 from qanom.backends import Backend
-from qanom.calibration.lanes import lanes_of, responses
+from qanom.calibration.lanes import lanes_of
 from qanom.errors import DamagedRunError, QanomError
 from qanom.feature_maps import FeatureMap
 from qanom.identity import digest
@@ -205,7 +206,7 @@ class Experiment:
             values[header.settings[wanted]] = header.setting_values[wanted]
         return values
 
-    def blocks(self, match: Match, shots: Shots) -> Iterator[Block]:
+    def blocks(self, match: Match, shots: Shots, redraw: int | None = None) -> Iterator[Block]:
         """One block for each lane that a segment's circuits ran on, with its own calibration."""
         facts = match.header.description
         if facts["readout"] is None:
@@ -216,25 +217,19 @@ class Experiment:
         self._count(facts["readout"], record)
         if self.order_key not in self.usage:
             self._count(self.order_key, self.session.store.record("order", self.order_key))
-        confusion, keys = record["confusion"], match.header.keys[match.rows]
+        settings = match.header.settings[match.columns] // self._bare_template.n_shares
+        corrections, keys = (
+            lane_corrections(record, settings, redraw),
+            match.header.keys[match.rows],
+        )
         # The first format gave out lanes by position.
-        lanes = lanes_of(keys, facts["lanes"]) if "lanes" in facts else match.rows % len(confusion)
-        references = response = None
-        if "reference_shots" in record:
-            references = Shots("outcomes", record["reference_outcomes"], record["reference_shots"])
-            if "reference_ideal" in record:
-                settings = match.header.settings[match.columns] // self._bare_template.n_shares
-                response = responses(references, confusion, record["reference_ideal"], settings)
+        lanes = (
+            lanes_of(keys, facts["lanes"]) if "lanes" in facts else match.rows % len(corrections)
+        )
         for lane in np.unique(lanes).tolist():
             on_lane = np.flatnonzero(lanes == lane)
-            yield Block(
-                match.items[on_lane],
-                match.settings,
-                shots.take(on_lane, slice(None)),
-                confusion[lane],
-                references and references.take(slice(lane, lane + 1), slice(None)),
-                response and (response[0][lane], response[1][lane]),
-            )
+            own = shots.take(on_lane, slice(None))
+            yield Block(match.items[on_lane], match.settings, own, **corrections[lane])
 
     def _count(self, key: str, record: Document | None) -> None:
         """Circuits that hold no row count once for all lanes, as the device runs them."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -81,6 +82,18 @@ class Reader:
     ) -> None:
         self.experiment, self._corrections = experiment, corrections
         self._latest: tuple[Plan, Found] | None = None
+        self._redraw: int | None = None
+
+    def redrawn(self, redraw: int) -> Reader:
+        """The same shots, under one of the redraws of their calibrations."""
+        twin = copy.copy(self)
+        twin._redraw = redraw
+        return twin
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether any of the experiment's shots come with a calibration."""
+        return any(header.description["readout"] for header in self.experiment.catalog.headers)
 
     def settings(self, count: int) -> np.ndarray:
         self.experiment.catalog.refresh()
@@ -144,7 +157,7 @@ class Reader:
             progress.advance(unseen)
         if not header.description.get("seeded"):
             experiment.usage.times.add(header.description["time"])
-        return experiment.blocks(match, shots)
+        return experiment.blocks(match, shots, self._redraw)
 
 
 class Unmeasured(Reader):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from qanom.calibration.readout import share_of_ones
+from qanom.calibration.signal import is_lost
 from qanom.identity import mix
 from qanom.records import Job, Shots
 
@@ -39,13 +40,18 @@ def ideal_expectations(job: Job) -> np.ndarray:
 
 
 def responses(
-    references: Shots, confusion: np.ndarray, ideal: np.ndarray, settings: np.ndarray
+    references: Shots,
+    confusion: np.ndarray,
+    ideal: np.ndarray,
+    settings: np.ndarray,
+    errors: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Scale (lane, qubit) and offset (lane, setting, qubit) in: measured = scale ideal + offset.
 
     Random errors shorten a qubit's Bloch vector, and coherent ones move it. The offsets are shrunk
     by the share of them that is shot noise, so they vanish on a device that has none. They are 0
-    for those of `settings` in which the reference row was not measured.
+    for those of `settings` in which the reference row was not measured. A scale that its
+    shot noise hides is NaN. What was measured is moved by `errors` of its standard errors.
     """
     read_one = share_of_ones(references, confusion.shape[1])
     if_zero, if_one = (confusion[:, None, :, 1, prepared] for prepared in (0, 1))
@@ -54,9 +60,15 @@ def responses(
     noise = 4 * read_one * (1 - read_one) / references.counts[..., None] / contrast**2
     ideal = np.where(np.isnan(ideal), measured[0], ideal)  # the best lane is then the standard
     length = (ideal**2).sum(axis=0)
+    told, weights = length > _LEAST_SIGNAL, ideal / np.maximum(length, _LEAST_SIGNAL)
     fitted = (measured * ideal).sum(axis=1) / np.maximum(length, _LEAST_SIGNAL)
-    scale = np.where(length > _LEAST_SIGNAL, np.maximum(fitted, _LEAST_SCALE), 1)
+    scale = np.where(told, np.maximum(fitted, _LEAST_SCALE), 1)
     offset = measured - scale[:, None] * ideal
     shrinkage = 1 - noise.mean() / max((offset**2).mean(), noise.mean(), 1e-12)
+    step = errors * np.sqrt(noise)
+    scale_step = told * (step * weights).sum(axis=1)
+    # What is shrunk away is an error too, so the variance shrinks only as the offset does.
+    offset = shrinkage * offset + np.sqrt(shrinkage) * (step - scale_step[:, None] * ideal)
+    lost = told & is_lost(fitted, (noise * weights**2).sum(axis=1)) & ~errors.any()
     known = settings < len(ideal)
-    return scale, shrinkage * offset[:, settings * known] * known[:, None]
+    return np.where(lost, np.nan, scale + scale_step), offset[:, settings * known] * known[:, None]

@@ -127,7 +127,7 @@ class BlockBasisOneClassSVM(Detector):
 
     def _fit(self, conditioned: np.ndarray) -> float:
         angles, inner = self.encoding_.angles(conditioned), self.kernel_.block(self._landmarks)
-        noise = np.sqrt(np.mean(np.nan_to_num(inner.stderr(), posinf=1.0) ** 2))
+        noise = np.sqrt(np.mean(np.nan_to_num(inner.shot_noise(), posinf=1.0) ** 2))
         cluster, bases, parts = _nearest(angles, self.centers_), [], []
         for number, columns in enumerate(self._columns):
             blocks = row_blocks(angles[cluster == number], len(columns))

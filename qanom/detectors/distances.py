@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -23,7 +23,7 @@ class Distances:
     """From some rows to the reference rows."""
 
     squares: np.ndarray
-    # The shot variance of Σⱼ u[row, j] squares[row, j], for dense or sparse weights u.
+    # The variance of Σⱼ u[row, j] squares[row, j], for dense or sparse weights u.
     variance: Callable[[Any], np.ndarray]
 
 
@@ -59,17 +59,26 @@ class Vectors(Reference):
         return cls(*(np.hstack(np.split(part, len(views))) for part in (value, variance)))
 
     def distances(self, kernel: QuantumKernel, views: Sequence[np.ndarray]) -> Distances:
-        return self.distances_of(self.measure(kernel, views))
+        def shifts() -> Iterator[np.ndarray]:
+            found = kernel.calibration_shifts(np.vstack(views))
+            return (np.hstack(np.split(shift, len(views))) for shift in found)
 
-    def distances_of(self, rows: Vectors) -> Distances:
+        return self.distances_of(self.measure(kernel, views), shifts)
+
+    def distances_of(
+        self, rows: Vectors, shifts: Callable[[], Iterable[np.ndarray]] = tuple
+    ) -> Distances:
+        """`shifts` gives the errors that the calibration may have left in the rows."""
         x, r = rows.value, self.value
 
         def variance(u: Any) -> np.ndarray:
             # The reference rows' own shots are part of the fitted model, which is held fixed.
             total = np.asarray(u.sum(axis=1))[:, None]
-            linear = 4 * (rows.noise * (total * x - u @ r) ** 2).sum(axis=1)
+            slope = 2 * (total * x - u @ r)
+            linear = (rows.noise * slope**2).sum(axis=1)
             # The measured differences hold that noise already, so it would count twice.
-            return np.maximum(linear - 2 * ((total * rows.noise) ** 2).sum(axis=1), linear / 4)
+            shots = np.maximum(linear - 2 * ((total * rows.noise) ** 2).sum(axis=1), linear / 4)
+            return shots + sum((slope * shift).sum(axis=1) ** 2 for shift in shifts())
 
         return Distances(squared_distances(x, r), variance)
 

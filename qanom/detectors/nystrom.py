@@ -107,7 +107,7 @@ class NystromOneClassSVM(Detector):
         angles, landmarks = self.encoding_.angles(conditioned), self.landmark_angles_
         estimate = self.kernel_.block(landmarks)
         eigenvalues, vectors = np.linalg.eigh(estimate.value)
-        noise = np.sqrt(np.mean(np.nan_to_num(estimate.stderr(), posinf=1.0) ** 2))
+        noise = np.sqrt(np.mean(np.nan_to_num(estimate.shot_noise(), posinf=1.0) ** 2))
         self.noise_floor_ = max(2 * noise * np.sqrt(len(landmarks)), 1e-9 * eigenvalues[-1])
         kept = eigenvalues >= min(self.noise_floor_, eigenvalues[-1])
         basis = vectors[:, kept] / np.sqrt(eigenvalues[kept])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -65,7 +66,9 @@ class Mitigation(BaseEstimator):
         def replicates(rng: np.random.Generator) -> Iterator[np.ndarray]:
             return map(self.combine, zip(*(e.replicates(rng) for e in estimates), strict=False))
 
-        return Estimate(self.combine(values), stderr, replicates, estimates[0].purity)
+        return replace(
+            estimates[0], value=self.combine(values), stderr=stderr, replicates=replicates
+        )
 
 
 def combine_variants(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -129,6 +130,15 @@ class Pooled:
         if self._latest is None or self._latest[0] is not plan:
             self._latest = plan, self._twirled.spread(plan) if self._twirled else plan
         return self._latest[1]
+
+    def redrawn(self, redraw: int) -> Pooled:
+        twin = copy.copy(self)
+        twin._reader = self._reader.redrawn(redraw)
+        return twin
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self._reader.is_calibrated
 
     def settings(self, count: int) -> np.ndarray:
         step = self._twirled.count if self._twirled else 1

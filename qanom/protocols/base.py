@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import typing
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -56,6 +57,14 @@ class Request:
     seed: int = 0
     # Noiseless fidelities of the rows with the columns, by simulation.
     fidelities: Callable[[], np.ndarray] | None = None
+    # Whether it is read again for an error bar, so that nothing is to be said or refused.
+    is_redrawn: bool = False
+
+    def redrawn(self, measurements: ShotSource) -> Request:
+        """With other calibrations of the same shots. It keeps its plan, which was looked up."""
+        twin = copy.copy(self)
+        vars(twin).update(measurements=measurements, is_redrawn=True)
+        return twin
 
     @cached_property
     def plan(self) -> Plan:

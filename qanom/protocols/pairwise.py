@@ -10,13 +10,11 @@ from typing import ClassVar
 import numpy as np
 
 from qanom.calibration.readout import invert_confusion
+from qanom.calibration.signal import is_lost, lost_signal
 from qanom.feature_maps import FeatureMap
 from qanom.protocols.base import Request, SampledProtocol
 from qanom.protocols.sums import sum_over_shots
 from qanom.records import Block, Estimate, FidelityLaw
-
-# Below this share of surviving signal, dividing by it would only amplify shot noise.
-_LEAST_SURVIVAL = 0.01
 
 
 class PairProtocol(SampledProtocol):
@@ -45,26 +43,21 @@ class PairProtocol(SampledProtocol):
         return FidelityLaw(feature_map.preparation(n_features), self.miss_rate, 1 - self.miss_rate)
 
     def estimate(self, request: Request) -> Estimate:
-        pair_of_entry, pair_of_point = request.pairs[2:]
         mean, variance = self._measure(request)
-        value, variance_of_entry = mean[pair_of_entry], variance[pair_of_entry]
         if request.noisy and "depolarizing" in request.mitigations:
-            floor = self._mixed_value(request.n_qubits)
-            value, variance_of_entry = _undo_depolarizing(
-                request,
-                value,
-                variance_of_entry,
-                mean[pair_of_point],
-                variance[pair_of_point],
-                floor,
-            )
+            return _undo_depolarizing(request, mean, variance, self._mixed_value(request.n_qubits))
+        pair_of_entry = request.pairs[2]
+        value = mean[pair_of_entry]
+
+        def stderr() -> np.ndarray:
+            return np.sqrt(variance)[pair_of_entry]
 
         def replicates(rng: np.random.Generator) -> Iterator[np.ndarray]:
-            stderr = np.sqrt(variance_of_entry)
+            spread = stderr()
             while True:
-                yield value + stderr * rng.standard_normal(len(mean))[pair_of_entry]
+                yield value + spread * rng.standard_normal(len(mean))[pair_of_entry]
 
-        return Estimate(value, lambda: np.sqrt(variance_of_entry), replicates)
+        return Estimate(value, stderr, replicates)
 
     def _measure(self, request: Request) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's estimate and its variance, followed by those of an ideal diagonal entry."""
@@ -73,11 +66,13 @@ class PairProtocol(SampledProtocol):
         for block in request.blocks:
             sums[block.items] += self._levelled(block, request)
             counts[block.items] += block.shots.counts[:, 0]
+        return np.append(sums[:, 0] / counts, 1.0), np.append(self._variance(sums, counts), 0.0)
+
+    def _variance(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         # One imagined hit and one miss keep the error bar above zero when all shots agree.
         miss = -self.miss_rate / (1 - self.miss_rate)
         first, second = ((sums + np.array([1 + miss, 1 + miss**2])) / (counts[:, None] + 2)).T
-        variance = np.maximum(second - first**2, 0) / counts
-        return np.append(sums[:, 0] / counts, 1.0), np.append(variance, 0.0)
+        return np.maximum(second - first**2, 0) / counts
 
     def _levelled(self, block: Block, request: Request) -> np.ndarray:
         """Those sums, less the signal that the block's lane loses on a row against itself.
@@ -88,9 +83,11 @@ class PairProtocol(SampledProtocol):
         if block.reference is None or "depolarizing" not in request.mitigations:
             return sums
         floor, counts = self._mixed_value(request.n_qubits), block.shots.counts[:, 0]
-        own = self._sum_values(replace(block, shots=block.reference), request)[0, 0, 0]
-        survival = (own / block.reference.counts[0, 0] - floor) / (1 - floor)
-        gain = 1 / max(survival, _LEAST_SURVIVAL)
+        own = self._sum_values(replace(block, shots=block.reference), request)[:, 0]
+        taken = block.reference.counts[:, 0]
+        variance = self._variance(own, taken)
+        mean = own[:, 0] / taken + block.reference_error * np.sqrt(variance)
+        gain = 1 / _survival(request, mean, variance, floor, "a lane")[0]
         shift, (first, second) = floor * (1 - gain), sums.T
         squares = gain**2 * second + 2 * gain * shift * first + shift**2 * counts
         return np.column_stack([gain * first + shift * counts, squares])
@@ -114,21 +111,47 @@ class PairProtocol(SampledProtocol):
         return sum_over_shots(shots, width, moments)
 
 
+def _survival(
+    request: Request, mean: np.ndarray, variance: np.ndarray, floor: float, whose: str
+) -> np.ndarray:
+    """The share of the signal that is left of rows against themselves, if there is one."""
+    signal, noise = mean - floor, np.sqrt(variance)
+    if not request.is_redrawn and (lost := is_lost(signal, variance)).any():
+        left, error = (np.median(each[lost]) / (1 - floor) for each in (signal, noise))
+        if len(mean) > 1:
+            whose = f"{lost.sum():,} of {len(mean):,} rows"
+        raise lost_signal(
+            f"A row has fidelity 1 with itself, of which only {left:.3f} ± {error:.3f} is left "
+            f"for {whose}",
+            "depolarizing",
+            "Take fewer qubits or layers, better qubits or more shots",
+        )
+    return np.maximum(signal, noise) / (1 - floor)
+
+
 def _undo_depolarizing(
-    request: Request,
-    value: np.ndarray,
-    variance: np.ndarray,
-    diagonal: np.ndarray,
-    diagonal_variance: np.ndarray,
-    floor: float,
-) -> tuple[np.ndarray, np.ndarray]:
+    request: Request, mean: np.ndarray, variance: np.ndarray, floor: float
+) -> Estimate:
     """K' = (K - (1 - lᵢlⱼ) f) / (lᵢlⱼ), with lᵢ² = (Kᵢᵢ - f) / (1 - f) and f the mixed value."""
-    survival = np.maximum((diagonal - floor) / (1 - floor), _LEAST_SURVIVAL)
-    relative = diagonal_variance / ((1 - floor) * survival) ** 2
-    rows, columns = request.rows, request.columns
+    (pair_of_entry, diagonal), rows, columns = request.pairs[2:], request.rows, request.columns
+    survival = _survival(request, mean[diagonal], variance[diagonal], floor, "a row")
+    # Each l's error as a share of it. All entries of its row have that one in common.
+    relative = np.sqrt(variance[diagonal]) / (2 * (1 - floor) * survival)
     both = np.sqrt(np.outer(survival[rows], survival[columns]))
-    signal = (value - floor) / both
-    variance = variance / both**2 + signal**2 * np.add.outer(relative[rows], relative[columns]) / 4
-    value = signal + floor
-    value[request.same], variance[request.same] = 1.0, 0.0
-    return value, variance
+    signal = (mean[pair_of_entry] - floor) / both
+    value, own = signal + floor, np.sqrt(variance)[pair_of_entry] / both
+    value[request.same], signal[request.same], own[request.same] = 1.0, 0.0, 0.0
+
+    def stderr() -> np.ndarray:
+        return np.sqrt(
+            own**2 + signal**2 * np.add.outer(relative[rows] ** 2, relative[columns] ** 2)
+        )
+
+    def replicates(rng: np.random.Generator) -> Iterator[np.ndarray]:
+        while True:
+            draws = rng.standard_normal(len(mean))
+            losses = relative * draws[diagonal]
+            shared = np.add.outer(losses[rows], losses[columns])
+            yield value + own * draws[pair_of_entry] - signal * shared
+
+    return Estimate(value, stderr, replicates)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from qanom.calibration.readout import invert_confusion
+from qanom.calibration.signal import lost_signal
 from qanom.errors import QanomError
 from qanom.limits import check_choice
 from qanom.protocols.base import Request
@@ -102,6 +103,13 @@ def measure_qubits(request: Request, qubits: list[int]) -> tuple[np.ndarray, np.
             if_zero, if_one = (np.array([1.0, -1.0]) @ invert_confusion(block.confusion, qubits)).T
             if block.response is not None:
                 scale, offset = (part[..., qubits] for part in block.response)
+                if np.isnan(scale).any():
+                    raise lost_signal(
+                        f"Qubit {qubits[np.isnan(scale).argmax()]} of a lane shows none of a known "
+                        "row's signal",
+                        "readout",
+                        "Exclude that lane's qubits",
+                    )
                 if_zero, if_one = (if_zero - offset) / scale, (if_one - offset) / scale
         where, rate = np.ix_(block.items, block.settings), (ones + 1) / (taken + 2)
         total[where] += if_zero * (taken - ones) + if_one * ones

@@ -91,7 +91,7 @@ class References:
     def readings(self, kernel: QuantumKernel) -> Readings:
         if self.columns is not None:
             entries = [kernel.block(*pair) for pair in self.blocks()]
-            stderr = np.vstack([entry.stderr() for entry in entries])
+            stderr = np.vstack([entry.shot_noise() for entry in entries])
             return np.vstack([entry.value for entry in entries]), stderr**2
         if kernel.resolved_protocol().has_coordinates:
             return kernel.coordinates(self.rows)

@@ -10,6 +10,7 @@ from itertools import islice
 
 import numpy as np
 
+from qanom.calibration.signal import lost_signal
 from qanom.protocols.base import Request
 from qanom.protocols.randomized.correlators import Correlators
 from qanom.protocols.randomized.error_bars import ArrayModel, widening
@@ -36,8 +37,22 @@ def purity_floor(per_setting: np.ndarray, width: int) -> np.ndarray:
     return np.maximum(per_setting.std(axis=1) / np.sqrt(per_setting.shape[1]), 0.5**width)
 
 
-def warn_of_small_purities(request: Request, purity: np.ndarray, floor: np.ndarray) -> None:
-    if "purity" in request.mitigations and (small := np.count_nonzero(purity < floor)):
+def check_purities(
+    request: Request, purity: np.ndarray, per_setting: np.ndarray, width: int
+) -> None:
+    """A feature map's state is pure, so on a device one that looks fully mixed has been lost."""
+    if "purity" not in request.mitigations or request.is_redrawn:
+        return
+    # Whatever the settings, only shot noise makes the error of their mean as large as the signal.
+    lost = purity - 0.5**width <= per_setting.std(axis=1) / np.sqrt(per_setting.shape[1])
+    if request.noisy and request.points.angles.size and width == request.n_qubits and lost.any():
+        raise lost_signal(
+            f"The purity of {lost.sum():,} of {len(lost):,} rows, as low as {purity.min():.2g}, "
+            f"cannot be told from the {0.5**width:.2g} of a fully mixed state",
+            "purity",
+            "Take fewer qubits or layers, better qubits or more shots",
+        )
+    if small := np.count_nonzero(purity < purity_floor(per_setting, width)):
         log.warning(
             "The measured purity of %d of %d rows is too small to divide by (as low as %.2g), so "
             "purity mitigation leaves their kernel values unreliable. Take more shots and "
@@ -110,11 +125,15 @@ class CrossCorrelation:
             yield chunk
 
     def estimate(self) -> Estimate:
-        warn_of_small_purities(self.request, self.purities.mean(axis=1), self.floor)
-        return Estimate(self.value, lambda: self._stderr(True), self._replicates, self._purity)
-
-    def _purity(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.purities.mean(axis=1)[self.request.rows], self._stderr(False)
+        check_purities(self.request, self.purities.mean(axis=1), self.purities, len(self.qubits))
+        purity = self.purities.mean(axis=1)[self.request.rows]
+        return Estimate(
+            self.value,
+            lambda: self._stderr(True),
+            self._replicates,
+            lambda: (purity, self._stderr(False)),
+            purity,
+        )
 
     def _stderr(self, of_entries: bool) -> np.ndarray:
         """Of the entries, or of the rows' purities. An array shrinks no error from shots."""

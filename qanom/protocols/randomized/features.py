@@ -14,10 +14,10 @@ from qanom.protocols.base import Request
 from qanom.protocols.randomized.correlators import Correlators, inner_products
 from qanom.protocols.randomized.cross import (
     CrossCorrelation,
+    check_purities,
     normalise,
     purity_floor,
     resampling_weights,
-    warn_of_small_purities,
 )
 from qanom.protocols.randomized.designs import Layout
 from qanom.records import Estimate
@@ -88,7 +88,7 @@ class Embedded:
         self.count = correlators.n_settings
         self.floor = purity_floor(correlators.purities, len(qubits))
         self.measured = embed(correlators, np.full(self.count, 1 / self.count))
-        warn_of_small_purities(request, self.measured[1], self.floor)
+        check_purities(request, self.measured[1], correlators.purities, len(qubits))
 
     def _cross(self, request: Request) -> CrossCorrelation:
         """The choice of settings moves it as it moves these features, and it can tell how far."""
@@ -141,6 +141,7 @@ class Embedded:
             partial(self._stderr, value, True),
             partial(self._replicates, value),
             lambda: (purity(*self.measured), self._stderr(purity, False)),
+            purity(*self.measured),
         )
 
     def features(self) -> Estimate:
