@@ -116,14 +116,13 @@ def _own_items(
         job = draft.get(name, ("key", "point_key", "left", "right"))
         if "key" not in job:
             continue
-        facts = job.description | {"experiment": name.partition("/")[2].partition("-")[0]}
+        facts: dict[str, Any] = dict(job.description)
+        facts |= {"experiment": name.partition("/")[2].partition("-")[0]}
         experiment = experiments.get(facts["experiment"], {})
         sides = [job["point_key"][job[side]] for side in ("left", "right") if side in job]
-        is_own = np.isin(sides, own).all(axis=0)
-        if run.split and experiment.get("feature_map", {}).get("name") == "open":
-            is_own[:] = (
-                True  # a map is trained on the run's rows, with its weights among the angles
-            )
+        is_own = np.asarray(np.isin(sides, own).all(axis=0))
+        # A map is trained on the run's rows, with its weights among the angles.
+        is_own |= bool(run.split) and experiment.get("feature_map", {}).get("name") == "open"
         keys = mix(int(facts["experiment"], 16), job["key"])
         twirls = [v.get("twirls", 1) for v in experiment.get("variants", ()) if "dealt" not in v]
         if not facts["first_shot"]:
