@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import copy
 import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -180,7 +181,9 @@ class QuantumKernel(BaseEstimator):
             f"A kernel of {entries:,} entries",
             "Take fewer rows at once.",
         )
-        estimate = _with_all_errors(self._entries, self._requests(points, rows, columns))
+        requests = self._requests(points, rows, columns)
+        # Errors are computed when they are asked for, and the settings may have changed by then.
+        estimate = _with_all_errors(copy.copy(self)._entries, requests)
         return _expanded(estimate, lambda block: columns.expand(rows.expand(block), 1), rows)
 
     def features(self, X: Any) -> Estimate:
@@ -190,9 +193,9 @@ class QuantumKernel(BaseEstimator):
         n_qubits = self.resolved_feature_map().n_qubits(points.angles.shape[1])
         if protocol.n_explicit_features(n_qubits) is None:
             raise QanomError(f"This {protocol.name} kernel has no explicit features.")
+        requests, as_now = self._requests(points, rows, rows, "features"), copy.copy(self)
         estimate = _with_all_errors(
-            lambda requests: self._mitigated(list(map(protocol.features, requests))),
-            self._requests(points, rows, rows, "features"),
+            lambda each: as_now._mitigated(list(map(protocol.features, each))), requests
         )
         return _expanded(estimate, rows.expand, rows)
 

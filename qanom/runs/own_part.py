@@ -66,8 +66,8 @@ def _keep_own_batches(draft: ArchiveDraft, own: np.ndarray) -> np.ndarray:
             draft.leave_out([name, *draft.names("records", f"drift-{digest(name)}-")])
             continue
         sides = [point_keys(batch[side]) for side in ("first", "met") if side in batch]
-        batch = _taken(_taken(batch, "point", is_own), "reference", np.isin(sides, own).all(axis=0))
-        draft.change(name, batch)
+        among_own = np.asarray(np.isin(sides, own).all(axis=0))
+        draft.change(name, _taken(_taken(batch, "point", is_own), "reference", among_own))
         points.append(point_keys(batch["again"]))
     return np.concatenate(points)
 

@@ -56,7 +56,7 @@ def test_calibrations_count_towards_the_limit(store, monkeypatch):
     with pytest.raises(BudgetError, match="61,700"):
         kernel(store, backend, max_shots=61_699)(X)
     assert service.shots == 0
-    kernel(store, backend, max_shots=61_700)(X)
+    kernel(store, backend, max_shots=61_700, mitigation="readout")(X)
     assert service.shots == 200 + 3 * (20_000 + 500)  # the check of bit order comes first
 
 

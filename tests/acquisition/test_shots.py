@@ -67,7 +67,7 @@ def test_an_earlier_result_never_stands_in_for_another(tmp_path, change, data):
 
 
 def test_a_simulator_with_other_noise_has_its_own_shots(tmp_path):
-    for rate in (0.01, 0.2):
+    for rate in (0.01, 0.02):
         simulator = cirq.DensityMatrixSimulator(noise=cirq.depolarize(rate), seed=0)
         noisy = kernel(tmp_path, simulator)
         noisy(rows(1))

@@ -32,7 +32,9 @@ def test_twirls_add_circuits_and_no_job_or_shot_and_the_plan_is_what_runs(qanom)
     assert (done["new_circuits"], done["new_shots"]) == (planned["circuits"], planned["shots"])
     assert "16 twirls" in Path("run/report.html").read_text()
     assert qanom("analyze run --noise-factors 1 --no-report")["shots"] == plain["shots"]
-    assert qanom("analyze run --twirls 0 --no-report")["circuits"] == 2 * plain["circuits"]
+    # One shot of each circuit is left, which cannot show a loss of signal.
+    untwirled = qanom("analyze run --twirls 0 --mitigation readout --no-report")
+    assert untwirled["circuits"] == 2 * plain["circuits"]
     assert "qanom run -o run --no-decoupling" in qanom("analyze run --no-decoupling")
 
 

@@ -74,7 +74,8 @@ def test_after_a_drift_every_route_refuses_or_has_judged_the_references(
     name, data, tmp_path_factory
 ):
     kind, rng = QUANTUM[name], np.random.default_rng(data.draw(st.integers(0, 2**16)))
-    protocol = data.draw(st.sampled_from(sorted({kind.default_protocol, "projected"})))
+    other = "randomized" if name == "linear" else "projected"
+    protocol = data.draw(st.sampled_from(sorted({kind.default_protocol, other})))
     device, store = Device(), tmp_path_factory.mktemp("run")
     kernel = QuantumKernel(None, PROTOCOLS[protocol], device, store, keep="counts")
     train = rng.normal(size=(N_TRAIN, 2))

@@ -126,7 +126,8 @@ def test_a_simulators_damaged_record_is_made_again(tmp_path, kind, new_circuits)
 
 def test_paid_shots_that_lost_their_calibration_are_never_used_uncorrected(tmp_path):
     def measure(service):
-        return kernel(tmp_path, SamplerBackend(service, calibrates=True), max_shots=10**6)(X)
+        backend = service and SamplerBackend(service, calibrates=True)
+        return kernel(tmp_path, backend, max_shots=10**6, mitigation="readout")(X)
 
     whole, service = measure(Service()), Service()
     truncate(files(tmp_path, "records", "readout")[0])
@@ -134,10 +135,10 @@ def test_paid_shots_that_lost_their_calibration_are_never_used_uncorrected(tmp_p
         measure(service)
     repair(tmp_path)
     with pytest.raises(DamagedRunError, match="readout calibration"):
-        kernel(tmp_path, None)(X)
+        measure(None)
     np.testing.assert_array_equal(measure(service), whole)
     assert len(service.circuits) == 2 + 15
-    np.testing.assert_array_equal(kernel(tmp_path, None)(X), whole)
+    np.testing.assert_array_equal(measure(None), whole)
 
 
 @pytest.mark.parametrize("damage", [truncate, os.unlink])

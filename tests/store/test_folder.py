@@ -134,7 +134,7 @@ def test_a_job_too_large_for_the_disk_is_refused_at_once(tmp_path, monkeypatch):
 def test_shots_that_a_killed_writer_left_unrenamed_are_kept_if_complete(tmp_path, cut, lost):
     whole, service = kernel(tmp_path, Service(), batch_size=5)(X), Service()
     path, manifest = files(tmp_path)[-1], tmp_path / "manifest.txt"
-    manifest.write_text(manifest.read_text().rpartition("\n")[0])
+    manifest.write_text(manifest.read_text().replace(f"segments/{path.name}", ""))
     partial = path.rename(path.with_name(f".partial-0123abcd-{path.name}"))
     os.truncate(partial, partial.stat().st_size - cut)
     np.testing.assert_array_equal(kernel(tmp_path, service)(X), whole)

@@ -216,8 +216,8 @@ def test_ionqs_simulator_never_passes_for_a_processor(mock_of):
     debiasing = {"job_settings": {"error_mitigation": {"debiasing": True}}}
     samplers = [
         ionq_service(mock, default_target="simulator").sampler(),
-        ionq_service(mock, default_target="qpu.forte-1").sampler(),
-        ionq_service(mock, default_target="qpu.forte-1", **debiasing).sampler(),
+        ionq_service(mock).sampler("qpu.forte-1"),
+        ionq_service(mock, **debiasing).sampler("qpu.forte-1"),
     ]
     identities = [json.dumps(resolve_backend(sampler).identity()) for sampler in samplers]
     assert len(set(identities)) == 3
