@@ -2,11 +2,12 @@
 
     python -m benchmarks.detectors DATA
 
-DATA holds benchmarks/, creditcard_paper_splits.npz and creditcard_subset.csv; data/README.md says
-where they are from.
+DATA holds benchmarks/, more_benchmarks/, creditcard_paper_splits.npz and creditcard_subset.csv;
+data/README.md says where they are from.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,6 @@ Splits = list[tuple[np.ndarray, np.ndarray, np.ndarray]]
 PAPER = Path(__file__).parent.parent / "protocols" / "paper-inversion.toml"
 DESIGNS: dict[str, dict[str, Any]] = {
     "**default**": {},
-    "`training=auto`, as in Python": {"training": "auto"},
     "`--scorer svm`": {"scorer": "svm"},
     "`--shots 80`": {"shots": 80},
     "`--entanglement none`": {"entanglement": "none"},
@@ -62,9 +62,11 @@ def unlabelled_splits(rows: np.ndarray, labels: np.ndarray, seeds: int = 3) -> S
     return splits
 
 
-def benchmark_tables(folder: Path) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    files = {path.stem: np.load(path) for path in sorted((folder / "benchmarks").glob("*.npz"))}
-    return {name: (file["X"].astype(float), file["y"]) for name, file in files.items()}
+def benchmark_tables(
+    folder: Path, name: str = "benchmarks"
+) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    files = {path.stem: np.load(path) for path in sorted((folder / name).glob("*.npz"))}
+    return {stem: (file["X"].astype(float), file["y"]) for stem, file in files.items()}
 
 
 def paper_splits(folder: Path) -> Splits:
@@ -80,15 +82,14 @@ def fraud_splits(folder: Path, most: int, seeds: int) -> Splits:
 
 
 def evaluate(splits: Splits, options: dict[str, Any]) -> np.ndarray:
-    """Mean average precision, false-alarm rate and shots, trained as the command would."""
+    """Mean average precision, false-alarm rate and shots."""
     found = []
     for seed, (train, test, labels) in enumerate(splits):
-        told = {"training": "unlabelled" if train is test else "clean"}
-        told = {} if options.keys() & {"detector", "spec"} else told
-        detector = make_detector(**told | options, seed=seed, keep="counts").fit(train)
-        normality = detector.decision_function(test)
-        precision = average_precision_score(labels, -normality)
-        found.append([precision, (normality[labels == 0] < 0).mean(), detector.kernel_.usage.shots])
+        detector = make_detector(**options, seed=seed, keep="counts").fit(train)
+        verdicts = detector.verdicts(test)
+        precision = average_precision_score(labels, -verdicts.normality)
+        alarms = verdicts.flagged[labels == 0].mean()
+        found.append([precision, alarms, detector.kernel_.usage.shots])
     return np.mean(found, axis=0)
 
 
@@ -103,9 +104,9 @@ def classical(splits: Splits) -> np.ndarray:
     return np.mean(found, axis=0)
 
 
-def halves(values: np.ndarray) -> list[str]:
-    """Over all tables, those that set the design, and the others."""
-    return [f"{part.mean():.3f}" for part in (values, values[0::2], values[1::2])]
+def means(values: np.ndarray, n_first: int) -> list[str]:
+    """Over all tables, and over those of each folder."""
+    return [f"{part.mean():.3f}" for part in (values, *np.split(values, [n_first]))]
 
 
 def false_alarms() -> Iterator[list[object]]:
@@ -124,18 +125,24 @@ def false_alarms() -> Iterator[list[object]]:
 
     kinds = {f"a log with lag-1 correlation {rho}": log(rho) for rho in (0, 0.5, 0.9, 0.99)}
     for title, draw in (kinds | {"30 distinct rows, each 20 times": repeated}).items():
-        rates = []
-        for seed in range(20):
-            train, test = draw(np.random.default_rng(seed))
-            detector = make_detector(training="clean", keep="counts", seed=seed).fit(train)
-            rates.append((detector.predict(test) == -1).mean())
-        yield [title, f"{np.mean(rates):.3f}", f"{max(rates):.3f}"]
+        cells = []
+        for name in ("views", "bagging"):
+            rates = []
+            for seed in range(20):
+                train, test = draw(np.random.default_rng(seed))
+                clock = "none" if draw is repeated else "rows"
+                detector = make_detector(detector=name, time=clock, keep="counts", seed=seed)
+                rates.append((detector.fit(train).predict(test) == -1).mean())
+            cells += [f"{np.mean(rates):.3f}", f"{max(rates):.3f}"]
+        yield [title, *cells]
 
 
 @click.command(help=__doc__)
 @click.argument("data", type=Path)
 def main(data: Path) -> None:
-    tables, paper = benchmark_tables(data), paper_splits(data)
+    first, paper = benchmark_tables(data), paper_splits(data)
+    tables = first | benchmark_tables(data, "more_benchmarks")
+    by_folder = partial(means, n_first=len(first))
     kinds = [
         [split(*table) for table in tables.values()] for split in (clean_splits, unlabelled_splits)
     ]
@@ -146,14 +153,14 @@ def main(data: Path) -> None:
         found = results[title] = np.reshape(cells, (len(kinds), len(tables), -1))
         click.echo(f"{title}: done", err=True)
         precision, _, shots = evaluate(paper, options)
-        figures = [*halves(found[0, :, 0]), *halves(found[1, :, 0]), f"{precision:.3f}"]
+        figures = [*by_folder(found[0, :, 0]), *by_folder(found[1, :, 0]), f"{precision:.3f}"]
         lines.append([title, *figures, f"{found[0, :, 1].mean():.3f}", f"{shots / 1e6:.1f}"])
     precision, _, shots = evaluate(paper, {"spec": PAPER})
     lines.append(["the paper's pipeline", *[""] * 6, f"{precision:.3f}", "", f"{shots / 1e6:.1f}"])
     for index, (title, value) in enumerate(zip(BASELINES, classical(paper), strict=True)):
-        figures = [*halves(rivals[0, :, index]), *halves(rivals[1, :, index])]
+        figures = [*by_folder(rivals[0, :, index]), *by_folder(rivals[1, :, index])]
         lines.append([title, *figures, f"{value:.3f}", "", ""])
-    header = ["Clean", "tuned", "checked", "Unlabelled", "tuned", "checked", "Fraud"]
+    header = ["Clean", "first", "second", "Unlabelled", "first", "second", "Fraud"]
     print_table(["Design", *header, "False alarms", "Million shots"], lines)
 
     ours = results["**default**"]
@@ -162,7 +169,9 @@ def main(data: Path) -> None:
         ["Table", "Clean", "Nearest neighbour", "False alarms", "Unlabelled", "Isolation forest"],
         ([name, *(f"{v:.3f}" for v in row)] for name, *row in zip(tables, *columns, strict=True)),
     )
-    print_table(["Training rows", "False alarms, mean", "worst"], false_alarms())
+    print_table(
+        ["Training rows", "`views`, mean", "worst", "`bagging`, mean", "worst"], false_alarms()
+    )
     large = fraud_splits(data, 2000, 5)
     pairs = [("ocsvm", "randomized"), ("linear", "randomized")]
     rows = ([d, p, evaluate(large, {"detector": d, "protocol": p})[0]] for d, p in pairs)

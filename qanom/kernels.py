@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import datetime
 import copy
+import datetime
 import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence

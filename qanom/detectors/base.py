@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import logging
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -15,16 +14,18 @@ import pandas as pd
 from sklearn.base import BaseEstimator, OutlierMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qanom.detectors import conformal
+from qanom.detectors import conformal, earlier_fits
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.criterion import separation
 from qanom.detectors.drift import Watch, needs_of_round
-from qanom.detectors.reasons import NormalRows, by_column
+from qanom.detectors.holding_out import HoldOut, in_order
+from qanom.detectors.reasons import NormalRows, by_column, in_words
 from qanom.detectors.rounds import MeasuredBlock as MeasuredBlock
 from qanom.detectors.rounds import Rounds, StatesItsNeeds
+from qanom.detectors.rules import Rules, Verdicts
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap, IQPFeatureMap
-from qanom.identity import digest
+from qanom.identity import digest, row_keys
 from qanom.kernels import QuantumKernel
 from qanom.limits import MAX_QUBITS, check_choice, check_count
 from qanom.preprocessing import PREPROCESSINGS, Encoding, ViewEncoding, fit_encoding
@@ -34,12 +35,12 @@ from qanom.store import Document
 from qanom.tables import FrameReader, Schema, column_name
 from qanom.training import Training, pending_training
 
-log = logging.getLogger("qanom")
-
 DEFAULT_QUBITS = 6
+TRAININGS = ("auto", "clean", "unlabelled")
 _LEAST_ROWS = 3
+_NO_P_VALUES = "p-values need held-out rows: fit with a false_alarm_rate."
 # Parameters that the base class itself reads.
-SHARED = ("kernel", "n_qubits", "preprocessing", "false_alarm_rate", "random_state")
+SHARED = ("kernel", "n_qubits", "preprocessing", "training", "false_alarm_rate", "random_state")
 
 
 class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
@@ -52,6 +53,8 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         n_qubits: Features after preprocessing. By default 6, or fewer for a narrow table.
         preprocessing: "auto", "paper", "paper-whitened" or "none". By default "auto", or "none"
             for a circuit of your own whose scale is a number.
+        training: "clean" if all training rows are normal, or "unlabelled" if some may be
+            anomalies. "auto" is the first for new rows, and the second for the training rows.
         false_alarm_rate: The share of normal rows to flag, calibrated on held-out training
             rows. With None, all rows train and the SVM's own boundary decides.
         random_state: The seed of the hold-out, the subsamples and the rotations.
@@ -62,6 +65,7 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         training_rows_: The positions in X of the rows that were not held out. With a label, they
             count its normal rows.
         normal_rows_: The sample of training rows that `explain` compares a row with.
+        lag_: How many neighbours in time, on each side, a log's rows resemble. Else 0.
         offset_: `decision_function` is `score_samples` minus this.
     """
 
@@ -72,12 +76,16 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
     classical: ClassVar[bool] = False
 
     encoding_: Encoding | ViewEncoding
+    offset_: float
     _reader = FrameReader({})
     _watch: Watch | None = None
+    _is_earlier_fit = False
+    calibration_scores_: np.ndarray | None
     # For a subclass whose constructor does without them.
     kernel: QuantumKernel | None = None
     n_qubits: int | None = None
     preprocessing: str | None = None
+    training: str = "auto"
     false_alarm_rate: float | None = 0.05
     random_state: int = 0
 
@@ -88,6 +96,7 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         n_qubits: int | None = None,
         *,
         preprocessing: str | None = None,
+        training: str = "auto",
         false_alarm_rate: float | None = 0.05,
         random_state: int = 0,
     ) -> None:
@@ -95,6 +104,7 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         self.nu = nu
         self.n_qubits = n_qubits
         self.preprocessing = preprocessing
+        self.training = training
         self.false_alarm_rate = false_alarm_rate
         self.random_state = random_state
 
@@ -122,7 +132,9 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
 
     def _calibration_scores(self, X: np.ndarray) -> np.ndarray:
         """The normality of training rows that the model treats as it will treat new rows."""
-        return self._stream(X[self.held_out_rows_], 0)[0]
+        rows = X[self.held_out_rows_]
+        scores = np.sort(self._stream(rows, 0)[0][self._rules.leave_to_kernel(rows)])
+        return conformal.widened(scores, self._held_out_lag)
 
     def _n_rotations(self) -> int:
         return 0
@@ -151,7 +163,7 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
             ignore: Columns that are not features.
             categorical: Columns of categories, or "auto" for text whose values repeat.
             time: The clock: a column, "rows" for the order of the rows, or "none" for independent
-                rows. By default it is found, if X is a data frame.
+                rows. By default it is found.
             missing: "error", "fill", or "drop" to leave out training rows with gaps.
             strict: Whether to refuse a name that the frame lacks, or only to warn.
 
@@ -185,9 +197,9 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         """Learn what is normal from the rows of X. If it fails, the detector stays as it was.
 
         Args:
-            X: The training rows. Keep a log's rows in order of time, or give `times`.
+            X: The training rows. They count as independent, unless a clock is found.
             y: Ignored, unless the feature map is yet to be trained and takes labels.
-            times: When each row was recorded, as anything that sorts.
+            times: For a log, when each row was recorded, as anything that sorts.
             new: Rows that will be scored. They are measured now, in the same round where that is
                 possible, and have no effect on the model.
         """
@@ -199,19 +211,30 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
             training.run(ahead.first + ahead.later if ahead else None)
         rounds = fitted._rounds(X, scored)
         kernel.acquire(needs_of_round(fitted, X, scored, rounds), rounds.later)
+        fitted._fit_rules(X)
         # The tolerance keeps rows that lie exactly on the boundary from being flagged by rounding.
         fitted.offset_ = fitted._fit(fitted.encoding_.condition(X[fitted.training_rows_])) - 1e-12
         fitted._choose_references(X, fitted.measured_blocks(), 1.0)
         if rounds.count > 1:
             kernel.acquire(needs_of_round(fitted, X, scored, rounds, second=True))
-        if self.false_alarm_rate is not None:
-            scores = np.sort(fitted._calibration_scores(X))
-            limit = conformal.threshold(scores, self.false_alarm_rate, fitted.offset_)
-            fitted.calibration_scores_, fitted.offset_ = scores, limit - 1e-12 * abs(limit)
+        fitted._calibrate(X)
         if fitted._watch and len(own := scored[len(fitted.held_out_rows_) :]):
             fitted._measure(own)
         self.__dict__ = dict(vars(fitted))
         return self
+
+    def _fit_rules(self, X: np.ndarray) -> None:
+        self._rules, self._training_keys = Rules(self.encoding_), np.sort(row_keys(X))
+        if self.false_alarm_rate is not None and not self._is_earlier_fit:
+            self._rules = Rules.of(self.encoding_, X, self._order, self.false_alarm_rate)
+
+    def _calibrate(self, X: np.ndarray) -> None:
+        """Set the threshold."""
+        if (rate := self.false_alarm_rate) is None:
+            return
+        scores = np.sort(self._calibration_scores(X))
+        limit = conformal.threshold(scores, rate, self.offset_)
+        self.calibration_scores_, self.offset_ = scores, limit - 1e-12 * abs(limit)
 
     def plan(self, X: Any, new: Any = None, *, times: Any = None, y: Any = None) -> Rounds:
         """The circuits that `fit` with the same arguments needs. It measures and writes nothing.
@@ -290,25 +313,31 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         named = self.kernel_.feature_map.in_order(X)
         # Columns that a circuit's symbols name are features, whatever they look like.
         self._reader, rows, _ = self._reader.training(named, times, all_features=named is not X)
-        X, times = validate_data(self, rows, dtype=np.float64, order="C"), self._reader.times
-        order = np.arange(len(X)) if times is None else np.argsort(np.asarray(times), kind="stable")
-        self.calibration_scores_: np.ndarray | None = None
-        self._fit_encoding(X, order, *self._prepare(self.kernel_, *X.shape))
+        X = validate_data(self, rows, dtype=np.float64, order="C")
+        times = self._reader.times_of(X)
+        self._order = in_order(X, times)
+        self.calibration_scores_ = None
+        self._fit_encoding(X, times, *self._prepare(self.kernel_, *X.shape))
         self.kernel_.feature_map.scale = 1.0
-        self.normal_rows_ = NormalRows.of(X, order, getattr(self, "training", None) == "clean")
+        self.normal_rows_ = NormalRows.of(X, self._order, self.training != "unlabelled")
         return X
 
-    def _fit_encoding(self, X: np.ndarray, order: np.ndarray, width: int, n_held_out: int) -> None:
+    def _fit_encoding(self, X: np.ndarray, times: Any, width: int, n_held_out: int) -> None:
         """A run keeps it, so that another machine's arithmetic cannot move the points."""
+        store, settings = self.kernel_.session.store, self._encoding_settings(width)
         shuffled = self._chosen(
             "hold-out", [len(X)], lambda rng: rng([self.random_state, len(X)]).permutation(len(X))
         )
-        self.held_out_rows_ = shuffled[:n_held_out]
-        self.training_rows_ = np.sort(shuffled[n_held_out:])
-        settings, rows = self._encoding_settings(width), X[self.training_rows_]
-        stored = self.kernel_.session.store.remember(
+        split = HoldOut.at_random(shuffled, n_held_out)
+        key = earlier_fits.encoding_key(store, settings, X[split.training])
+        self._is_earlier_fit = key is not None
+        if times is not None and key is None:
+            split = split.of_log(X, self._order, store)
+        self.training_rows_, self.held_out_rows_ = split.training, split.held_out
+        self.lag_, self._held_out_lag, rows = int(split.lag), split.held_out_lag, X[split.training]
+        stored = store.remember(
             "encoding",
-            digest(settings, rows),
+            key or digest([settings], row_keys(rows)),
             lambda: Document(settings, fit_encoding(rows, **settings).variables()),
         )
         self.encoding_ = Encoding.of(stored.variables)
@@ -331,8 +360,8 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         return self.kernel_.session.store.remember("choice", digest(facts), document)["position"]
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Higher for rows that look more normal."""
-        return self._scores(X, 0)[0]
+        """Higher for rows that look more normal. It comes from the kernel alone."""
+        return self._scores(self._rows(X), 0)[0]
 
     def score(self, X: Any, y: Any = None) -> float:
         """How well it tells normal rows from decoys made of them. It needs no labels.
@@ -351,23 +380,75 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
             >>> JoinedViews(training="clean").fit(rows[:100]).score(rows[100:]) > 0.6
             True
         """
-        return separation(lambda rows: self._measure(rows)._stream(rows, 0)[0], self._rows(X))
+        return separation(lambda rows: self._scores(rows, 0)[0], self._rows(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Negative for anomalies."""
+        """Negative where the kernel's score makes a row an anomaly. `predict` has the verdict."""
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> np.ndarray:
         """-1 for an anomaly, and 1 for a normal row."""
-        return np.where(self.decision_function(X) < 0, -1, 1)
+        return np.where(self.verdicts(X).flagged, -1, 1)
 
     def p_values(self, X: Any) -> np.ndarray:
         """The chance that a normal row looks at least as anomalous as each row."""
-        return self.p_values_of(self.score_samples(X))
+        if (p_value := self.verdicts(X).p_value) is None:
+            raise QanomError(_NO_P_VALUES)
+        return p_value
+
+    def verdicts(self, X: Any) -> Verdicts:
+        """Each row's score, p-value and verdict, and the classical rule that decided it, if any.
+
+        Args:
+            X: The rows to judge.
+
+        Example:
+            >>> from qanom import JoinedViews
+            >>> rows = np.random.RandomState(0).normal(size=(80, 3))
+            >>> JoinedViews().fit(rows).verdicts([[0, 0, 0], [0, 1e6, 0]]).flagged
+            array([False,  True])
+        """
+        rows = self._rows(X)
+        normality = self._scores(rows, 0)[0]
+        n_scores = 0 if self.calibration_scores_ is None else len(self.calibration_scores_)
+        p_value = self.p_values_of(normality) if n_scores else None
+        verdicts = Verdicts.of_kernel(normality, self.offset_, p_value)
+        return self._rules.applied(verdicts, rows, self._training_for(rows) == "clean", n_scores)
+
+    def reasons(self, X: Any) -> list[str]:
+        """As in scores.csv: a flagged row's leading columns, then any rule that decided a verdict.
+
+        Args:
+            X: The rows to judge.
+
+        Example:
+            >>> from qanom import JoinedViews
+            >>> frame = pd.DataFrame(np.random.RandomState(0).randn(80, 3), columns=["a", "b", "c"])
+            >>> JoinedViews().fit(frame).reasons(pd.DataFrame({"a": 0, "b": [0, 9], "c": 0}))
+            ['', 'b']
+        """
+        verdicts, shares = self.verdicts(X), self.explain(X).to_numpy()
+        return in_words(verdicts, lambda rows: shares[rows], self._schema()).tolist()
+
+    def normal_rows_for(self, rows: np.ndarray) -> NormalRows:
+        """`normal_rows_`, less possible anomalies if those rows are unlabelled training rows."""
+        clean, sample = self._training_for(rows) == "clean", self.normal_rows_
+        return sample if sample.clean == clean else replace(sample, clean=clean)
+
+    def _training_for(self, rows: np.ndarray) -> str:
+        """Rows are the training rows themselves if none occurs more often than it did there."""
+        if self.training != "auto":
+            return self.training
+        keys, counts = np.unique(row_keys(rows), return_counts=True)
+        first, last = (np.searchsorted(self._training_keys, keys, end) for end in ("left", "right"))
+        return "unlabelled" if (counts <= last - first).all() else "clean"
+
+    def _schema(self) -> Schema:
+        return self._reader.schema or Schema([f"column{i + 1}" for i in range(self.n_features_in_)])
 
     def p_values_of(self, scores: np.ndarray) -> np.ndarray:
         if self.calibration_scores_ is None:
-            raise QanomError("p-values need held-out rows: fit with a false_alarm_rate.")
+            raise QanomError(_NO_P_VALUES)
         return conformal.p_values(self.calibration_scores_, scores + 1e-12 * np.abs(scores))
 
     def explain(self, X: Any) -> pd.DataFrame:
@@ -388,8 +469,9 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
             ['b']
         """
         rows = self._rows(X)
-        schema = self._reader.schema or Schema([f"column{i + 1}" for i in range(rows.shape[1])])
-        shares = by_column(self.normal_rows_.shares(rows), schema, self._reader.filled(X))
+        shares = by_column(
+            self.normal_rows_for(rows).shares(rows), self._schema(), self._reader.filled(X)
+        )
         if not isinstance(X, pd.DataFrame):
             return shares
         own = {column_name(name): name for name in X.columns}
@@ -397,7 +479,7 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
 
     def resample_scores(self, X: Any, n_replicates: int = 32) -> np.ndarray:
         """`score_samples` as other shots might have given it, with the model held fixed."""
-        scores = self._scores(X, n_replicates)
+        scores = self._scores(self._rows(X), n_replicates)
         return scores[0] + scores[1:] - scores[1:].mean(axis=0)
 
     def angles(self, X: Any, view: int = 0) -> np.ndarray:
@@ -441,6 +523,7 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
             raise QanomError(f"nu must be above 0 and at most 1, not {nu!r}.")
         if not (rate is None or (isinstance(rate, numbers.Real) and 0 < rate < 1)):
             raise QanomError(f"false_alarm_rate must be between 0 and 1, not {rate!r}.")
+        check_choice("training", self.training, TRAININGS)
         check_choice("preprocessing", self._method(kernel), PREPROCESSINGS)
         check_count("random_state", self.random_state, 0, 2**32 - 1)
         if n_rows < _LEAST_ROWS:
@@ -502,33 +585,13 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         self.kernel_.acquire(self.kernel_.needs(self._blocks_to_score(rows)))
         return self
 
-    def _scores(self, X: Any, n_replicates: int) -> np.ndarray:
-        rows = self._rows(X)
-        return self._measure(rows)._stream(rows, n_replicates)
+    def _scores(self, rows: np.ndarray, n_replicates: int) -> np.ndarray:
+        scoring = copy.copy(self)
+        scoring.training = self._training_for(rows)
+        return scoring._measure(rows)._stream(rows, n_replicates)
 
     def _stream(self, X: np.ndarray, n_replicates: int) -> np.ndarray:
-        rng, beyond = np.random.default_rng(self.random_state), []
-
-        def score(block: np.ndarray) -> np.ndarray:
-            conditioned = self.encoding_.condition(block)
-            if isinstance(self.encoding_, Encoding):
-                beyond.append(self.encoding_.beyond_span(conditioned))
-            return self._normality(conditioned, n_replicates, rng)
-
-        scores = np.hstack(list(map(score, row_blocks(X, X.shape[1]))))
-        return self._unwrapped(scores, np.concatenate(beyond)) if beyond else scores
-
-    def _unwrapped(self, scores: np.ndarray, beyond: np.ndarray) -> np.ndarray:
-        """An unbounded angle may come round to look normal, whatever the kernel says."""
-        rows, calibration = np.flatnonzero(beyond), self.calibration_scores_
-        if len(rows) and calibration is not None:
-            lowest, step = min(calibration[0], self.offset_), max(np.ptp(calibration), 1e-6)
-            scores[:, rows] = np.minimum(scores[:, rows], lowest) - step * np.log1p(beyond[rows])
-        elif len(rows) and self.false_alarm_rate is None and len(scores) == 1:
-            log.warning(
-                "%d scored row(s) lie so far outside the training rows that their angles may wrap "
-                "round and look normal: number %s of those given. A false-alarm rate flags them.",
-                len(rows),
-                ", ".join(map(str, rows[:8])) + ", ..." * (len(rows) > 8),
-            )
-        return scores
+        rng, blocks = np.random.default_rng(self.random_state), row_blocks(X, X.shape[1])
+        conditioned = map(self.encoding_.condition, blocks)
+        scores = np.hstack([self._normality(block, n_replicates, rng) for block in conditioned])
+        return earlier_fits.unwrapped(self, X, scores) if self._is_earlier_fit else scores

@@ -64,6 +64,7 @@ class BlockBasisOneClassSVM(Detector):
         n_clusters: int = 4,
         n_landmarks: int = 80,
         preprocessing: str | None = None,
+        training: str = "auto",
         false_alarm_rate: float | None = 0.05,
         random_state: int = 0,
     ) -> None:
@@ -73,6 +74,7 @@ class BlockBasisOneClassSVM(Detector):
         self.n_clusters = n_clusters
         self.n_landmarks = n_landmarks
         self.preprocessing = preprocessing
+        self.training = training
         self.false_alarm_rate = false_alarm_rate
         self.random_state = random_state
 

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
+from qanom.detectors import conformal
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.distances import Distances, Reference
-from qanom.detectors.reference import ReferenceRows, near_in_time
+from qanom.detectors.lags import near_in_time
+from qanom.detectors.reference import ReferenceRows
 from qanom.detectors.scorers import Neighbours, SupportVectors
-
-TRAININGS = ("auto", "clean", "unlabelled")
 
 Scorer = Neighbours | SupportVectors
 
 # Outlying rows may be a normal tail, so this share of them sets the threshold too. More would
 # let anomalies set it.
 _OUTLYING_SHARE = 0.02
-_BEATEN_BY = 1.6
-# A remote row is alone once its score is this many times that of every near row.
-_ALONE = 2.0
 _MATCHED_RATES = np.array([0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001])
 
 
@@ -48,7 +46,7 @@ class TrainingRows:
 
 
 @dataclass(frozen=True)
-class _Scale:
+class Scale:
     """A scorer, and the knots of a rising map from its scores to those that are reported."""
 
     scorer: Scorer
@@ -56,7 +54,7 @@ class _Scale:
     target: np.ndarray = field(default_factory=lambda: np.zeros(1))
 
     @classmethod
-    def matching(cls, scorer: Scorer, source: np.ndarray, target: np.ndarray) -> _Scale:
+    def matching(cls, scorer: Scorer, source: np.ndarray, target: np.ndarray) -> Scale:
         """It takes the thresholds of one calibration to those of another."""
 
         def thresholds(scores: np.ndarray) -> np.ndarray:
@@ -70,12 +68,11 @@ class _Scale:
 
 
 class Comparison:
-    """New rows meet the reference rows that are trusted: all if they are clean, else the near ones.
+    """Rows meet all the reference rows if those are clean, and else only those above suspicion.
 
-    Unless training was clean, a training row may be an anomaly among others like it. It meets
-    only the rows that are not suspect, less itself and its neighbours in time, and its score is
-    then put on the scale of the first kind, so that one threshold serves both. If training was
-    unlabelled, new rows meet only those rows too.
+    An unlabelled training row meets neither itself nor its neighbours in time. Unlabelled scores
+    are put on the scale of clean ones, so that one threshold serves both. That comes from the
+    `usual` rows: those that were drawn at random, and lie in no rare mode.
     """
 
     def __init__(
@@ -83,31 +80,48 @@ class Comparison:
         reference: Reference,
         rows: ReferenceRows,
         own: TrainingRows,
-        training: str,
         scorer: Callable[[np.ndarray], Scorer],
+        usual: np.ndarray,
     ) -> None:
-        clean, remote = training == "clean", rows.remote > 0
-        self.reference, self.lag, self.suspect = reference, int(rows.lag), rows.suspect > 0
-        outlying = remote if clean else rows.outlying > 0
+        self.reference, self.rows, self.own_rows, self.scorer = reference, rows, own, scorer
+        self.lag, self.suspect = int(rows.lag), rows.suspect > 0
+        self.drawn, self.usual, self.outlying = rows.drawn > 0, usual, rows.outlying > 0
+        self.clean = Scale(scorer(self._trusted()))
+        # Distances of normal rows, from the largest down.
+        self.calibration = self._clean_calibration(self._left_out(self.clean.scorer))
 
-        def for_new_rows(left_out: np.ndarray) -> np.ndarray:
-            squares = np.maximum(left_out + rows.optimism * reference.spread, left_out / 4)
-            # A drifting log holds few independent rows, and its next stretch may beat them all.
-            beaten = np.linspace(1, _BEATEN_BY, self.lag // 2) ** 2 * squares[~outlying].max()
-            return _calibration(squares, outlying, beaten)
+    def _trusted(self) -> np.ndarray:
+        return np.ones(len(self.suspect), bool)
 
-        trusting = scorer(clean | ~remote)
-        left_out = self._left_out(trusting)
-        if clean:  # remote rows with neighbours are a rare kind of normal row, such as a category
-            outlying = outlying & (left_out > _ALONE**2 * left_out[~outlying].max())
-        self.calibration = for_new_rows(left_out)
-        self.new, self.own_rows = _Scale(trusting), None if clean else own
-        if not clean:
-            wary = scorer(~self.suspect)
-            left_out = self._left_out(wary)
-            self.own = _Scale.matching(wary, _calibration(left_out, outlying), self.calibration)
-            if training == "unlabelled":
-                self.new = _Scale.matching(wary, for_new_rows(left_out), self.calibration)
+    def _clean_calibration(self, left_out: np.ndarray) -> np.ndarray:
+        return self._widened(np.sort(np.sqrt(self._as_if_new(left_out)[self.usual]))[::-1])
+
+    def _for_new_rows(self, left_out: np.ndarray, outlying: np.ndarray) -> np.ndarray:
+        return self._widened(self._counted(self._as_if_new(left_out), outlying))
+
+    def _widened(self, distances: np.ndarray) -> np.ndarray:
+        return -conformal.widened(-distances, self.lag * self.drawn.mean())
+
+    def _as_if_new(self, left_out: np.ndarray) -> np.ndarray:
+        return np.maximum(left_out + self.rows.optimism * self.reference.spread, left_out / 4)
+
+    def _counted(self, squares: np.ndarray, outlying: np.ndarray) -> np.ndarray:
+        """The drawn rows' distances, from the largest down, with few of those that are outlying."""
+        squares, outlying = squares[self.drawn], outlying[self.drawn]
+        some = np.sort(squares[outlying])[: round(_OUTLYING_SHARE * len(squares))]
+        return np.sort(np.sqrt(np.concatenate([squares[~outlying], some])))[::-1]
+
+    @cached_property
+    def _unlabelled(self) -> tuple[Scale, Scale]:
+        """For the training rows themselves, and for new rows."""
+        wary = self.scorer(~self.suspect)
+        left_out = self._left_out(wary)
+        sources = (
+            self._counted(left_out, self.outlying),
+            self._for_new_rows(left_out, self.outlying),
+        )
+        own, new = (Scale.matching(wary, source, self.calibration) for source in sources)
+        return own, new
 
     def _left_out(self, scorer: Scorer) -> np.ndarray:
         places = np.arange(len(self.suspect))
@@ -119,12 +133,21 @@ class Comparison:
 
         return np.concatenate(list(map(squared, row_blocks(places, len(places)))))
 
+    def scales(self, training: str) -> tuple[Scale | None, Scale]:
+        """For training rows, unless they are scored as any others, and for new rows."""
+        return self._unlabelled if training == "unlabelled" else (None, self.clean)
+
     def scores(
-        self, distances: Distances, keys: np.ndarray, n_replicates: int, rng: np.random.Generator
+        self,
+        distances: Distances,
+        keys: np.ndarray,
+        training: str,
+        n_replicates: int,
+        rng: np.random.Generator,
     ) -> np.ndarray:
         """Each row's distance from the normal rows, then replicates of it: (1 + n, row)."""
 
-        def scored(scale: _Scale, squares: np.ndarray, copies: np.ndarray | int = 1) -> np.ndarray:
+        def scored(scale: Scale, squares: np.ndarray, copies: np.ndarray | int = 1) -> np.ndarray:
             value, derivatives = scale.scorer.score(squares)
             draws = value[None]
             if n_replicates:
@@ -132,19 +155,14 @@ class Comparison:
                 draws = np.vstack([value, rng.normal(value, noise, (n_replicates, len(value)))])
             return scale.apply(np.sqrt(np.maximum(draws, 0) / copies))
 
-        if self.own_rows is None or not (located := self.own_rows.find(keys))[0].any():
-            return scored(self.new, distances.squares)
+        own, new = self.scales(training)
+        if own is None or not (located := self.own_rows.find(keys))[0].any():
+            return scored(new, distances.squares)
         found, at = located
-        as_new = 0.0 if found.all() else scored(self.new, distances.squares.copy())
+        as_new = 0.0 if found.all() else scored(new, distances.squares.copy())
         places = np.where(found, self.own_rows.places[at], -2 - self.lag)
         distances.squares[near_in_time(places, np.arange(len(self.suspect)), self.lag)] = np.inf
         # Copies vouch for a reference row that is not suspect.
         trusted = (places % 1 == 0) & ~self.suspect[places.astype(int).clip(0)]
-        as_own = scored(self.own, distances.squares, np.where(trusted, self.own_rows.copies[at], 1))
+        as_own = scored(own, distances.squares, np.where(trusted, self.own_rows.copies[at], 1))
         return np.where(found, as_own, as_new)
-
-
-def _calibration(squares: np.ndarray, outlying: np.ndarray, *more: np.ndarray) -> np.ndarray:
-    """Distances, from the largest down."""
-    counted = np.sort(squares[outlying])[: round(_OUTLYING_SHARE * len(squares))]
-    return -np.sort(-np.sqrt(np.concatenate([squares[~outlying], counted, *more])))

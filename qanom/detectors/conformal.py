@@ -40,5 +40,22 @@ def threshold(calibration: np.ndarray, rate: float, typical: float = -np.inf) ->
         count,
         rate,
     )
-    tail = (max(calibration[-1], typical) - calibration[0]) / (1 / np.arange(1, count + 1)).sum()
+    tail = _tail(max(calibration[-1], typical) - calibration[0], count)
     return float(calibration[0] + tail * np.log(rate * (count + 1)))
+
+
+def widened(calibration: np.ndarray, lag: float | np.ndarray) -> np.ndarray:
+    """Sorted scores of a log whose rows resemble `lag` others, with room for its next stretch.
+
+    A p-value's "1 +" stands for the new row. In a log, a new stretch of about lag / 2 rows counts
+    as one, and may be worse than all earlier ones. Its scores follow the tail of `threshold`.
+    """
+    if (count := int(lag / 2)) < 1:
+        return calibration
+    tail = _tail(np.median(calibration) - calibration[0], len(calibration) / count)
+    return np.append(calibration[0] + tail * np.log(np.arange(1, count + 1) / count), calibration)
+
+
+def _tail(reach: float, count: float) -> float:
+    """The mean of an exponential distribution whose largest of `count` draws is `reach`."""
+    return reach / (1 / np.arange(1, max(round(count), 1) + 1)).sum()

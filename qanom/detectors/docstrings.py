@@ -17,6 +17,8 @@ _PARAMETERS = {
     "combine": '"mean", or "max" for the component that finds the row most anomalous.',
     "preprocessing": '"auto", "paper", "paper-whitened" or "none". By default "auto", or "none" '
     "for a circuit of your own whose scale is a number.",
+    "training": '"clean" if all training rows are normal, or "unlabelled" if some may be '
+    'anomalies. "auto" is the first for new rows, and the second for the training rows themselves.',
     "false_alarm_rate": "The share of normal rows to flag, calibrated on held-out training rows. "
     "With None, all rows train and the SVM's own boundary decides.",
     "psd": 'How a training matrix is repaired: "clip", "shift", "flip" or "none".',
@@ -32,6 +34,7 @@ _ATTRIBUTES = {
     "held_out_rows_": "The positions in X of the rows that only set the threshold.",
     "calibration_scores_": "The sorted scores that p-values are ranked among, or None.",
     "normal_rows_": "The sample of training rows that `explain` compares a row with.",
+    "lag_": "How many neighbours in time, on each side, a log's rows resemble. Else 0.",
     "offset_": "`decision_function` is `score_samples` minus this.",
     "n_features_in_": "The number of columns of X.",
     "feature_names_in_": "Their names, if X had any.",

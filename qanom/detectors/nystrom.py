@@ -55,6 +55,7 @@ class NystromOneClassSVM(Detector):
         n_landmarks: int = 100,
         landmark_rule: str = "uniform",
         preprocessing: str | None = None,
+        training: str = "auto",
         false_alarm_rate: float | None = 0.05,
         random_state: int = 0,
     ) -> None:
@@ -64,6 +65,7 @@ class NystromOneClassSVM(Detector):
         self.n_landmarks = n_landmarks
         self.landmark_rule = landmark_rule
         self.preprocessing = preprocessing
+        self.training = training
         self.false_alarm_rate = false_alarm_rate
         self.random_state = random_state
 

@@ -35,6 +35,7 @@ class QuantumOneClassSVM(Detector):
         n_qubits: int | None = None,
         *,
         preprocessing: str | None = None,
+        training: str = "auto",
         false_alarm_rate: float | None = 0.05,
         psd: str = "clip",
         all_pairs: bool = False,
@@ -44,6 +45,7 @@ class QuantumOneClassSVM(Detector):
         self.nu = nu
         self.n_qubits = n_qubits
         self.preprocessing = preprocessing
+        self.training = training
         self.false_alarm_rate = false_alarm_rate
         self.psd = psd
         self.all_pairs = all_pairs

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,8 +10,15 @@ import numpy as np
 import pandas as pd
 
 from qanom.detectors.blocks import row_blocks
-from qanom.preprocessing.columns import ROUNDING, moments, standardised, tame_cells
-from qanom.preprocessing.isolation import most_isolated, outlying_rows, squared_distances
+from qanom.detectors.reference import with_moving_columns
+from qanom.detectors.rules import Verdicts
+from qanom.preprocessing.columns import bent, closed_gaps, moments
+from qanom.preprocessing.isolation import (
+    LEAST_SPREAD,
+    most_isolated,
+    outlying_rows,
+    squared_distances,
+)
 from qanom.tables import Schema
 
 _MOST_ROWS, _MOST_CELLS, _RESIDUAL_ROWS = 2000, 2_000_000, 500
@@ -19,12 +26,8 @@ _NEIGHBOURS = 5
 _TRIMMED_SHARE = 0.05
 # Standard deviations are compressed beyond this, so that one wild cell does not hide a second.
 _KNEE = 4.0
-# What any change counts for in a column that never moved, after compression.
-_NOVELTY = 12.0
 # Added to the residuals' variances, as a share of their mean.
 _RIDGE = 0.25
-# Trimming makes a sparse column look constant, so a spread shrinks no further than this.
-_LEAST_SPREAD = 0.3
 _MOST_NAMED, _LEAST_SHARE = 3, 0.1
 
 
@@ -46,25 +49,22 @@ class NormalRows:
         """`order` lists the positions in X by time."""
         most = int(np.clip(_MOST_CELLS // X.shape[1], 100, _MOST_ROWS))
         drawn = order[np.sort(np.random.RandomState(0).permutation(len(X))[:most])]
-        # A column may have moved only in rows that were not drawn.
-        still = np.flatnonzero((X[drawn] == X[drawn[0]]).all(axis=0))
-        moved = X[:, still] != X[drawn[0], still]
-        return cls(X[np.append(drawn, np.unique(moved.argmax(axis=0)[moved.any(axis=0)]))], clean)
+        return cls(X[with_moving_columns(X, drawn, order)], clean)
 
     @cached_property
     def trusted(self) -> np.ndarray:
         """The sample, less the rows that may be anomalies themselves."""
         if self.clean:
             return self.sample
-        rest = self.sample[~outlying_rows(self.sample)[0]]
-        return rest[~most_isolated(self._scaled(rest, self._scale(rest)), _TRIMMED_SHARE)]
+        rest = self.sample[~outlying_rows(self.sample)]
+        return rest[~most_isolated(bent(rest, *self._scale(rest), _KNEE), _TRIMMED_SHARE)]
 
     def shares(self, X: np.ndarray) -> np.ndarray:
         """(row, column), each row summing to 1."""
         axes, damping = self._covariance
         terms = []
         for block in row_blocks(X, max(self.trusted.shape)):
-            z = self._scaled(block, self._units)
+            z = bent(block, *self._units, _KNEE)
             r = self._residuals(z) + (z - self._clipped(z))
             terms.append(np.maximum(r * (r - (r @ axes.T * damping) @ axes), 0) + 1e-300)
         shares = np.vstack(terms)
@@ -72,27 +72,20 @@ class NormalRows:
 
     def expected(self, X: np.ndarray) -> np.ndarray:
         """Each cell's median among the normal rows that are most like its row."""
-        return np.median(self.trusted[self._nearest(self._scaled(X, self._units))], axis=1)
+        return np.median(self.trusted[self._nearest(bent(X, *self._units, _KNEE))], axis=1)
 
     def _scale(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        center, spread = moments(rows, tame_cells(rows))
-        whole = moments(self.sample, tame_cells(self.sample))[1]
-        return center, np.maximum(spread, _LEAST_SPREAD * whole)
+        center, spread = moments(closed_gaps(rows))
+        whole = moments(closed_gaps(self.sample))[1]
+        return center, np.maximum(spread, LEAST_SPREAD * whole)
 
     @cached_property
     def _units(self) -> tuple[np.ndarray, np.ndarray]:
         return self._scale(self.trusted)
 
-    @staticmethod
-    def _scaled(X: np.ndarray, units: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        center, spread = units
-        least = np.maximum(ROUNDING * np.abs(center), 1e-300)
-        z = standardised(X, center, np.where(spread > 0, spread, least))
-        return np.where(spread > 0, _KNEE * np.arcsinh(z / _KNEE), _NOVELTY * (np.abs(z) > 1))
-
     @cached_property
     def _points(self) -> np.ndarray:
-        return self._scaled(self.trusted, self._units)
+        return bent(self.trusted, *self._units, _KNEE)
 
     def _clipped(self, z: np.ndarray) -> np.ndarray:
         return np.clip(z, self._points.min(axis=0), self._points.max(axis=0))
@@ -135,3 +128,19 @@ def leading(shares: np.ndarray) -> Sequence[int]:
     """The columns that one row's reason names, most responsible first."""
     order = np.argsort(-shares, kind="stable")[:_MOST_NAMED]
     return order[: max(int(shares.any()), np.count_nonzero(shares[order] >= _LEAST_SHARE))].tolist()
+
+
+def in_words(
+    verdicts: Verdicts, shares_of: Callable[[np.ndarray], np.ndarray], schema: Schema
+) -> np.ndarray:
+    """For each flagged row its leading columns, and last any rule that decided a row's verdict.
+
+    `shares_of` gives the columns' shares in the rows at some positions.
+    """
+    reasons, names, sources = verdicts.rule.copy(), schema.columns, schema.sources
+    if len(rows := np.flatnonzero(verdicts.flagged)):
+        for row, shares in zip(rows, shares_of(rows), strict=True):
+            far = verdicts.far_feature[row]
+            columns = leading(shares) if far < 0 else [sources[far]]
+            reasons[row] = ";".join(filter(None, [*(names[i] for i in columns), reasons[row]]))
+    return reasons

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qanom.detectors.blocks import row_blocks
+from qanom.detectors.lags import near_in_time, time_lag
 from qanom.identity import row_keys
 from qanom.preprocessing.encoding import Arrays, array
 from qanom.preprocessing.isolation import (
@@ -19,13 +21,13 @@ from qanom.preprocessing.isolation import (
 # From rows to fit on, to the function that gives any rows' angles.
 Encoder = Callable[[np.ndarray], Callable[[np.ndarray], np.ndarray]]
 
-_TRIMMED_SHARE = 0.1
-# Rows are unrelated once their mean squared distance is this share of its overall value.
-_UNRELATED = 0.9
-# A log may interleave this many machines.
-_LONGEST_CYCLE = 16
+_TRIMMED_SHARE = 0.07
 _FOLDS = 5, 10
 _FEWEST_TO_FOLD = 20
+# Where not all rows can be measured, this share of the references goes where others are scarce.
+_COVERING_SHARE = 0.25
+# They are sought among this many rows a reference, in rounds, among the worst covered of those.
+_CANDIDATES, _COVERING_ROUNDS, _WORST_COVERED = 25, 8, 0.02
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,13 @@ class ReferenceRows(Arrays):
     """Distinct training rows, in order of time. The other arrays describe them."""
 
     position: np.ndarray = array("reference")
-    # They stand out from the others. The encoding is not fitted on them.
+    # They were drawn at random, and so stand for new rows. The others cover rare modes.
+    drawn: np.ndarray = array("reference")
+    # If the training rows hold anomalies: those that stand out, and those that may be some.
     outlying: np.ndarray = array("reference")
-    # They are also far away.
-    remote: np.ndarray = array("reference")
-    # They may be anomalies, if the training rows hold any.
     suspect: np.ndarray = array("reference")
-    # What having been seen by the encoding took off the squared distance to the nearest rows,
-    # as a share of the mean squared distance between rows.
+    # An encoding fits its own rows better than new ones. This is how much farther, in squared
+    # distance, a row lies from its neighbours under one fitted without it, over the mean such.
     optimism: np.ndarray = array("reference")
     # This many rows before and after a row resemble it more than a new row would.
     lag: np.ndarray = array()
@@ -49,70 +50,73 @@ class ReferenceRows(Arrays):
 
 
 def choose_reference(
-    X: np.ndarray, order: np.ndarray, most: int, encoder: Encoder, seed: int
+    X: np.ndarray, order: np.ndarray, is_log: bool, most: int, encoder: Encoder, seed: int
 ) -> ReferenceRows:
-    """`order` lists the positions in X by time."""
+    """`order` lists the positions in X: a log's by time, and other rows' by their content."""
     _, first, copies = np.unique(row_keys(X)[order], return_index=True, return_counts=True)
     by_time = np.argsort(first)
-    first, common = first[by_time], copies[by_time] >= max(CLUSTER_SHARE * len(X), 2)
-    drawn = np.sort(np.argsort(np.random.RandomState(seed).rand(len(first)) - common)[:most])
-    position, common = order[first[drawn]], common[drawn]
-    rows = X[position]
-    outlying, remote = (found & ~common for found in outlying_rows(rows))
-    # A column may have moved only in rows that were not drawn.
-    still = np.flatnonzero((rows == rows[0]).all(axis=0))
-    moved = X[:, still] != rows[0, still]
-    fitted_on = np.append(position[~outlying], np.unique(moved.argmax(axis=0)[moved.any(axis=0)]))
-    angles = encoder(X[fitted_on])(rows)
-    suspect = (most_isolated(angles, _TRIMMED_SHARE) | outlying) & ~common
-    lag = time_lag(angles[~outlying])
+    distinct, common = order[first[by_time]], copies[by_time] >= max(CLUSTER_SHARE * len(X), 2)
+    shuffled = np.argsort(np.random.RandomState(seed).rand(len(distinct)) - common)
+    n_covering = int(_COVERING_SHARE * most) if len(distinct) > most else 0
+    sample, others = np.split(shuffled, [min(most, len(distinct)) - n_covering])
+    fitted_on = with_moving_columns(X, distinct[np.sort(sample)], order)
+    encode = encoder(X[fitted_on])
+    if n_covering:
+        candidates = others[: _CANDIDATES * most]
+        angles = np.vstack(
+            [encode(X[part]) for part in row_blocks(distinct[candidates], X.shape[1])]
+        )
+        others = candidates[_covering(angles, n_covering, len(sample))]
+    chosen = np.union1d(sample, others)
+    position, drawn, common = distinct[chosen], np.isin(chosen, sample), common[chosen]
+
+    rows, angles = X[position], encode(X[position])
+    # Covering rows are the rarest, so they would vouch for anomalies.
+    outlying, suspect = ~drawn, ~drawn
+    outlying[drawn] = outlying_rows(rows[drawn]) & ~common[drawn]
+    isolated = most_isolated(angles[drawn], _TRIMMED_SHARE) & ~common[drawn]
+    suspect[drawn] = isolated | outlying[drawn]
+    lag = round(time_lag(angles[~outlying]) / drawn.mean()) if is_log else 0
 
     def nearest(angles: np.ndarray, fold: np.ndarray) -> np.ndarray:
         squares = squared_distances(angles[fold], angles)
         squares[near_in_time(fold, np.arange(len(angles)), lag)] = squares[:, fold] = np.inf
         return np.partition(squares, 1, axis=1)[:, :2].mean(axis=1)
 
-    # An encoding fits its own rows better than new ones, the more so the wider the table.
     optimism, n_folds = np.zeros(len(rows)), int(np.clip(2000 // len(rows), *_FOLDS))
     stretch = max(1, min(3 * lag, len(rows) // n_folds))
     for number in range(n_folds if len(rows) >= _FEWEST_TO_FOLD else 0):
         fold = np.flatnonzero(np.arange(len(rows)) // stretch % n_folds == number)
-        unseen = encoder(X[np.setdiff1d(fitted_on, position[fold])])(rows)
+        unseen = encoder(X[fitted_on[~np.isin(fitted_on, position[fold])]])(rows)
         optimism[fold] = nearest(unseen, fold) - nearest(angles, fold)
     optimism /= max(2 * angles.var(axis=0).sum(), 1e-300)
-    outlying, remote, suspect = np.array([outlying, remote, suspect], np.uint8)
-    return ReferenceRows(position, outlying, remote, suspect, optimism, np.array(lag), fitted_on)
+    drawn, outlying, suspect = np.array([drawn, outlying, suspect], np.uint8)
+    return ReferenceRows(position, drawn, outlying, suspect, optimism, np.array(lag), fitted_on)
 
 
-def near_in_time(places: np.ndarray, others: np.ndarray, lag: int) -> np.ndarray:
-    return (others >= places[:, None] - lag) & (others <= places[:, None] + lag)
+def with_moving_columns(X: np.ndarray, sample: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Those positions, and one more for each column that moves only in other rows."""
+    still = np.flatnonzero((X[sample] == X[sample[0]]).all(axis=0))
+    moved = X[np.ix_(order, still)] != X[sample[0], still]
+    return np.append(sample, order[np.unique(moved.argmax(axis=0)[moved.any(axis=0)])])
 
 
-def time_lag(rows: np.ndarray) -> int:
-    """The largest step in time over which rows still resemble each other: 0 for shuffled rows."""
+def _covering(candidates: np.ndarray, count: int, n_drawn: int) -> np.ndarray:
+    """Positions of `count` shuffled rows, where `n_drawn` random ones would leave rows far away.
 
-    def squares(step: int) -> np.ndarray:
-        return ((rows[step:] - rows[:-step]) ** 2).sum(axis=1)
-
-    lag, overall = 0, 2 * rows.var(axis=0).sum()
-    # Chance alone moves the mean of n squared distances by about 1.4 / √n at most.
-    related = min(_UNRELATED, 1 - 3 / np.sqrt(len(rows))) * overall
-    for step in range(1, len(rows) // 4 + 1):
-        if step > lag + _LONGEST_CYCLE:
-            break
-        if squares(step).mean() < related:
-            lag = step
-    # In a table sorted by kind, a few jumps raise the mean while close pairs stay close. Such rows
-    # do not drift, and leaving out a row's whole kind would make it look anomalous.
-    steadiness = (np.diff(rows, axis=0) ** 2).sum(axis=0) / np.maximum(rows.var(axis=0), 1e-300)
-    steadiness[steadiness == 0] = np.inf
-    rows = rows[:, np.argsort(steadiness)[: -(-rows.shape[1] // 4)]]
-    clear_rise = 0.3
-    while lag >= 4:
-        near, far = squares(1), squares(lag // 4 + 1)
-        mean = far.mean() / max(near.mean(), 1e-300) - 1
-        quartile = np.quantile(far, 0.25) / max(np.quantile(near, 0.25), 1e-300) - 1
-        if mean < clear_rise or quartile > mean / 2:
-            break
-        lag, clear_rise = lag // 4, 0.1
-    return lag
+    The first candidates stand in for the drawn rows, which so have no say in the choice and stay
+    exchangeable with new rows. Picks are random among the worst covered: the very farthest are
+    lone rows, and a mode needs many.
+    """
+    candidates = candidates.astype(np.float32)
+    n_standing_in = max(1, min(n_drawn, len(candidates) // 2))
+    squares, picked = np.full(len(candidates), np.inf), np.zeros(len(candidates), bool)
+    latest = np.arange(n_standing_in)
+    for part in np.array_split(np.arange(count), min(count, _COVERING_ROUNDS)):
+        blocks = row_blocks(candidates, len(latest))
+        nearest = [squared_distances(block, candidates[latest]).min(axis=1) for block in blocks]
+        squares = np.where(picked, -1, np.minimum(squares, np.concatenate(nearest)))
+        n_worst = max(len(part), int(_WORST_COVERED * len(squares)))
+        latest = np.sort(np.argsort(-squares, kind="stable")[:n_worst])[: len(part)]
+        picked[latest] = True
+    return np.flatnonzero(picked)

@@ -56,6 +56,7 @@ class VariableSubsampling(Detector):
         n_components: int | None = None,
         combine: str = "mean",
         preprocessing: str | None = None,
+        training: str = "auto",
         false_alarm_rate: float | None = 0.05,
         psd: str = "clip",
         all_pairs: bool = False,
@@ -67,6 +68,7 @@ class VariableSubsampling(Detector):
         self.n_components = n_components
         self.combine = combine
         self.preprocessing = preprocessing
+        self.training = training
         self.false_alarm_rate = false_alarm_rate
         self.psd = psd
         self.all_pairs = all_pairs

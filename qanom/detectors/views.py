@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
+from qanom.detectors import earlier_fits
 from qanom.detectors.base import Detector, MeasuredBlock
 from qanom.detectors.blocks import row_blocks
-from qanom.detectors.comparison import TRAININGS, Comparison, Scorer, TrainingRows
+from qanom.detectors.comparison import Comparison, TrainingRows
 from qanom.detectors.distances import Overlaps, Reference, Vectors
 from qanom.detectors.docstrings import with_shared_entries
 from qanom.detectors.expansion import check_nu, check_svm
 from qanom.detectors.reference import ReferenceRows, choose_reference
 from qanom.detectors.scorers import SCORERS, Neighbours, SupportVectors
 from qanom.feature_maps import FeatureMap
-from qanom.identity import digest, point_keys
+from qanom.identity import digest, point_keys, row_keys
 from qanom.kernels import QuantumKernel
 from qanom.limits import check_choice, check_count
 from qanom.preprocessing import Encoding, ViewEncoding, fit_encoding, fit_views
@@ -39,8 +41,8 @@ class JoinedViews(Detector):
     bases P, which is the exponent of the product of the views' projected kernels. Under a
     protocol that measures fidelities K it is Σ 2 (1 - K). No circuit depends on a result.
 
-    The threshold comes from scoring each reference row without itself, its copies and its
-    neighbours in time, so no row is held out.
+    The threshold comes from scoring each reference row without itself, its copies and, in a log,
+    its neighbours in time, so no row is held out.
 
     Args:
         kernel: A `QuantumKernel`. By default it has two IQP layers entangled along a line, and
@@ -49,9 +51,6 @@ class JoinedViews(Detector):
         n_qubits: Qubits a view. By default 6, and never more than the columns.
         n_components: The number of views.
         scorer: "neighbours" or "svm". Both read the same shots.
-        training: "clean" if all training rows are normal, "unlabelled" if some are anomalies,
-            or "auto", which is safe for both: it scores the training rows themselves as
-            "unlabelled" does, and for new rows distrusts only remote training rows.
         n_references: The most training rows that are measured, and that a scored row meets.
             By default 4,000, or 150 under a protocol that measures fidelities.
         preprocessing: "auto", "paper", "paper-whitened" or "none". The last three give one view.
@@ -62,9 +61,8 @@ class JoinedViews(Detector):
 
     Attributes:
         kernel_: The kernel on one view's angles. `kernel_.usage` counts circuits and shots.
-        training_rows_: The positions in X of the reference rows, in order of time.
+        training_rows_: The positions in X of the reference rows.
         held_out_rows_: Empty, since no row is held out.
-        lag_: How many neighbours in time, on each side, calibration leaves out.
         gamma_: The bandwidth of the "svm" scorer.
         comparison_: The measured reference rows, with their scorers.
 
@@ -77,6 +75,7 @@ class JoinedViews(Detector):
     name = "views"
     default_protocol = "projected"
     default_entanglement = "line"
+    _rows_chosen: ReferenceRows
 
     def __init__(
         self,
@@ -123,7 +122,6 @@ class JoinedViews(Detector):
     def _check(self, n_train: int) -> None:
         check_count("n_components", self.n_components, 1, _MOST_VIEWS)
         check_choice("scorer", self.scorer, SCORERS)
-        check_choice("training", self.training, TRAININGS)
         if self.n_references is not None:
             check_count("n_references", self.n_references, 3, 100_000)
             check_svm(min(self.n_references, n_train), "none")
@@ -131,7 +129,7 @@ class JoinedViews(Detector):
     def _meets_references(self) -> bool:
         return not self.kernel_.resolved_protocol().has_coordinates
 
-    def _fit_encoding(self, X: np.ndarray, order: np.ndarray, width: int, n_held_out: int) -> None:
+    def _fit_encoding(self, X: np.ndarray, times: Any, width: int, n_held_out: int) -> None:
         settings = self._encoding_settings(width)
         settings["n_rotations"] = 0
         tiled = settings["method"] == "auto"
@@ -147,15 +145,20 @@ class JoinedViews(Detector):
             encoding = fit(rows)
             return lambda others: np.hstack(_views(encoding, encoding.condition(others)))
 
-        most, store = self._most_references(self.kernel_), self.kernel_.session.store
-        key = digest([settings, most], X, order)
-
         def choose() -> Document:
-            chosen = choose_reference(X, order, most, encoder, self.random_state)
+            chosen = choose_reference(X, order, is_log, most, encoder, self.random_state)
             return Document({"choice": "reference"}, chosen.variables())
 
-        self._rows_chosen = ReferenceRows.of(store.remember("choice", key, choose).variables)
-        fitted_on = X[self._rows_chosen.fitted_on]
+        most, store = self._most_references(self.kernel_), self.kernel_.session.store
+        if earlier := earlier_fits.references(store, settings, most, X, times):
+            key, order, self._rows_chosen = earlier
+        else:
+            # Nothing may depend on the order in which the rows came.
+            order, is_log = self._order, times is not None
+            key = digest([settings, most, is_log], row_keys(X)[order])
+            chosen = store.remember("choice", digest(key, order), choose)
+            self._rows_chosen = ReferenceRows.of(chosen.variables)
+        self._is_earlier_fit, fitted_on = bool(earlier), X[self._rows_chosen.fitted_on]
         stored = store.remember(
             "encoding", key, lambda: Document(settings, fit(fitted_on).variables())
         )
@@ -165,6 +168,12 @@ class JoinedViews(Detector):
         blocks = row_blocks(order, X.shape[1])
         keys = np.concatenate([self._keys(self.encoding_.condition(X[rows])) for rows in blocks])
         self._own = TrainingRows.of(keys, keys[np.argsort(order)[self.training_rows_]])
+
+    def _fit_rules(self, X: np.ndarray) -> None:
+        super()._fit_rules(X)
+        drawn = self._rows_chosen.drawn > 0
+        self._usual = drawn.copy()
+        self._usual[drawn] = self._rules.leave_to_kernel(X[self.training_rows_[drawn]])
 
     def _keys(self, conditioned: np.ndarray) -> np.ndarray:
         return point_keys(np.hstack(_views(self.encoding_, conditioned)))
@@ -177,18 +186,17 @@ class JoinedViews(Detector):
         )
         # Relative to the usual distance, so that it holds for any number of views and qubits.
         self.gamma_ = 2 * getattr(protocol, "gamma", DEFAULT_GAMMA) / max(reference.spread, 1e-3)
+        scorer: Any = partial(Neighbours, reference)
         if self.scorer == "svm":
             check_nu(self.nu, len(conditioned))
-
-        def scorer(used: np.ndarray) -> Scorer:
-            if self.scorer == "svm":
-                return SupportVectors(reference, used, self.nu, self.gamma_)
-            return Neighbours(reference, used)
-
-        self.comparison_ = Comparison(
-            reference, self._rows_chosen, self._own, self.training, scorer
+            scorer = partial(SupportVectors, reference, nu=self.nu, gamma=self.gamma_)
+        parts = reference, self._rows_chosen, self._own, scorer
+        self.comparison_ = (
+            earlier_fits.EarlierComparison(*parts, self.training)
+            if self._is_earlier_fit
+            else Comparison(*parts, self._usual)
         )
-        new, calibration = self.comparison_.new, self.comparison_.calibration
+        new, calibration = self.comparison_.scales(self.training)[1], self.comparison_.calibration
         if self.false_alarm_rate is not None:
             return -float(np.median(calibration))
         if (boundary := new.scorer.boundary) is None:
@@ -231,7 +239,9 @@ class JoinedViews(Detector):
 
         def scores(block: np.ndarray) -> np.ndarray:
             distances = comparison.reference.distances(self.kernel_, _views(self.encoding_, block))
-            return -comparison.scores(distances, self._keys(block), n_replicates, rng)
+            return -comparison.scores(
+                distances, self._keys(block), self.training, n_replicates, rng
+            )
 
         return np.hstack(list(map(scores, row_blocks(conditioned, len(self.training_rows_)))))
 

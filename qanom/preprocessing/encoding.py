@@ -90,9 +90,10 @@ class Encoding(Arrays):
         angles = (features - self.shift[view]) * self.factor[view]
         return bound * np.tanh(angles / bound) if np.isfinite(bound) else angles
 
-    def beyond_span(self, conditioned: np.ndarray) -> np.ndarray:
+    def beyond_span(self, X: np.ndarray) -> np.ndarray:
         """How many radians each row's farthest angle lies outside `span`."""
         if not self.span.size:
-            return np.zeros(len(conditioned))
+            return np.zeros(len(X))
+        conditioned = self.condition(X)
         angles = np.hstack([self.angles(conditioned, view) for view in range(self.n_views)])
         return np.maximum(self.span[0] - angles, angles - self.span[1]).max(axis=1, initial=0)

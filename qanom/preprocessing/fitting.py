@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from qanom.errors import QanomError
-from qanom.preprocessing.columns import ROUNDING, moments, tame_cells
+from qanom.preprocessing.columns import ROUNDING, closed_gaps, moments
 from qanom.preprocessing.encoding import Encoding, compress, project
 
 PREPROCESSINGS = ("auto", "paper", "paper-whitened", "none")
@@ -84,15 +84,15 @@ def _column_scales(X: np.ndarray, method: str) -> tuple[np.ndarray, np.ndarray, 
     straight = np.full(X.shape[1], np.inf)
     if method == "none":
         return np.zeros(X.shape[1]), np.ones(X.shape[1]), straight
-    tame = tame_cells(X) if method == "auto" else True
-    center, spread = moments(X, tame)
+    X = closed_gaps(X) if method == "auto" else X
+    center, spread = moments(X)
     constant = spread == 0
     if method != "auto":
         return center, np.where(constant, 1.0, spread), straight
     # A column that never moved in training is anomalous as soon as it does.
     spread[constant] = np.where(center == 0, 1e-6, 100 * ROUNDING * np.abs(center))[constant]
     # Heavy tails bend early, so that their normal rows do not outrank anomalies.
-    kurtosis = np.mean((tame * compress(X, center, spread, straight)) ** 4, axis=0)
+    kurtosis = np.mean(compress(X, center, spread, straight) ** 4, axis=0)
     return center, spread, np.where(constant, 1.0, np.maximum(1.0, 6 / np.maximum(kurtosis, 1.0)))
 
 

@@ -10,18 +10,23 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from qanom.preprocessing.columns import ROUNDING, moments, standardised, tame_cells
+from qanom.preprocessing.columns import ROUNDING, closed_gaps, moments, standardised
 from qanom.preprocessing.encoding import Arrays, array, times
+from qanom.preprocessing.isolation import LEAST_SPREAD, outlying_rows
 
 # Radians for a standard deviation, and the most that a qubit turns.
-_SCALE, _BOUND = 0.28, 2.5
-_KNEE = 8.0
-# A direction of variance v is divided by (v + floor)^power.
-_SLIGHT, _FULL, _VARIANCE_FLOOR = 0.15, 0.5, 0.01
-# A cell overflows beyond this many times the column's farthest training value.
-_MARGIN = 2.5
-# The overflow, in standard deviations, of a column that never moved in training.
-_NOVELTY = 20.0
+_SCALE, _BOUND = 0.32, 2.5
+_KNEE, _LEAST_KNEE, _MOST_KNEE = 8.0, 2.0, 6.0
+# A column is divided by this power of its range, in standard deviations.
+_RANGE_POWER = 0.6
+# A direction of variance v is stretched by √(1 + lift / (v + floor)).
+_LIFT, _LIFT_FLOOR = 0.06, 0.002
+# A principal component of variance v is divided by (v + floor)^power.
+_WHITENING, _VARIANCE_FLOOR = 0.15, 0.01
+# A cell overflows beyond this many times its column's farthest training value.
+_MARGIN = 4.0
+# The shift for a unit of overflow, and for any change in a column that never moved.
+_SPILL, _NOVELTY = 0.5, 10.0
 # The RMS shift of all coordinates, in standard deviations, that overflow approaches.
 _MOST_SHIFT = 4.5
 _EXACT_SVD = 200
@@ -86,18 +91,8 @@ def fit_views(
 ) -> ViewEncoding:
     """`sensitivity` is how far the feature map turns a qubit for a unit of angle."""
     rng, count = np.random.RandomState(seed), width * n_views
-    tame = tame_cells(X)
-    center, spread = 2 * np.median(X / 2, axis=0), moments(X, tame)[1]
-    live = np.flatnonzero(spread)
-    spread = np.where(spread > 0, spread, np.maximum(ROUNDING * np.abs(center), 1e-300))
-    z, limit = standardised(X, center, spread) * tame, np.zeros(X.shape[1])
-    limit[live] = _MARGIN * np.abs(z[:, live]).max(axis=0)
-    # Heavy tails bend early, so that their normal rows do not outrank anomalies.
-    knee = np.clip(_KNEE / np.sqrt(np.maximum(np.mean(z**4, axis=0), 1)), 1, 6)
-    t = knee * np.arcsinh(np.clip(z, -limit, limit) / knee)
-    offset = t.mean(axis=0)
-    t -= offset
-
+    (center, spread, limit, knee, offset), t, often = _columns(X)
+    live = np.flatnonzero(limit)
     wide = len(live) > count
     projection = np.zeros((X.shape[1], count - wide))
     axes, residual = np.zeros((X.shape[1], (count - 1) * wide)), np.zeros(0)
@@ -110,10 +105,8 @@ def fit_views(
     spill = rng.choice([-1.0, 1.0], (X.shape[1], count)) * rng.uniform(
         0.5, 1.5, (X.shape[1], count)
     )
-    spill /= np.sqrt(np.clip(len(live), 1, count))
-    # Columns that moved in one row only tell how often a normal row moves a constant one.
-    often = np.count_nonzero(np.count_nonzero(z[:, live], axis=0) == 1) / len(X)
-    spill[limit == 0] *= max(_NOVELTY / (1 + 30 * often), _NOVELTY / 3)
+    spill *= _SPILL / np.sqrt(np.clip(len(live), 1, count))
+    spill[limit == 0] *= max(_NOVELTY / (1 + 30 * often), _NOVELTY / 3) / _SPILL
     size = _SCALE / sensitivity if scale == "auto" else float(scale) / np.sqrt(width)
     # Views that hold the same columns must be different circuits, with shots of their own.
     factor = size * np.repeat(1 + 0.01 * np.arange(n_views)[:, None], width, axis=1)
@@ -123,8 +116,29 @@ def fit_views(
     )
 
 
-def _whitening(variances: np.ndarray, usual: float, power: float) -> np.ndarray:
-    return (1 + variances / (_VARIANCE_FLOOR * usual)) ** -power
+def _columns(X: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray, float]:
+    """Each column's terms of `ViewEncoding`, and X under them.
+
+    Last is how often a normal row moves a constant column, as those that moved only once tell.
+    """
+    closed, core = closed_gaps(X), ~outlying_rows(X)
+    center = 2 * np.median(X / 2, axis=0)
+    spread = np.maximum(moments(closed[core])[1], LEAST_SPREAD * moments(closed)[1])
+    live = spread > 0
+    spread = np.where(live, spread, np.maximum(ROUNDING * np.abs(center), 1e-300))
+    z = standardised(closed, center, spread) * live
+    limit = _MARGIN * np.abs(z).max(axis=0)
+    # Heavy tails bend early, so that their normal rows do not outrank anomalies.
+    kurtosis = np.mean(z[core] ** 4, axis=0) / np.maximum(np.mean(z[core] ** 2, axis=0), 1) ** 2
+    knee = np.clip(_KNEE / np.sqrt(np.maximum(kurtosis, 1)), _LEAST_KNEE, _MOST_KNEE)
+    t = knee * np.arcsinh(z / knee)
+    offset = t[core].mean(axis=0)
+    weight = np.maximum(np.ptp(t, axis=0), 2) ** -_RANGE_POWER
+    squares = np.sum(((t[core] - offset) * weight) ** 2) / (core.sum() * max(live.sum(), 1))
+    weight = np.where(live, weight / (np.sqrt(squares) or 1), 1)
+    moved_once = np.count_nonzero(np.count_nonzero(z, axis=0) == 1)
+    terms = center, spread / weight, limit * weight, knee * weight, offset * weight
+    return terms, (t - offset) * weight, moved_once / len(z)
 
 
 def _normalised(t: np.ndarray, projection: np.ndarray) -> np.ndarray:
@@ -132,21 +146,18 @@ def _normalised(t: np.ndarray, projection: np.ndarray) -> np.ndarray:
 
 
 def _copies(t: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:
-    """The columns, each on a qubit of its own, over and over until the views are full.
-
-    Where they fit twice, plain copies show far rows and whitened ones broken correlations.
-    """
+    """The columns on a qubit each, twice, and then random mixtures until the views are full."""
     n_columns = t.shape[1]
     variances, axes = np.linalg.eigh(t.T @ t / len(t))
-    variances, powers = (
-        np.maximum(variances, 0),
-        (0, _FULL) if 2 * n_columns <= count else (_SLIGHT,),
-    )
-    copies = []
-    for copy in range(-(-count // n_columns)):
-        gains = _whitening(variances, variances.mean(), powers[copy % len(powers)])
-        whitened = (axes * gains @ axes.T)[:, rng.permutation(n_columns)]
-        copies.append(_normalised(t, whitened * rng.choice([-1, 1], n_columns)))
+    shares = np.maximum(variances, 0) / max(variances.mean(), 1e-300)
+    # A broken correlation shows in a direction so thin that shot noise would hide it.
+    lifted = _normalised(t, axes * np.sqrt(1 + _LIFT / (shares + _LIFT_FLOOR)) @ axes.T)
+    copies = [
+        lifted[:, rng.permutation(n_columns)] * rng.choice([-1, 1], n_columns)
+        if copy < 2
+        else lifted @ np.linalg.qr(rng.standard_normal((n_columns, n_columns)))[0]
+        for copy in range(-(-count // n_columns))
+    ]
     return np.hstack(copies)[:, :count]
 
 
@@ -163,5 +174,5 @@ def _components(
     axes, variances = np.zeros((t.shape[1], count)), np.zeros(count)
     axes[:, : len(rows)], variances[: len(rows)] = rows[:count].T, singular[:count] ** 2 / len(t)
     mixing = np.linalg.qr(rng.standard_normal((count, count)))[0]
-    whitened = axes * _whitening(variances, np.mean(t**2), _SLIGHT)
+    whitened = axes * (1 + variances / (_VARIANCE_FLOOR * np.mean(t**2))) ** -_WHITENING
     return _normalised(t, whitened @ mixing), axes, float(np.sqrt(variances.mean()))

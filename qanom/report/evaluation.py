@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from qanom.detectors import Detector
-from qanom.detectors.reasons import NormalRows, by_column, leading
+from qanom.detectors.reasons import NormalRows, by_column, in_words
+from qanom.detectors.rules import Verdicts
 from qanom.report.metrics import Metrics, detection_metrics, row_stderr, shot_stderr
 from qanom.spec import Spec
 from qanom.tables import Table
@@ -21,22 +22,22 @@ _NOISE_WIDTH = 1.96
 
 @dataclass(frozen=True)
 class Scores:
-    """A higher score is more anomalous, and those above `threshold` are flagged."""
+    """A higher score is more anomalous, and those above `threshold` are flagged, but for rules."""
 
     table: Table
-    score: np.ndarray
+    verdicts: Verdicts
     threshold: float
-    p_value: np.ndarray | None
     normal_rows: NormalRows
     stderr: np.ndarray | None = None
     replicates: np.ndarray | None = None
 
     @classmethod
     def of(cls, detector: Detector, table: Table) -> Scores:
-        normality = detector.score_samples(table.features)
-        calibrated = detector.calibration_scores_ is not None
-        p_value = detector.p_values_of(normality) if calibrated else None
-        return cls(table, -normality, float(-detector.offset_), p_value, detector.normal_rows_)
+        verdicts, normal = (
+            detector.verdicts(table.features),
+            detector.normal_rows_for(table.features),
+        )
+        return cls(table, verdicts, float(-detector.offset_), normal)
 
     def with_error_bars(self, detector: Detector) -> Scores:
         if not detector.kernel_.usage.shots:
@@ -51,13 +52,22 @@ class Scores:
 
     @property
     def flagged(self) -> np.ndarray:
-        return self.score > self.threshold
+        return self.verdicts.flagged
+
+    @property
+    def score(self) -> np.ndarray:
+        return -self.verdicts.normality
+
+    @property
+    def p_value(self) -> np.ndarray | None:
+        return self.verdicts.p_value
 
     @property
     def uncertain(self) -> np.ndarray:
         """The rows whose verdict other shots might have turned."""
         assert self.stderr is not None
-        return abs(self.score - self.threshold) < _NOISE_WIDTH * self.stderr
+        near = abs(self.score - self.threshold) < _NOISE_WIDTH * self.stderr
+        return near & ~self.verdicts.certain
 
     def shares(self, rows: np.ndarray) -> np.ndarray:
         """Of each of the table's own columns, in what sets those rows apart."""
@@ -66,11 +76,7 @@ class Scores:
         return by_column(shares, self.table.schema, filled).to_numpy()
 
     def reasons(self) -> np.ndarray:
-        """Column names for the flagged rows, and nothing for the others."""
-        reasons, names = np.full(len(self.score), "", object), self.table.schema.columns
-        if len(rows := np.flatnonzero(self.flagged)):
-            reasons[rows] = [";".join(names[i] for i in leading(row)) for row in self.shares(rows)]
-        return reasons
+        return in_words(self.verdicts, self.shares, self.table.schema)
 
     def metrics(self) -> Metrics:
         labels = self.table.labels
@@ -94,16 +100,6 @@ class Scores:
         return pd.concat([pd.DataFrame(first), carried, pd.DataFrame(last)], axis="columns")
 
 
-def spending(detector: Detector) -> dict[str, Any]:
-    """All that the run has sent to a device, as it is billed. Nothing for a simulator's run."""
-    session, tariff = detector.kernel_.session, detector.kernel_.budget.tariff
-    if session.backend is None or not (session.backend.calibrates or session.backend.scarce):
-        return {}
-    bill = session.ledger.spent()
-    cost = tariff.cost(bill) if tariff.has_prices else None
-    return {"device_jobs": bill.jobs, "device_shots": bill.shots, "cost": cost}
-
-
 def summarise(spec: Spec, detector: Detector, scores: Scores) -> dict[str, Any]:
     usage, labels = detector.kernel_.usage, scores.table.labels
     summary: dict[str, Any] = {
@@ -115,7 +111,7 @@ def summarise(spec: Spec, detector: Detector, scores: Scores) -> dict[str, Any]:
         "shots": usage.shots,
         "new_circuits": usage.new.circuits,
         "new_shots": usage.new.shots,
-        **spending(detector),
+        **detector.kernel_.spending(),
         "pending_jobs": 0,
         "oldest_shots": min(usage.times, default=None),
         "rows": len(scores.table),
@@ -133,5 +129,10 @@ def summarise(spec: Spec, detector: Detector, scores: Scores) -> dict[str, Any]:
         seed = spec.acquisition.seed
         summary["row_stderr"] = row_stderr(labels, scores.score, scores.flagged, seed)
         if scores.replicates is not None:
-            summary["shot_stderr"] = shot_stderr(labels, scores.replicates, scores.threshold)
+            summary["shot_stderr"] = shot_stderr(
+                labels,
+                scores.replicates,
+                scores.threshold,
+                scores.verdicts.certain & scores.flagged,
+            )
     return summary

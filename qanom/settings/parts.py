@@ -134,7 +134,8 @@ def build_detector(spec: Spec, backend: Any, store: Any) -> Detector:
     }
     own = arguments(QuantumKernel, spec.options()) | parts
     detector.kernel = QuantumKernel(backend=backend, store=store, **own)
-    return detector
+    # A command has read the table, and gives the detector its times if it has any.
+    return detector.set_columns(time="none")
 
 
 def parts_of(spec: Spec) -> Iterator[tuple[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from qanom.detectors.reference import time_lag
+from qanom.detectors.lags import time_lag
 from qanom.errors import QanomError
 from qanom.shots import Measurements
 from qanom.shots.paulis import Expectations

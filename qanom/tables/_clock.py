@@ -20,6 +20,14 @@ ROWS, NONE = "rows", "none"
 # With fewer times than this, a column says when something happened to some of the rows.
 _LEAST_KNOWN = 0.8
 _MOST_RESETS = 10
+WANDERING = (
+    "Values wander from row to row as no sort explains, so the order of the rows is the clock. "
+    "If they are independent, give --time none."
+)
+_PERHAPS_A_LOG = (
+    "Neighbouring rows resemble each other, but the table has no clock, so they count as "
+    "independent. If the lines are in order of time, give --time rows."
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,12 @@ def find_clock(
     if not rivals:
         rivals, notes = _counters_of_a_log(grid, reader, found, counting)
     if not rivals:
-        hints = notes or _hints(grid, reader, [i for i in free if i not in counting], counting)
+        lines = _arrangement(grid, reader, counting, slice(None))
+        hints = notes or _hints(grid, reader, [i for i in free if i not in counting])
+        if lines.wanders:
+            by_line = np.arange(len(grid), dtype=float)
+            return Clock(ROWS, by_line, (), _spare(found), (WANDERING, *hints))
+        hints = hints or [_PERHAPS_A_LOG] * lines.like_a_log
         return Clock(others=_spare(found), notes=tuple(hints))
     chosen = max(rivals, key=lambda one: (one.claim, n_distinct(one.times)))
     for other in rivals:
@@ -168,19 +181,12 @@ def _arrangement(
     return Arrangement.of(columns)
 
 
-def _hints(
-    grid: Grid, reader: NumberReader, free: Sequence[int], counting: Collection[int]
-) -> list[str]:
+def _hints(grid: Grid, reader: NumberReader, free: Sequence[int]) -> list[str]:
     """For a table in which no clock was found."""
     for column in free:
         name, values = grid.names[column], reader.read(column).values
         if n_distinct(values) > 2 if names_time(name) else in_order(values) and ticks(values):
             return [f"Column {name!r} was not taken for the clock. If it is, name it with --time."]
-    if _arrangement(grid, reader, counting, slice(None)).like_a_log:
-        return [
-            "Neighbouring rows resemble each other, but the table has no clock, so they count as "
-            "independent. If the lines are in order of time, give --time rows."
-        ]
     return []
 
 

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from qanom.errors import QanomError
-from qanom.tables._clock import NONE, ROWS
+from qanom.tables._clock import NONE, ROWS, WANDERING
 from qanom.tables._names import column_name, match_columns, positional_name
+from qanom.tables._order import rows_wander
 from qanom.tables._read import read_table
 from qanom.tables._table import Schema, Table
 
@@ -70,6 +71,16 @@ class FrameReader:
             options, self.strict, schema, None if times is None else np.asarray(times)
         )
         return reader, reader.later(X), None
+
+    def times_of(self, rows: np.ndarray) -> np.ndarray | None:
+        """Of the checked rows that train. Only their order can be the clock of an array."""
+        has_been_read = self.positions is not None and not (self.schema and self.schema.headerless)
+        if self.times is not None or has_been_read or "time" in self.options:
+            return self.times
+        if not rows_wander(rows):
+            return None
+        log.warning("%s", WANDERING)
+        return np.arange(len(rows))
 
     def _reading(self, X: Any, times: Any) -> tuple["FrameReader", Any, np.ndarray]:
         is_frame = isinstance(X, pd.DataFrame)

@@ -11,6 +11,8 @@ _FEWEST_TICKS = 10
 _MOST_GROUPS = 12
 _WINDOW = 5000
 _FEWEST_MOVING_ROWS = 20
+# In a column that wanders, cells this many rows apart differ that many times as much as neighbours.
+_STEP, _WIDENING = 4, 1.5
 
 
 def in_order(values: np.ndarray) -> bool:
@@ -55,6 +57,8 @@ class Arrangement:
     sorted_by: str | None
     like_a_log: bool
     """Whether neighbouring rows resemble each other more than any sort explains."""
+    wanders: bool = False
+    """Whether they also differ more with every step. A sort by an absent column cannot do that."""
 
     @classmethod
     def of(cls, columns: Mapping[str, np.ndarray]) -> "Arrangement":
@@ -67,7 +71,22 @@ class Arrangement:
             if starts.sum() >= _MOST_GROUPS:
                 return cls(name, False)
         groups = np.append(0, starts.cumsum())[:_WINDOW]
-        return cls(key, any(_persists(values[:_WINDOW], groups) for values in rest.values()))
+        lasting = [v[:_WINDOW] for v in rest.values() if _persists(v[:_WINDOW], groups)]
+        return cls(key, bool(lasting), any(_widens(v[np.isfinite(v)]) for v in lasting))
+
+
+def rows_wander(X: np.ndarray) -> bool:
+    """`Arrangement.wanders` of an array. Most are told by their steps alone, which is quick."""
+    if len(X) < _FEWEST_MOVING_ROWS or not any(map(_widens, X[:_WINDOW].T)):
+        return False
+    return Arrangement.of({str(number): column for number, column in enumerate(X.T)}).wanders
+
+
+def _widens(values: np.ndarray) -> bool:
+    """By the smaller steps, so that a few jumps between groups of rows count for nothing."""
+    near, far = (np.sort(np.abs(values[step:] / 2 - values[:-step] / 2)) for step in (1, _STEP))
+    most = slice(int(0.75 * len(far)))
+    return bool(far[most].sum() > _WIDENING * near[most].sum())
 
 
 def _sorts(values: np.ndarray, starts: np.ndarray) -> bool:

@@ -11,21 +11,11 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from qanom import make_detector
-from qanom.detectors import Detector
-from qanom.plugins import registered
 from qanom.settings.combining import as_flags, command_line
 from tests.cli.conftest import Command
+from tests.generated import COLUMNS, DETECTORS
 
-DETECTORS = [n for n, kind in registered(Detector).items() if kind.__module__.startswith("qanom.")]
 N_TRAIN, N_NEW = 60, 16
-COLUMNS = {
-    "normal": lambda rng, n: rng.normal(20, 3, n),
-    "modes": lambda rng, n: rng.normal(100 * (rng.random(n) < 0.2), 0.5),
-    "heavy": lambda rng, n: rng.standard_t(2, n),
-    "counts": lambda rng, n: rng.poisson(3, n),
-    "sparse": lambda rng, n: rng.exponential(5, n) * (rng.random(n) < 0.1),
-    "constant": lambda rng, n: np.full(n, 7.5),
-}
 CLOCKS = {
     "dates": lambda n: {"when": pd.date_range("2025-03-01", periods=n, freq="7min")},
     "text": lambda n: {"when": pd.date_range("2025-03-01", periods=n).strftime("%Y-%m-%dT%H:%M")},

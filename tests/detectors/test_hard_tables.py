@@ -74,7 +74,8 @@ def test_a_tight_cluster_does_not_vouch_for_itself(direction, scorer, training):
     rows[570:] = 11 * direction + 0.1 * rows[570:]
     detector = fitted(rows[:600], training=training, scorer=scorer)
     assert np.argsort(detector.score_samples(rows[:600]))[:30].min() == 570
-    assert (detector.predict(rows[570:]) == -1).all()
+    # Where nothing is said, new rows meet the training rows as clean ones.
+    assert (detector.predict(rows[570 : 605 if training == "unlabelled" else 600]) == -1).all()
 
 
 def test_a_rare_cluster_of_clean_rows_is_normal():

@@ -188,8 +188,11 @@ def test_a_saved_index_is_the_clock_of_a_log_alone(read):
     assert read_table(ending_in_a_fault, label="label").times is None
 
 
-def test_a_log_without_a_clock_is_pointed_out(saved):
-    assert "give --time rows" in said(saved(DRIFTING))
+def test_the_order_of_the_rows_is_the_clock_only_if_no_sort_could_give_it(saved):
+    assert saved(DRIFTING).schema.time == "rows" and "--time none" in said(saved(DRIFTING))
+    hidden = RNG.normal(size=(N, 1))
+    sorted_unseen = saved((READINGS + 1.5 * hidden).iloc[hidden.ravel().argsort()])
+    assert sorted_unseen.times is None and "give --time rows" in said(sorted_unseen)
     assert not saved(READINGS).notes and not saved(DRIFTING, time="none").notes
     assert saved(DRIFTING, time="rows").times.tolist() == COUNT.tolist()
 
