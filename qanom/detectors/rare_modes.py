@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from qanom.detectors.blocks import row_blocks
-from qanom.preprocessing.columns import bent, closed_gaps, moments
+from qanom.preprocessing.columns import ROUNDING, bent, closed_gaps, moments, standardised
 from qanom.preprocessing.isolation import CLUSTER_SHARE, squared_distances
 
 _MOST_ROWS = 5000
@@ -47,6 +47,12 @@ class RareModes:
         rare = np.flatnonzero(np.bincount(modes)[modes] < CLUSTER_SHARE * len(points))
         if not len(rare):
             return None
+        # In units that its own rows had a say in, a mode would look tighter than it is.
+        if len(rare) < len(sample):
+            others = moments(closed_gaps(np.delete(sample, rare, axis=0)))[1]
+            spread = np.where(others > 0, others, spread)
+        spread = np.where(spread > 0, spread, np.maximum(ROUNDING * np.abs(center), 1e-300))
+        points = standardised(sample, center, spread)
         squares = [((points[rare] - points[column]) ** 2).sum(axis=1) for column in near[rare].T]
         # The least is a row's distance from itself, or from a copy.
         return cls(center, spread, points[rare], modes[rare], np.sort(squares, axis=0)[1])
@@ -56,7 +62,7 @@ class RareModes:
         return np.concatenate(list(map(self._p_values, row_blocks(rows, max(self.points.shape)))))
 
     def _p_values(self, rows: np.ndarray) -> np.ndarray:
-        points = bent(rows, self.center, self.spread, _KNEE)
+        points = standardised(rows, self.center, self.spread)
         met = squared_distances(points, self.points).argmin(axis=1)
         squares = ((points - self.points[met]) ** 2).sum(axis=1)
         members = self.modes == self.modes[met, None]

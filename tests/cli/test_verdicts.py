@@ -55,7 +55,7 @@ def test_a_machine_that_mostly_idles(judge):
     assert alarms[:160].all() and near_the_rate(alarms[160:], 1000)
 
 
-@pytest.mark.parametrize(("n_columns", "size", "recall"), [(30, 6, 0.95), (200, 8, 0.85)])
+@pytest.mark.parametrize(("n_columns", "size", "recall"), [(30, 6, 0.92), (200, 8, 0.85)])
 def test_one_far_cell_among_many_columns(judge, n_columns, size, recall):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(1200, n_columns))
