@@ -32,9 +32,9 @@ class Filler:
         gaps = np.isnan(rows)
         self._seen = [np.unique_counts(column[~np.isnan(column)]) for column in rows.T]
         self._center, self._unit = _scale(rows)
-        points = self._coordinates(rows)
+        points, keys = self._coordinates(rows), _keys(rows)
         for column, (own, empty) in enumerate(zip(points.T, gaps.T, strict=True)):
-            own[empty] = own[~empty][_draw(_keys(rows[empty]), column, int((~empty).sum()))]
+            own[empty] = own[~empty][_draw(keys[empty], column, int((~empty).sum()))]
         self._learn(points)
         # The donors' own gaps start as any reading of their column, and improve in turns.
         partial = gaps.any(axis=1)
@@ -149,9 +149,8 @@ def _donors(training: np.ndarray) -> np.ndarray:
     for empty in gaps.T:
         has = ~empty[order]
         room = wanted if chosen.sum() < 2 * _MOST_DONORS else 1
-        chosen[np.flatnonzero(has & ~chosen)[: max(0, room - np.count_nonzero(has & chosen))]] = (
-            True
-        )
+        lacking = max(0, room - np.count_nonzero(has & chosen))
+        chosen[np.flatnonzero(has & ~chosen)[:lacking]] = True
     return order[chosen]
 
 
