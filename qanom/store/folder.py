@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from importlib import metadata
 from pathlib import Path
 
@@ -51,6 +52,10 @@ def timestamp(time: datetime.datetime | str) -> str:
 def _matches_checksum(path: Path) -> bool:
     with path.open("rb") as file:
         return path.name.endswith(f"-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}.h5")
+
+
+# Every block of shots needs its calibration. A file's name holds its checksum, so none goes stale.
+_kept = lru_cache(64)(decode)
 
 
 class FolderStore(Store):
@@ -255,7 +260,11 @@ class FolderStore(Store):
     def get(self, name: str, variables: Collection[str] | None = None) -> Document:
         try:
             if not (fault := self.fault(name)):
-                return checked_features(self.path, decode(self.path / name, variables))
+                often = variables is None and name.startswith("records/readout-")
+                path = self.path / name
+                return checked_features(
+                    self.path, _kept(path) if often else decode(path, variables)
+                )
         except PermissionError as error:
             raise QanomError(f"Cannot read {self.path / name}: {error.strerror}.") from error
         except (OSError, LookupError, ValueError):  # it decayed after it was verified
