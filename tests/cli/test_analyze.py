@@ -93,7 +93,9 @@ def test_verdicts_within_noise_are_those_near_the_threshold(qanom, finished):
     table = scores()
     gap = (table["score"] - threshold).abs()
     assert 0 < table["uncertain"].sum() < len(table)
-    assert table["uncertain"].equals((gap < 1.96 * table["stderr"]).astype(int))
+    near, uncertain = gap < 1.96 * table["stderr"], table["uncertain"] == 1
+    # No other shots would change the verdict on a row with a far cell.
+    assert near[uncertain].all() and table["anomaly"][near & ~uncertain].all()
 
 
 class TestScore:

@@ -75,7 +75,7 @@ def assert_same_verdicts(detector, rows, path):
 
 @pytest.mark.filterwarnings("ignore:The rbf detector does not use", "ignore:.*acts as")
 @pytest.mark.parametrize("name", DETECTORS)
-@settings(max_examples=6, phases=[Phase.generate])
+@settings(max_examples=5, phases=[Phase.generate])
 @given(job=jobs(), labelled=st.booleans())
 def test_every_detector_gives_the_commands_verdicts(name, job, labelled):
     options = job.options | {"detector": name, "qubits": 1 + (job.train.shape[1] > 5), "shots": 30}

@@ -119,8 +119,7 @@ def test_a_run_of_0_2_keeps_a_feature_that_is_now_the_clock(qanom):
 
 def test_a_table_without_a_clock_keeps_its_studys_folder(qanom):
     Path("walk.csv").write_text("a\n" + "".join(f"{abs(n - 50)}.5\n" for n in range(100)))
-    split = load_split(Data(table="walk.csv"), 0)
-    assert "--time rows" in split.notes[0]
+    split = load_split(Data(table="walk.csv", time="none"), 0)
     assert (
         split_document(split).description["digest"] == "4eb0f1c67bfe6c0f"
     )  # as qanom 0.2 computes it

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from scipy.stats import betabinom
 from sklearn.base import clone
 
 from qanom import make_detector
@@ -29,8 +30,10 @@ def detector_for(name, source, **options):
 
 
 def noise(detector, n_scored):
-    """Four standard deviations of one fit's false-alarm rate, as those rows measure it."""
-    return 4 * np.sqrt(RATE / len(detector.calibration_scores_) + RATE / n_scored)
+    """How far one fit's false-alarm rate, as those rows measure it, passes RATE once in 5,000."""
+    count = len(detector.calibration_scores_) + 1
+    rank = int(RATE * count)
+    return betabinom.isf(2e-4, n_scored, rank, count - rank) / n_scored - RATE
 
 
 @examples(5)

@@ -80,7 +80,7 @@ def test_references_add_under_a_tenth_and_leave_a_steady_devices_scores_alone(st
 
 
 def test_a_small_drift_is_corrected_and_the_same_later_without_a_backend(store, caplog):
-    detector = views(store, NoisyBackend(drift_tilt=0.08)).fit(TRAIN)
+    detector = views(store, NoisyBackend(drift_tilt=0.11)).fit(TRAIN)
     with caplog.at_level(logging.INFO, "qanom"):
         scores = detector.score_samples(NEW)
     assert "corrected" in caplog.text

@@ -79,7 +79,8 @@ def test_after_a_drift_every_route_refuses_or_has_judged_the_references(
     device, store = Device(), tmp_path_factory.mktemp("run")
     kernel = QuantumKernel(None, PROTOCOLS[protocol], device, store, keep="counts")
     train = rng.normal(size=(N_TRAIN, 2))
-    detector = kind(kernel).fit(train)
+    few = {"n_components": 3} if name == "bagging" else {}
+    detector = kind(kernel, **few).fit(train)
     device.now = NoisyBackend(drift_tilt=data.draw(st.floats(0.3, 0.6)))
 
     def drifts_found():

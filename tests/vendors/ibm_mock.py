@@ -44,6 +44,8 @@ class IBMMock(Loopback):
         self.overrun, self.counting, self.faulty = 1.0, 0, ()
         self._service_class = runtime.qiskit_runtime_service.QiskitRuntimeService
         monkeypatch.setenv("IAM_URL", self.url)
+        # Otherwise the client inspects the whole call stack for each request.
+        monkeypatch.setenv("USAGE_DATA_OPT_OUT", "True")
         monkeypatch.setattr(runtime, "QiskitRuntimeService", self.service)
 
     def service(self):
