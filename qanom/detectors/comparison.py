@@ -13,7 +13,7 @@ from qanom.detectors.blocks import row_blocks
 from qanom.detectors.distances import Distances, Reference
 from qanom.detectors.lags import near_in_time
 from qanom.detectors.reference import ReferenceRows
-from qanom.detectors.scorers import Neighbours, SupportVectors
+from qanom.detectors.scorers import Neighbours, NeighboursInCrowd, SupportVectors
 
 Scorer = Neighbours | SupportVectors
 
@@ -93,6 +93,11 @@ class Comparison:
     def _trusted(self) -> np.ndarray:
         return np.ones(len(self.suspect), bool)
 
+    def _wary(self) -> Scorer:
+        if isinstance(self.clean.scorer, Neighbours):
+            return NeighboursInCrowd(self.reference, ~self.suspect)
+        return self.scorer(~self.suspect)
+
     def _clean_calibration(self, left_out: np.ndarray) -> np.ndarray:
         return self._widened(np.sort(np.sqrt(self._as_if_new(left_out)[self.usual]))[::-1])
 
@@ -114,7 +119,7 @@ class Comparison:
     @cached_property
     def _unlabelled(self) -> tuple[Scale, Scale]:
         """For the training rows themselves, and for new rows."""
-        wary = self.scorer(~self.suspect)
+        wary = self._wary()
         left_out = self._left_out(wary)
         sources = (
             self._counted(left_out, self.outlying),

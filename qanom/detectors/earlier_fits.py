@@ -67,6 +67,9 @@ class EarlierComparison(Comparison):
     def _trusted(self) -> np.ndarray:
         return (self.rows.remote == 0) | (self.training == "clean")
 
+    def _wary(self) -> Scorer:
+        return self.scorer(~self.suspect)
+
     def _clean_calibration(self, left_out: np.ndarray) -> np.ndarray:
         remote = self.rows.remote > 0
         alone = remote & (left_out > 4 * left_out[~remote].max())

@@ -18,6 +18,7 @@ Scored = tuple[np.ndarray, Callable[[], Any]]
 
 _NEIGHBOURS = 4
 _ABSENT = 1e12
+_CROWD_SHARE, _CROWD_WEIGHT, _CROWD_ROWS = 0.03, 0.25, 1000
 
 
 class Neighbours:
@@ -57,6 +58,25 @@ class Neighbours:
             return csr_array(((w + w**2).ravel(), nearest.ravel(), starts), shape=squares.shape)
 
         return np.where(present[:, 0] & (d[:, 0] > 0), np.abs(value), 0.0), derivatives
+
+
+class NeighboursInCrowd(Neighbours):
+    """It adds a quarter of the squared distance within which 3% of the reference rows lie.
+
+    Among unlabelled rows, a few anomalies would otherwise vouch for each other.
+    """
+
+    def score(self, squares: np.ndarray) -> Scored:
+        crowd, rows = np.flatnonzero(self.used), np.arange(len(squares))
+        crowd = crowd[:: -(-len(crowd) // _CROWD_ROWS)]
+        rank = int(_CROWD_SHARE * len(crowd))
+        edge = crowd[np.argpartition(squares[:, crowd], rank, axis=1)[:, rank]]
+        weight = _CROWD_WEIGHT * np.isfinite(reach := squares[rows, edge])
+        value, derivatives = super().score(squares)
+        return (
+            value + weight * np.where(weight, reach, 0),
+            lambda: derivatives() + csr_array((weight, (rows, edge)), shape=squares.shape),
+        )
 
 
 class SupportVectors:

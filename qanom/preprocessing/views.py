@@ -15,7 +15,7 @@ from qanom.preprocessing.encoding import Arrays, array, times
 from qanom.preprocessing.isolation import LEAST_SPREAD, outlying_rows
 
 # Radians for a standard deviation, and the most that a qubit turns.
-_SCALE, _BOUND = 0.35, 2.5
+_SCALE, _BOUND = 0.32, 2.5
 _KNEE, _LEAST_KNEE, _MOST_KNEE = 8.0, 2.0, 6.0
 # A column is divided by this power of its range, in standard deviations.
 _RANGE_POWER = 0.6

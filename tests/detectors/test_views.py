@@ -71,11 +71,14 @@ def test_both_scorers_and_all_kinds_of_training_read_the_same_shots(tmp_path):
             assert (p_values[60:] < 0.05).all() and abs(np.median(p_values[:60]) - 0.5) < 0.25
 
 
-@pytest.mark.parametrize("scorer", ["neighbours", "svm"])
-def test_error_bars_are_the_spread_over_other_shots(scorer):
+@pytest.mark.parametrize(
+    ("scorer", "training"),
+    [("neighbours", "clean"), ("neighbours", "unlabelled"), ("svm", "clean")],
+)
+def test_error_bars_are_the_spread_over_other_shots(scorer, training):
     def fitted(seed):
         kernel = QuantumKernel(keep="counts", random_state=seed)
-        return JoinedViews(kernel, scorer=scorer, training="clean").fit(TRAIN)
+        return JoinedViews(kernel, scorer=scorer, training=training).fit(TRAIN)
 
     spread = np.std([fitted(seed).score_samples(NEW) for seed in range(12)], axis=0, ddof=1)
     stated = fitted(0).resample_scores(NEW, 200).std(axis=0)
