@@ -20,7 +20,7 @@ _KNEE, _LEAST_KNEE, _MOST_KNEE = 8.0, 2.0, 6.0
 # A column is divided by this power of its range, in standard deviations.
 _RANGE_POWER = 0.6
 # A direction of variance v is stretched by √(1 + lift / (v + floor)).
-_LIFT, _LIFT_FLOOR = 0.06, 0.002
+_PLAIN_LIFT, _MIXED_LIFT, _LIFT_FLOOR = 0.02, 0.5, 0.002
 # A principal component of variance v is divided by (v + floor)^power.
 _WHITENING, _VARIANCE_FLOOR = 0.15, 0.01
 # A cell overflows beyond this many times its column's farthest training value.
@@ -151,11 +151,14 @@ def _copies(t: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray
     variances, axes = np.linalg.eigh(t.T @ t / len(t))
     shares = np.maximum(variances, 0) / max(variances.mean(), 1e-300)
     # A broken correlation shows in a direction so thin that shot noise would hide it.
-    lifted = _normalised(t, axes * np.sqrt(1 + _LIFT / (shares + _LIFT_FLOOR)) @ axes.T)
+    plain, mixed = (
+        _normalised(t, axes * np.sqrt(1 + lift / (shares + _LIFT_FLOOR)) @ axes.T)
+        for lift in (_PLAIN_LIFT, _MIXED_LIFT)
+    )
     copies = [
-        lifted[:, rng.permutation(n_columns)] * rng.choice([-1, 1], n_columns)
+        plain[:, rng.permutation(n_columns)] * rng.choice([-1, 1], n_columns)
         if copy < 2
-        else lifted @ np.linalg.qr(rng.standard_normal((n_columns, n_columns)))[0]
+        else mixed @ np.linalg.qr(rng.standard_normal((n_columns, n_columns)))[0]
         for copy in range(-(-count // n_columns))
     ]
     return np.hstack(copies)[:, :count]
