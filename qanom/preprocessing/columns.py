@@ -52,7 +52,8 @@ def _closed(X: np.ndarray) -> np.ndarray:
     longest, widest = distances[usual, np.arange(X.shape[1])], gaps.max(axis=0)
     growing = np.flatnonzero(longest < widest)
     while len(growing):
-        spread = np.minimum(gaps[:, growing] / longest[growing], 1).cumsum(axis=0).std(axis=0)
+        now = longest[growing]
+        spread = (np.minimum(gaps[:, growing], now) / now).cumsum(axis=0).std(axis=0)
         longest[growing] *= np.maximum(_LONGEST_GAP * spread, 1)
         growing = growing[(_LONGEST_GAP * spread > 1.02) & (longest[growing] < widest[growing])]
     steps, closed = np.minimum(gaps, longest).cumsum(axis=0), np.empty_like(X)

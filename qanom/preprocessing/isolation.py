@@ -34,14 +34,14 @@ def isolation(rows: np.ndarray, crowd: np.ndarray, share: float) -> np.ndarray:
     return np.sqrt(np.partition(squared_distances(rows, crowd), rank, axis=1)[:, rank])
 
 
-def outlying_rows(X: np.ndarray) -> np.ndarray:
-    """Which rows stand out from the others.
+def outlying_rows(X: np.ndarray, closed: np.ndarray | None = None) -> np.ndarray:
+    """Which rows stand out from the others. `closed` is `closed_gaps(X)`, if that is at hand.
 
     Outliers widen the scale that they are judged by, so it is refitted on the core of the rows.
     """
     if len(X) < _FEWEST_ROWS:
         return np.zeros(len(X), bool)
-    closed = closed_gaps(X)
+    closed = closed_gaps(X) if closed is None else closed
     center, whole = moments(closed)
     spread = whole
     for _ in range(_STEPS):

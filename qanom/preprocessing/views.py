@@ -121,21 +121,22 @@ def _columns(X: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray, float]:
 
     Last is how often a normal row moves a constant column, as those that moved only once tell.
     """
-    closed, core = closed_gaps(X), ~outlying_rows(X)
-    center = 2 * np.median(X / 2, axis=0)
+    closed = closed_gaps(X)
+    center, core = 2 * np.median(X / 2, axis=0), ~outlying_rows(X, closed)
     spread = np.maximum(moments(closed[core])[1], LEAST_SPREAD * moments(closed)[1])
     live = spread > 0
     spread = np.where(live, spread, np.maximum(ROUNDING * np.abs(center), 1e-300))
     z = standardised(closed, center, spread) * live
     limit = _MARGIN * np.abs(z).max(axis=0)
     # Heavy tails bend early, so that their normal rows do not outrank anomalies.
-    kurtosis = np.mean(z[core] ** 4, axis=0) / np.maximum(np.mean(z[core] ** 2, axis=0), 1) ** 2
+    squares = z[core] ** 2
+    kurtosis = np.mean(squares**2, axis=0) / np.maximum(squares.mean(axis=0), 1) ** 2
     knee = np.clip(_KNEE / np.sqrt(np.maximum(kurtosis, 1)), _LEAST_KNEE, _MOST_KNEE)
     t = knee * np.arcsinh(z / knee)
     offset = t[core].mean(axis=0)
     weight = np.maximum(np.ptp(t, axis=0), 2) ** -_RANGE_POWER
-    squares = np.sum(((t[core] - offset) * weight) ** 2) / (core.sum() * max(live.sum(), 1))
-    weight = np.where(live, weight / (np.sqrt(squares) or 1), 1)
+    variance = np.sum(((t[core] - offset) * weight) ** 2) / (core.sum() * max(live.sum(), 1))
+    weight = np.where(live, weight / (np.sqrt(variance) or 1), 1)
     moved_once = np.count_nonzero(np.count_nonzero(z, axis=0) == 1)
     terms = center, spread / weight, limit * weight, knee * weight, offset * weight
     return terms, (t - offset) * weight, moved_once / len(z)
