@@ -8,7 +8,6 @@ from .detectors import VariableSubsampling as VariableSubsampling
 from .errors import QanomError as QanomError
 from .feature_maps import CircuitFeatureMap as CircuitFeatureMap
 from .feature_maps import IQPFeatureMap as IQPFeatureMap
-from .feature_maps import TrainableFeatureMap as TrainableFeatureMap
 from .kernels import QuantumKernel as QuantumKernel
 from .mitigation import repair_psd as repair_psd
 from .overlaps import estimate_overlaps as estimate_overlaps
@@ -16,5 +15,6 @@ from .runs.opening import open_run as open_run
 from .settings.building import make_detector as make_detector
 from .states import Shadows as Shadows
 from .states import StateDetector as StateDetector
+from .training import TrainableFeatureMap as TrainableFeatureMap
 
 __version__: str

@@ -30,15 +30,19 @@ def _installed(base: Any) -> EntryPoints:
     return entry_points(group=_package(base))
 
 
-def registered(base: Any) -> dict[str, Any]:
-    """Every imported subclass of `base` that sets its own `name`, with all of qanom's."""
+def subclasses(base: Any) -> list[Any]:
+    """Every imported subclass of `base`, with all of qanom's."""
     _import_modules(_package(base))
-    found, queue = {}, list(base.__subclasses__())
-    for subclass in queue:
-        queue.extend(subclass.__subclasses__())
-        if isinstance(vars(subclass).get("name"), str):
-            found[subclass.name] = subclass
-    return dict(sorted(found.items()))
+    found = list(base.__subclasses__())
+    for subclass in found:
+        found.extend(subclass.__subclasses__())
+    return found
+
+
+def registered(base: Any) -> dict[str, Any]:
+    """Those that set their own `name`."""
+    named = {one.name: one for one in subclasses(base) if isinstance(vars(one).get("name"), str)}
+    return dict(sorted(named.items()))
 
 
 def names(base: Any) -> list[str]:

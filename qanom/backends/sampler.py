@@ -18,6 +18,7 @@ from qanom.backends.sweeps import Layout, Sweep, bits_of, sweep_of
 from qanom.errors import QanomError
 from qanom.identity import digest
 from qanom.limits import check_count
+from qanom.plugins import subclasses
 from qanom.records import Form, Job, Result, Shots, Template
 
 if TYPE_CHECKING:
@@ -105,10 +106,9 @@ class SamplerBackend(PlacedBackend):
     # Wrapped so that the class shows the parameters above.
     @wraps(__init__, assigned=())  # type: ignore[misc]
     def __new__(cls, sampler: Any = None, **options: Any) -> SamplerBackend:
-        if cls is SamplerBackend and comes_from(sampler, "cirq_aqt."):
-            from qanom.backends.vendors.aqt import AQTBackend
-
-            cls = AQTBackend
+        for kind in subclasses(SamplerBackend) if cls is SamplerBackend else ():
+            if comes_from(sampler, *vars(kind).get("samplers_of", ())):
+                return super().__new__(kind)
         return super().__new__(cls)
 
     def identity(self) -> dict[str, Any]:

@@ -3,6 +3,5 @@
 from qanom.feature_maps.base import FeatureMap
 from qanom.feature_maps.custom import CircuitFeatureMap
 from qanom.feature_maps.iqp import IQPFeatureMap
-from qanom.feature_maps.trainable import TrainableFeatureMap
 
-__all__ = ["CircuitFeatureMap", "FeatureMap", "IQPFeatureMap", "TrainableFeatureMap"]
+__all__ = ["CircuitFeatureMap", "FeatureMap", "IQPFeatureMap"]

@@ -32,7 +32,7 @@ def rejection_curve(seeds: Sequence[Scored]) -> np.ndarray:
 
 
 @dataclass(eq=False)
-class Variant:
+class Contender:
     """A model or a baseline at one value of each axis that matters to it, over its seeds."""
 
     model: str
@@ -47,10 +47,10 @@ class Variant:
     def is_baseline(self) -> bool:
         return bool(self.cells["baseline"].iloc[0])
 
-    def meets(self, other: Variant) -> bool:
+    def meets(self, other: Contender) -> bool:
         return all(self.at[axis] == other.at[axis] for axis in self.at.keys() & other.at.keys())
 
-    def minus(self, other: Variant) -> dict[str, Interval]:
+    def minus(self, other: Contender) -> dict[str, Interval]:
         return (self.replicates - other.replicates).intervals()
 
 
@@ -96,16 +96,16 @@ class Panel:
         axes: list[str],
         bootstrap: RowBootstrap,
         scored: Callable[[Any], Scored],
-    ) -> Variant:
+    ) -> Contender:
         model, at = cells["model"].iloc[0], {axis: cells[axis].iloc[0] for axis in axes}
         named = [] if at and self.models == [model] else [model]
         name = ", ".join([*named, *(f"{axis.replace('_', ' ')} {at[axis]}" for axis in axes)])
         seeds = list(map(scored, cells.itertuples()))
         replicates = bootstrap.replicates(seeds, list(cells["seed"]))
         curve = rejection_curve(seeds)
-        return Variant(model, at, name, cells, replicates, replicates.intervals(), curve)
+        return Contender(model, at, name, cells, replicates, replicates.intervals(), curve)
 
-    def reference_of(self, variant: Variant) -> Variant | None:
+    def reference_of(self, variant: Contender) -> Contender | None:
         """The reference model at the same values. A lone model meets its own first variant."""
         if self._reference is None and len(self.models) == 1 and self.axes:
             return self.variants[0]
@@ -113,15 +113,15 @@ class Panel:
         found = [other for other in self.variants if other.model == model and other.meets(variant)]
         return found[0] if len(found) == 1 else None
 
-    def rivals_of(self, variant: Variant) -> list[Variant]:
+    def rivals_of(self, variant: Contender) -> list[Contender]:
         """Its reference, and the baselines on its splits."""
         baselines = [other for other in self.variants if other.is_baseline and other.meets(variant)]
         rivals = dict.fromkeys([self.reference_of(variant), *baselines])
         return [rival for rival in rivals if rival is not None and rival is not variant]
 
-    def pairs(self) -> Iterator[tuple[Variant, Variant]]:
+    def pairs(self) -> Iterator[tuple[Contender, Contender]]:
         """Each model with its rivals, and with earlier ones that differ in one respect only."""
-        earlier: dict[tuple[Any, ...], list[Variant]] = defaultdict(list)
+        earlier: dict[tuple[Any, ...], list[Contender]] = defaultdict(list)
         for variant in (variant for variant in self.variants if not variant.is_baseline):
             place, rivals = (variant.model, *variant.at.values()), self.rivals_of(variant)
             for free in range(len(place)):

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from qanom.report import page
 from qanom.report.bootstrap import RANKING_METRICS, Interval
-from qanom.report.comparisons import EFFICIENCIES, Panel, Variant
+from qanom.report.comparisons import EFFICIENCIES, Contender, Panel
 
 BASELINE_DASHES = (":", "--", "-.", (0, (8, 2)))
 
@@ -88,7 +88,7 @@ def roc_figure(panels: Sequence[Panel]) -> Figure:
     return figure
 
 
-def _drawn(panel: Panel) -> list[Variant]:
+def _drawn(panel: Panel) -> list[Contender]:
     """All of them while their colours differ, or else those at the last value of the first axis."""
     own = [variant for variant in panel.variants if not variant.is_baseline]
     baselines = [v for v in panel.variants if v.is_baseline]

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from qanom.report import page, paper
 from qanom.report.bootstrap import RANKING_METRICS
-from qanom.report.comparisons import Panel, Variant
+from qanom.report.comparisons import Contender, Panel
 from qanom.report.metrics import METRIC_NAMES
 from qanom.report.wording import SHOT_RATE
 
@@ -64,7 +64,7 @@ def study_report(
     return html, files
 
 
-def _lines(panel: Panel, baselines: bool = False) -> dict[str, list[Variant]]:
+def _lines(panel: Panel, baselines: bool = False) -> dict[str, list[Contender]]:
     """The first axis runs along x, and the others split the lines."""
     lines = defaultdict(list)
     for variant in panel.variants:
@@ -112,7 +112,7 @@ def _draw(axes: Axes, panel: Panel, quantity: str, names: list[str]) -> None:
     axes.set_xticks(range(len(levels)), [page.literal(str(level), 12) for level in levels])
     axes.set_xlim(-0.5, len(levels) - 0.5)
 
-    def points(line: list[Variant]) -> np.ndarray:
+    def points(line: list[Contender]) -> np.ndarray:
         """The mean and the half-width of its interval, at each level."""
         found = np.full((2, len(levels)), np.nan)
         for variant in line:

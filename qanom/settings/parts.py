@@ -9,7 +9,7 @@ from qanom.backends import Backend
 from qanom.backends.resolve import resolve_backend
 from qanom.detectors import Detector
 from qanom.errors import QanomError
-from qanom.feature_maps import CircuitFeatureMap, FeatureMap, IQPFeatureMap, TrainableFeatureMap
+from qanom.feature_maps import CircuitFeatureMap, FeatureMap, IQPFeatureMap
 from qanom.feature_maps.stored import StoredFeatureMap
 from qanom.kernels import QuantumKernel
 from qanom.mitigation import Mitigation, mitigation_names
@@ -17,6 +17,7 @@ from qanom.plugins import imported, lookup, names
 from qanom.protocols import Protocol
 from qanom.settings.declared import arguments, configured, settings_of
 from qanom.spec import Spec
+from qanom.training import TrainableFeatureMap
 
 
 def _chosen(spec: Spec, setting: str, base: type, name: str) -> Any:

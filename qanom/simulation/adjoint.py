@@ -13,7 +13,7 @@ from scipy import sparse
 
 from qanom.native import compiled, in_parallel
 from qanom.records import GateList
-from qanom.simulation.fusion import Program, _fuse, _phase_coefficients
+from qanom.simulation.fusion import StepTable, _fuse, _phase_coefficients
 from qanom.simulation.interpreter import (
     HADAMARDS,
     PHASES,
@@ -123,7 +123,10 @@ class Adjoint:
     """The adjoint method: a gradient costs three simulations, however many symbols there are."""
 
     def __init__(self, lowered: GateList, n_symbols: int) -> None:
-        self.n_qubits, self.program = lowered.n_qubits, Program(lowered.gates, lowered.n_qubits)
+        self.n_qubits, self.program = (
+            lowered.n_qubits,
+            StepTable(lowered.gates, lowered.n_qubits),
+        )
         slopes = np.zeros(
             (n_symbols, self.program.table("x", np.zeros((1, n_symbols))).size), complex
         )

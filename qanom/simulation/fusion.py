@@ -19,7 +19,7 @@ _HADAMARD = np.array([[1, 1], [1, -1]]) / np.sqrt(2)
 
 
 @dataclass
-class _Step:
+class _FusedGates:
     kind: int
     slot: str
     gates: list[Gate]
@@ -33,9 +33,9 @@ def _kind(gate: Gate) -> int:
     return PHASES if diagonal and len(gate.qubits) <= 2 else MATRIX
 
 
-def _fuse(gates: Sequence[Gate]) -> list[_Step]:
+def _fuse(gates: Sequence[Gate]) -> list[_FusedGates]:
     """Each gate joins the latest step of its kind that it can be moved back to."""
-    steps: list[_Step] = []
+    steps: list[_FusedGates] = []
     for gate in gates:
         kind, host = _kind(gate), None
         for step in reversed(steps if kind != MATRIX else []):
@@ -46,7 +46,7 @@ def _fuse(gates: Sequence[Gate]) -> list[_Step]:
                 host = step
                 break
         if host is None:
-            steps.append(host := _Step(kind, gate.slot, [], set()))
+            steps.append(host := _FusedGates(kind, gate.slot, [], set()))
         host.gates.append(gate)
         host.qubits.update(gate.qubits)
     return steps
@@ -80,7 +80,7 @@ def _matrix_table(gate: Gate, values: np.ndarray) -> np.ndarray:
     return np.einsum("rk,kij->rij", phases, gate.parts).reshape(len(values), -1)
 
 
-class Program:
+class StepTable:
     """Steps for the interpreter, and the tables of numbers that they read.
 
     A step is (kind, slot, offset into the slot's table, three arguments). The arguments are a bit
@@ -95,7 +95,7 @@ class Program:
         self.steps = np.array(rows, np.int64).reshape(-1, 6)
         self.constants = self.table("", np.zeros((1, 1)))
 
-    def _encode(self, step: _Step, n_qubits: int) -> list[int]:
+    def _encode(self, step: _FusedGates, n_qubits: int) -> list[int]:
         head = [step.kind, SLOTS.index(step.slot)]
         bits = [n_qubits - 1 - qubit for gate in step.gates for qubit in gate.qubits]
         if step.kind == HADAMARDS:

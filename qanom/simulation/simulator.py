@@ -10,7 +10,7 @@ import numpy as np
 from qanom.limits import check_simulable
 from qanom.native import in_parallel, thread_count
 from qanom.records import GateList, Job, Template
-from qanom.simulation.fusion import SLOTS, Program
+from qanom.simulation.fusion import SLOTS, StepTable
 from qanom.simulation.interpreter import fill_probabilities, fill_states
 from qanom.simulation.lowering import lower
 
@@ -18,7 +18,7 @@ _PROBABILITIES_AT_ONCE = 1 << 21
 
 
 @lru_cache(maxsize=32)
-def _programs(lowered: GateList) -> tuple[Program, Program]:
+def _programs(lowered: GateList) -> tuple[StepTable, StepTable]:
     """The prefix, which depends on the left point alone, and the rest."""
     prefix, suffix, touched = [], [], set[int]()
     for gate in lowered.gates:
@@ -27,10 +27,10 @@ def _programs(lowered: GateList) -> tuple[Program, Program]:
         else:
             suffix.append(gate)
             touched.update(gate.qubits)
-    return Program(prefix, lowered.n_qubits), Program(suffix, lowered.n_qubits)
+    return StepTable(prefix, lowered.n_qubits), StepTable(suffix, lowered.n_qubits)
 
 
-def _tables(program: Program, *values: np.ndarray) -> tuple[np.ndarray, ...]:
+def _tables(program: StepTable, *values: np.ndarray) -> tuple[np.ndarray, ...]:
     return (*map(program.table, SLOTS, values), program.constants)
 
 

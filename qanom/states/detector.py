@@ -7,7 +7,7 @@ import numbers
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ from qanom.shots.products import check_pairs
 from qanom.shots.shadows import as_measurements
 from qanom.states import reasons
 from qanom.states.bases import PauliBases
+from qanom.states.findings import Findings
 from qanom.states.kernels import KERNELS
 from qanom.states.marginals import Marginals, PauliStrings
 from qanom.states.measuring import Round
@@ -45,15 +46,6 @@ _LEAST_STATES = 3
 # All other parameters say how shots are taken, and are the backend's or `QuantumKernel`'s.
 _OWN = ("shots", "kernel", "locality", "subsets", "false_alarm_rate")
 _PLACEMENT = ("lanes", "pin_qubits", "exclude_qubits")
-
-
-class Findings(NamedTuple):
-    """Of some states. A higher score is more anomalous."""
-
-    score: np.ndarray
-    stderr: np.ndarray
-    # What each region adds beyond its usual part: (state, region).
-    parts: np.ndarray
 
 
 @dataclass(eq=False, repr=False)

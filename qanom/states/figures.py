@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib import dates
 from matplotlib.colors import PowerNorm
@@ -11,11 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from qanom.report.page import PALETTE, literal
+from qanom.states.findings import Findings
 from qanom.states.reasons import pair_parts, qubit_name, qubit_parts
 from qanom.states.regions import Regions
-
-if TYPE_CHECKING:
-    from qanom.states.detector import Findings
 
 _MOST_CELLS = 200
 _MOST_NAMED = 16

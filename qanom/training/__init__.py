@@ -1,5 +1,6 @@
-"""Trains the weights of a `TrainableFeatureMap`."""
+"""`TrainableFeatureMap`, and the training of its weights."""
 
-from qanom.training.trainer import Training, fit_alone, pending_training
+from qanom.training.feature_map import TrainableFeatureMap
+from qanom.training.trainer import Training, pending_training
 
-__all__ = ["Training", "fit_alone", "pending_training"]
+__all__ = ["TrainableFeatureMap", "Training", "pending_training"]

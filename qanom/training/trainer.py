@@ -15,7 +15,6 @@ from sklearn.base import clone
 
 from qanom.acquisition.needs import Needs
 from qanom.errors import QanomError
-from qanom.feature_maps import TrainableFeatureMap
 from qanom.feature_maps.stored import StoredFeatureMap, describe_map, is_built_in
 from qanom.identity import digest
 from qanom.kernels import QuantumKernel, _as_rows
@@ -224,7 +223,7 @@ def _count_shots(kernel: QuantumKernel, weights: Document) -> None:
 
 
 def fit_alone(
-    feature_map: TrainableFeatureMap, X: Any, y: Any, kernel: QuantumKernel | None
+    feature_map: Any, X: Any, y: Any, kernel: QuantumKernel | None
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Outside a detector, where rows go to the circuit as they are."""
     if not isinstance(kernel, QuantumKernel | None):

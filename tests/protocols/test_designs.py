@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 from qanom import QuantumKernel
 from qanom.protocols import RandomizedMeasurements
 from qanom.protocols.local_bases import axes_of_unitaries, unitaries_of_values, values_of_axes
-from qanom.protocols.randomized.designs import Layout, draw_axes
+from qanom.protocols.randomized.designs import Frames, draw_axes
 from tests.simulation.reference import PAULIS, assert_mean_is, fidelity, iqp_states, overlaps, rows
 
 DESIGNS = ["haar", "pauli", "orthogonal"]
@@ -57,7 +57,7 @@ def test_more_settings_extend_fewer(design, width):
 
 
 def test_27_orthogonal_settings_show_any_two_qubits_every_pair_of_axes_equally_often():
-    words = Layout.of("orthogonal", 6, 27).words
+    words = Frames.of("orthogonal", 6, 27).words
     for j, k in zip(*np.triu_indices(6, 1), strict=True):
         assert np.bincount(3 * words[:, j] + words[:, k]).tolist() == [3] * 9
 

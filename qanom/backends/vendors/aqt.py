@@ -30,6 +30,8 @@ class AQTBackend(SamplerBackend):
     That sampler drops all results if one job fails, so it gets one circuit at a time.
     """
 
+    samplers_of = ("cirq_aqt.",)
+
     def __init__(self, sampler: Any, **options: Any) -> None:
         local = isinstance(sampler, require("cirq_aqt", "aqt").AQTSamplerLocalSimulator)
         noisy = not getattr(sampler, "simulate_ideal", False)

@@ -18,7 +18,7 @@ UNLISTED = ""
 
 
 @dataclass(frozen=True)
-class Batch:
+class RowBatch:
     """Points whose circuits are dealt over the same jobs, from `time` on.
 
     Without references they are calibration rows and the rows that are measured along with them.
@@ -31,10 +31,10 @@ class Batch:
         return Document({"time": self.time}, {"point_key": (("point",), self.points)})
 
     @staticmethod
-    def of(document: Document) -> Batch:
+    def of(document: Document) -> RowBatch:
         facts, points = document.description, document["point_key"]
         if "first" not in document:
-            return Batch(facts["time"], points)
+            return RowBatch(facts["time"], points)
         _, met = document.variables.get("met", (None, None))
         first, again = (References(document[name], met) for name in ("first", "again"))
         optional = {name: facts[name] for name in _OPTIONAL if name in facts}
@@ -45,7 +45,7 @@ _OPTIONAL = ("since", "fresh", "share", "in_arrears")
 
 
 @dataclass(frozen=True)
-class LaterBatch(Batch):
+class LaterBatch(RowBatch):
     """One with references: circuits that were measured as `first`, and with it as `again`.
 
     Attributes:
@@ -73,7 +73,7 @@ class LaterBatch(Batch):
         )
 
 
-def whose_shots(batches: Mapping[str, Batch], history: History) -> dict[str, np.ndarray]:
+def whose_shots(batches: Mapping[str, RowBatch], history: History) -> dict[str, np.ndarray]:
     """The points that have shots in each batch, from the oldest batch on.
 
     A shot belongs to the latest batch that lists its point and began before its job went out.

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from qanom.detectors.drift.batches import LaterBatch
 from qanom.detectors.drift.references import change_between, sharing
+from qanom.detectors.drift.watched import Kind, Watched
 from qanom.identity import digest, point_keys
 from qanom.kernels import QuantumKernel
 from qanom.mitigation import choose_mitigations
 from qanom.mitigation.drift import Change, Correction
 from qanom.protocols.pairwise import PairProtocol
 from qanom.store import Document
-
-if TYPE_CHECKING:
-    from qanom.detectors.base import Detector
 
 # The p-values hold while false alarms stay below this multiple of the rate that was asked for.
 _TOLERANCE = 1.3
@@ -47,7 +45,7 @@ UNCHECKED = Verdict(
 
 
 def judge(
-    detector: Detector, rows: np.ndarray, name: str, batch: LaterBatch, points: np.ndarray
+    detector: Watched, rows: np.ndarray, name: str, batch: LaterBatch, points: np.ndarray
 ) -> Verdict:
     """Of the batch that holds those `points` of the rows. The run keeps it for its report."""
     kernel = detector.kernel_
@@ -67,14 +65,14 @@ def judge(
     return verdict
 
 
-def corrected(detector: Detector, corrections: list[Correction]) -> Detector:
+def corrected(detector: Kind, corrections: list[Correction]) -> Kind:
     twin = copy.copy(detector)
     twin.kernel_ = sharing(detector.kernel_, _corrections=corrections)
     return twin
 
 
 def _of_drift(
-    detector: Detector, rows: np.ndarray, batch: LaterBatch, found: Correction, on_lanes: bool
+    detector: Watched, rows: np.ndarray, batch: LaterBatch, found: Correction, on_lanes: bool
 ) -> Verdict:
     kernel, change = detector.kernel_, found.change
     protocol = kernel.resolved_protocol()
@@ -110,7 +108,7 @@ def _of_drift(
 
 
 def _false_alarms(
-    detector: Detector, rows: np.ndarray, correction: Correction
+    detector: Watched, rows: np.ndarray, correction: Correction
 ) -> tuple[float, float]:
     """The rate that was asked for, and the rate under the errors that a correction may leave.
 

@@ -10,15 +10,15 @@ from __future__ import annotations
 import logging
 from dataclasses import replace
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from qanom.acquisition.needs import Needs
-from qanom.detectors.drift.batches import UNLISTED, Batch, LaterBatch, whose_shots
+from qanom.detectors.drift.batches import UNLISTED, LaterBatch, RowBatch, whose_shots
 from qanom.detectors.drift.history import NOT_YET, History
 from qanom.detectors.drift.references import References, sharing
 from qanom.detectors.drift.verdicts import UNCHECKED, Verdict, corrected, judge
+from qanom.detectors.drift.watched import Kind, Watched
 from qanom.detectors.rounds import Blocks, Rounds
 from qanom.errors import DriftError
 from qanom.identity import digest, point_keys
@@ -28,14 +28,11 @@ from qanom.protocols.local_bases import LocalBasisProtocol
 from qanom.protocols.pairwise import PairProtocol
 from qanom.store.folder import now, timestamp
 
-if TYPE_CHECKING:
-    from qanom.detectors.base import Detector
-
 log = logging.getLogger("qanom")
 
 
 def needs_of_round(
-    detector: Detector,
+    detector: Watched,
     X: np.ndarray,
     scored: np.ndarray,
     rounds: Rounds,
@@ -70,7 +67,7 @@ class Watch:
         self._width, self._pairwise = calibration[0][0].shape[1], _is_pairwise(kernel)
         self._references = References.among(calibration, self._pairwise)
         self._since = _since(kernel)
-        self._batches: dict[str, Batch] = {}
+        self._batches: dict[str, RowBatch] = {}
         # The batches of the calibration rows, and whether a simulator measured those.
         self._home: set[str] = set()
         self._seeded = True
@@ -79,7 +76,7 @@ class Watch:
         self._told: set[str] = set()
 
     def begin(
-        self, detector: Detector, calibration: Blocks, new: Blocks
+        self, detector: Watched, calibration: Blocks, new: Blocks
     ) -> tuple[list[str], Blocks]:
         """The batches that a round of `fit` opens, and the references that it needs."""
         kernel = detector.kernel_
@@ -94,12 +91,12 @@ class Watch:
             references = self._references_of(kernel, others)
         return [name for name in self._batches if name not in known], references
 
-    def is_on(self, detector: Detector) -> bool:
+    def is_on(self, detector: Watched) -> bool:
         """Not if the kernel was told to ignore drift, or has been given an ideal backend."""
         wanted = detector.kernel_.drift != "ignore" and len(self._references) > 1
         return wanted and _may_drift(detector)
 
-    def checked(self, detector: Detector, rows: np.ndarray) -> Detector:
+    def checked(self, detector: Kind, rows: np.ndarray) -> Kind:
         """Measure the rows, and give the detector as it is to score them."""
         kernel, blocks = detector.kernel_, detector._blocks_to_score(rows)
         self._read_batches(kernel)
@@ -173,7 +170,7 @@ class Watch:
         alike = np.isin(others.points, listed)
         if anew := np.allclose(own.lacking, own.lacking[0]):
             alike |= np.isclose(others.lacking, own.lacking[0])
-        batch = Batch(now(), np.union1d(own.points, others.points[alike]))
+        batch = RowBatch(now(), np.union1d(own.points, others.points[alike]))
         if not anew and np.array_equal(batch.points, listed):
             return begun[-1]
         return self._open(kernel, "together", batch, len(earlier), digest([], batch.points))
@@ -222,7 +219,9 @@ class Watch:
                     points = np.setdiff1d(points, own)
         return points
 
-    def _open(self, kernel: QuantumKernel, kind: str, batch: Batch, number: int, salt: str) -> str:
+    def _open(
+        self, kernel: QuantumKernel, kind: str, batch: RowBatch, number: int, salt: str
+    ) -> str:
         stem = f"{kind}-{kernel.experiments(self._width)[0].key}-{number:06}-{salt}"
         self._batches[stem] = batch
         return stem
@@ -242,12 +241,12 @@ class Watch:
         kinds = (store.names("records", f"{kind}-{key}-") for kind in ("together", "references"))
         names = {name.removeprefix("records/").rsplit("-", 1)[0]: name for name in chain(*kinds)}
         self._batches = {
-            stem: self._batches.get(stem) or Batch.of(store.get(name))
+            stem: self._batches.get(stem) or RowBatch.of(store.get(name))
             for stem, name in names.items()
         }
 
 
-def _may_drift(detector: Detector) -> bool:
+def _may_drift(detector: Watched) -> bool:
     kernel = detector.kernel_
     known = isinstance(kernel.resolved_protocol(), PairProtocol | LocalBasisProtocol)
     if detector.classical or not known:

@@ -19,7 +19,7 @@ _AXIS_CORRELATION = 1 / 3
 
 
 @dataclass(frozen=True)
-class Layout:
+class Frames:
     """How settings depend on each other.
 
     Settings of different frames are independent. Within a frame, qubit q measures the frame's
@@ -30,15 +30,15 @@ class Layout:
     words: np.ndarray
 
     @classmethod
-    def of(cls, design: str, n_qubits: int, count: int) -> Layout:
+    def of(cls, design: str, n_qubits: int, count: int) -> Frames:
         if design != "orthogonal":
             return cls(np.arange(count), np.zeros((count, n_qubits), int))
         code = _codewords(_generators(n_qubits))
         frames, position = np.divmod(np.arange(count), len(code))
         return cls(frames, code[position])
 
-    def on(self, qubits: list[int]) -> Layout:
-        return Layout(self.frames, self.words[:, qubits])
+    def on(self, qubits: list[int]) -> Frames:
+        return Frames(self.frames, self.words[:, qubits])
 
     def covariances(self, correlations: np.ndarray) -> np.ndarray:
         """τ^h - m between settings of a frame that differ on h qubits, for each τ.
@@ -54,7 +54,7 @@ class Layout:
         """The mean of `covariances`. All frames but the last are alike."""
         sizes = np.bincount(self.frames)
         first, last = (
-            Layout(self.frames[:size], self.words[:size]).covariances(correlations).sum(axis=(1, 2))
+            Frames(self.frames[:size], self.words[:size]).covariances(correlations).sum(axis=(1, 2))
             for size in (sizes[0], sizes[-1])
         )
         return np.maximum(first * (len(sizes) - 1) + last, 0) / len(self.frames) ** 2
@@ -65,7 +65,7 @@ def draw_axes(design: str, n_qubits: int, count: int, seed: int) -> np.ndarray:
     rng = np.random.default_rng([seed, DESIGNS.index(design)])
     if design == "pauli":
         return np.eye(3)[(3 * rng.random((count, n_qubits))).astype(int)]
-    layout = Layout.of(design, n_qubits, count)
+    layout = Frames.of(design, n_qubits, count)
     quaternions = rng.standard_normal(((layout.frames[-1] + 1) * n_qubits, 4))
     frames = Rotation.from_quat(quaternions).as_matrix().reshape(-1, n_qubits, 3, 3)
     return frames[layout.frames[:, None], np.arange(n_qubits), layout.words]

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import softmax, stdtrit
 
-from qanom.protocols.randomized.designs import Layout
+from qanom.protocols.randomized.designs import Frames
 
 # The relative variance that one qubit of a pure product state gives a setting's purity.
 _VARIANCE_A_QUBIT = {"haar": 0.2, "orthogonal": 0.2, "pauli": 0.5}
@@ -43,12 +43,12 @@ class ArrayModel:
     settings show τ and the scale. Both are fitted for each entry, and τ is averaged over.
     """
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Frames) -> None:
         self.count, self.n_fitted = (
             len(layout.frames),
             min(len(layout.frames), MOST_FITTED_SETTINGS),
         )
-        fitted = Layout(layout.frames[: self.n_fitted], layout.words[: self.n_fitted])
+        fitted = Frames(layout.frames[: self.n_fitted], layout.words[: self.n_fitted])
         covariances = fitted.covariances(_CORRELATIONS)
         usual = covariances[len(covariances) // 2]
         centred = usual - usual.mean(axis=0) - usual.mean(axis=1)[:, None] + usual.mean()
@@ -66,7 +66,7 @@ class ArrayModel:
     @staticmethod
     @lru_cache(8)
     def of(n_qubits: int, count: int, qubits: tuple[int, ...]) -> ArrayModel:
-        return ArrayModel(Layout.of("orthogonal", n_qubits, count).on(list(qubits)))
+        return ArrayModel(Frames.of("orthogonal", n_qubits, count).on(list(qubits)))
 
     def variance(self, terms: np.ndarray, shot_variance: np.ndarray) -> np.ndarray:
         """Of the mean, from the first settings' terms (..., setting) and one term's shot noise."""

@@ -19,7 +19,7 @@ from qanom.protocols.randomized.cross import (
     purity_floor,
     resampling_weights,
 )
-from qanom.protocols.randomized.designs import Layout
+from qanom.protocols.randomized.designs import Frames
 from qanom.records import Estimate
 
 MAX_SHADOW_QUBITS = 8
@@ -36,7 +36,7 @@ def cross_features(correlators: Correlators, weights: np.ndarray) -> tuple[np.nd
     return features.reshape(len(features), -1), np.einsum("pu,u->p", correlators.purities, weights)
 
 
-def shadow_embedding(axes: np.ndarray, layout: Layout) -> Embedding:
+def shadow_embedding(axes: np.ndarray, layout: Frames) -> Embedding:
     """Classical shadows: each state's Pauli coefficients, summed over all settings.
 
     For a subset A, F_A = Σ_u ⟨Z_A⟩_u ⊗_{q∈A} n_uq, with n the measured axes, and

@@ -27,7 +27,7 @@ from qanom.protocols.projected import (
     measure_qubits,
 )
 from qanom.protocols.randomized.cross import MAX_DENSE_QUBITS, CrossCorrelation
-from qanom.protocols.randomized.designs import DESIGNS, Layout, draw_axes
+from qanom.protocols.randomized.designs import DESIGNS, Frames, draw_axes
 from qanom.protocols.randomized.features import (
     MAX_SHADOW_QUBITS,
     Embedded,
@@ -128,8 +128,8 @@ class RandomizedMeasurements(LocalBasisProtocol):
     def _subset(self, n_qubits: int) -> list[int]:
         return chosen_qubits(range(n_qubits) if self.qubits is None else self.qubits, n_qubits)
 
-    def _dependence(self, n_qubits: int) -> Layout:
-        return Layout.of(self._design, n_qubits, self.n_settings).on(self._subset(n_qubits))
+    def _dependence(self, n_qubits: int) -> Frames:
+        return Frames.of(self._design, n_qubits, self.n_settings).on(self._subset(n_qubits))
 
     def _axes(self, request: Request) -> np.ndarray:
         axes = axes_of_values(request.measurements.settings(self.n_settings))

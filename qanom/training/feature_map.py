@@ -13,6 +13,7 @@ from qanom.feature_maps.base import FeatureMap
 from qanom.feature_maps.custom import CircuitFeatureMap
 from qanom.feature_maps.weighted import WeightedCircuit, WeightedIQP
 from qanom.limits import check_choice, check_count
+from qanom.training.trainer import fit_alone
 
 if TYPE_CHECKING:
     import cirq
@@ -94,8 +95,6 @@ class TrainableFeatureMap(FeatureMap):
             kernel: A `QuantumKernel` whose protocol, backend, store, budget and seed are used. By
                 default the fidelity, on the noiseless simulator.
         """
-        from qanom.training import fit_alone
-
         self.keep(*fit_alone(self, X, y, kernel))
         self._fitted_alone = True
         return self
