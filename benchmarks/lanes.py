@@ -41,7 +41,7 @@ def quality(normal, anomalous, chip, n_draws):
         for name, backend in (("noiseless", "statevector"), ("chip", chip)):
             detector = make_detector(backend=backend, training="clean", seed=seed)
             rounds = detector.plan(training, scored)
-            bill, tariff = rounds.schedule.bill, rounds.kernel.budget.tariff
+            bill, tariff = rounds.schedule.bill, rounds.kernel.lab.budget.tariff
             decision = detector.fit(training).decision_function(scored)
             figures.append(
                 {

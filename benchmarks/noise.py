@@ -209,7 +209,7 @@ def drift(arguments: argparse.Namespace) -> None:
         detector = JoinedViews(kernel, training="clean").fit(rng.normal(size=(300, width)) @ mixing)
         for label in [*changes, *["Steady"] * (arguments.steady - 1)]:
             rows, device.now = rng.normal(size=(200, width)) @ mixing, states[label]
-            detector.kernel_.session.calibrations.clear()
+            detector.kernel_.lab.session.calibrations.clear()
             try:
                 detector.kernel_.drift = "refuse"
                 flagged = np.mean(detector.predict(rows) < 0)

@@ -22,9 +22,12 @@ def mix(key: Any, value: Any) -> np.ndarray:
     return z ^ (z >> np.uint64(31))
 
 
-def point_keys(angles: np.ndarray) -> np.ndarray:
-    """One 64-bit key a row, from its angles alone."""
-    return row_keys(np.rint(angles * _ANGLE_GRID))
+def point_keys(angles: np.ndarray, repetitions: np.ndarray | None = None) -> np.ndarray:
+    """One 64-bit key a row, from its angles. Repetition r above 0 adds r - 1 as a last angle."""
+    keys = row_keys(np.rint(angles * _ANGLE_GRID))
+    if repetitions is not None and (again := repetitions > 0).any():
+        keys[again] = point_keys(np.column_stack([angles[again], repetitions[again] - 1]))
+    return keys
 
 
 def row_keys(rows: np.ndarray) -> np.ndarray:

@@ -4,46 +4,37 @@ from __future__ import annotations
 
 import copy
 import datetime
-import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import accumulate, pairwise, starmap
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
 
 from qanom import progress
-from qanom.acquisition.dispatch import acquire
-from qanom.acquisition.experiment import Experiment, Terms, with_stored_gates
-from qanom.acquisition.forms import compact_bytes
-from qanom.acquisition.needs import Need, Needs, needs_of
-from qanom.acquisition.prices import Budget, Tariff, check_amount
-from qanom.acquisition.reader import Reader, Unmeasured, look_up
-from qanom.acquisition.schedule import Schedule
-from qanom.acquisition.session import CACHE_BYTES, Session
-from qanom.acquisition.usage import Usage
+from qanom.acquisition.experiment import Experiment, with_stored_gates
+from qanom.acquisition.needs import Needs
+from qanom.acquisition.reader import look_up
 from qanom.calibration.redraws import N_REDRAWS, with_calibration_error
-from qanom.errors import MissingShotsError, QanomError
+from qanom.errors import QanomError
 from qanom.feature_maps import CircuitFeatureMap, FeatureMap, IQPFeatureMap
 from qanom.feature_maps.stored import symbol_values
 from qanom.identity import mix
+from qanom.lab import Lab, UsesLab
 from qanom.limits import MAX_QUBITS, check_choice, check_count, check_memory
-from qanom.mitigation import Mitigation, choose_mitigations, techniques_of
+from qanom.mitigation import Mitigation
 from qanom.mitigation.base import combine_variants
 from qanom.mitigation.drift import Correction
-from qanom.mitigation.techniques import techniques_for
-from qanom.mitigation.twirl_plan import Pooled, Twirls, check_twirls
+from qanom.mitigation.twirl_plan import Pooled
 from qanom.plugins import lookup
 from qanom.protocols import Protocol, RandomizedMeasurements, SampledProtocol
 from qanom.protocols.base import Request
 from qanom.protocols.projected import gaussian_estimate
-from qanom.records import Estimate, Points, Variant
+from qanom.records import Estimate
+from qanom.samples import Repeated, Samples
 from qanom.simulation.fidelity import fidelities
-from qanom.store.folder import FolderStore, timestamp
 from qanom.tables import aligned
 
 if TYPE_CHECKING:
@@ -56,7 +47,7 @@ BYTES_PER_ENTRY = 120
 _LARGEST_ANGLE = 1e9
 
 
-class QuantumKernel(BaseEstimator):
+class QuantumKernel(UsesLab):
     """Estimates overlaps between encoded rows, measuring only the circuits that are not stored.
 
     Args:
@@ -94,6 +85,9 @@ class QuantumKernel(BaseEstimator):
         price_per_circuit: Your price of one circuit, as the device runs it.
         price_per_gate: Your price of one gate in one shot, or a pair: for one qubit and for two.
         minimum_per_job: The least that a job costs.
+        lanes: How many circuits a device runs side by side, or "auto" to fill the chip.
+        pin_qubits: The device's qubits to use, by name.
+        exclude_qubits: Those never to use.
 
     Example:
         >>> kernel = QuantumKernel(protocol="inversion")
@@ -135,6 +129,9 @@ class QuantumKernel(BaseEstimator):
         price_per_circuit: float | None = None,
         price_per_gate: float | tuple[float, float] | None = None,
         minimum_per_job: float | None = None,
+        lanes: int | str | None = None,
+        pin_qubits: Sequence[Any] | None = None,
+        exclude_qubits: Sequence[Any] | None = None,
     ) -> None:
         self.feature_map = feature_map
         self.protocol = protocol
@@ -161,6 +158,9 @@ class QuantumKernel(BaseEstimator):
         self.price_per_circuit = price_per_circuit
         self.price_per_gate = price_per_gate
         self.minimum_per_job = minimum_per_job
+        self.lanes = lanes
+        self.pin_qubits = pin_qubits
+        self.exclude_qubits = exclude_qubits
 
     def __call__(self, X: Any, Y: Any = None) -> Any:
         """The kernel matrix. Two single rows give a number, as `pairwise_kernels` expects."""
@@ -173,27 +173,25 @@ class QuantumKernel(BaseEstimator):
         return as_dataset(self.block(X, Y))
 
     def block(self, X: Any, Y: Any = None) -> Estimate:
-        """The one route to a kernel value: plan, acquire what is missing, read."""
-        points, rows, columns = self._sides(X, Y)
+        """The one route to a kernel value: plan, measure what is missing, read."""
+        rows, columns = self._sides(X, Y)
         entries = len(rows.of_row) * len(columns.of_row)
         check_memory(
             BYTES_PER_ENTRY * entries,
             f"A kernel of {entries:,} entries",
             "Take fewer rows at once.",
         )
-        requests = self._requests(points, rows, columns)
         # Errors are computed when they are asked for, and the settings may have changed by then.
-        estimate = _with_all_errors(copy.copy(self)._entries, requests)
+        estimate = _with_all_errors(copy.copy(self)._entries, self._requests(rows, columns))
         return _expanded(estimate, lambda block: columns.expand(rows.expand(block), 1), rows)
 
     def features(self, X: Any) -> Estimate:
         """Vectors whose inner products are the kernel, where the protocol has them."""
-        points, rows, _ = self._sides(X, None, in_key_order=True)
+        rows, _ = self._sides(X, None, in_key_order=True)
         protocol = self.resolved_protocol()
-        n_qubits = self.resolved_feature_map().n_qubits(points.angles.shape[1])
-        if protocol.n_explicit_features(n_qubits) is None:
+        if protocol.n_explicit_features(rows.samples.n_qubits) is None:
             raise QanomError(f"This {protocol.name} kernel has no explicit features.")
-        requests, as_now = self._requests(points, rows, rows, "features"), copy.copy(self)
+        requests, as_now = self._requests(rows, rows, "features"), copy.copy(self)
         estimate = _with_all_errors(
             lambda each: as_now._mitigated(list(map(protocol.features, each))), requests
         )
@@ -201,8 +199,8 @@ class QuantumKernel(BaseEstimator):
 
     def coordinates(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """The measured vectors of a projected kernel, one a row, and their shots' variances."""
-        points, rows, _ = self._sides(X, None, in_key_order=True)
-        value, variance = self._coordinates(self._requests(points, rows, rows))
+        rows, _ = self._sides(X, None, in_key_order=True)
+        value, variance = self._coordinates(self._requests(rows, rows))
         return rows.expand(value), rows.expand(variance)
 
     def calibration_shifts(self, X: Any) -> Iterator[np.ndarray]:
@@ -210,8 +208,8 @@ class QuantumKernel(BaseEstimator):
 
         The sum of their squares is its variance, also for any linear function of the vectors.
         """
-        points, rows, _ = self._sides(X, None, in_key_order=True)
-        if _is_calibrated(requests := self._requests(points, rows, rows)):
+        rows, _ = self._sides(X, None, in_key_order=True)
+        if _is_calibrated(requests := self._requests(rows, rows)):
             value, _ = self._coordinates(requests)
             for redraw in range(N_REDRAWS):
                 moved, _ = self._coordinates(_redrawn(requests, redraw))
@@ -219,8 +217,8 @@ class QuantumKernel(BaseEstimator):
 
     def requests(self, X: Any) -> tuple[list[Request], np.ndarray]:
         """For an estimator of your own: each variant's shots of X, and each row's point there."""
-        points, rows, _ = self._sides(X, None, in_key_order=True)
-        return self._requests(points, rows, rows, None), rows.of_row
+        rows, _ = self._sides(X, None, in_key_order=True)
+        return self._requests(rows, rows, None), rows.of_row
 
     def needs(self, blocks: Iterable[tuple[Any, Any]]) -> Needs:
         """The circuits behind `block(X, Y)` for every (X, Y) in `blocks`. It measures nothing."""
@@ -229,65 +227,20 @@ class QuantumKernel(BaseEstimator):
         tables = {id(table): table for block in blocks for table in block if table is not None}
         if not tables:
             return Needs()
-        points, parts = self._points(list(tables.values()))
-        if not isinstance(self.resolved_protocol(), SampledProtocol):
-            return Needs(states=len(points))
-        of = dict(zip(tables, parts, strict=True))
+        of = dict(zip(tables, self._samples(list(tables.values())), strict=True))
         sides = [(of[id(X)], of[id(X if Y is None else Y)]) for X, Y in blocks]
-        experiments = self.experiments(points.angles.shape[1])
-        return sum((needs_of(experiment, points, sides) for experiment in experiments), Needs())
+        return self.lab.needs(self.resolved_protocol(), sides)
 
     def check_reading(self, n_features: int, reading: str = "estimate") -> None:
         """Have that method of the protocol refuse its settings now, and not once shots are paid."""
-        if isinstance(protocol := self.resolved_protocol(), SampledProtocol):
-            experiment, one = self.experiments(n_features)[0], np.arange(1)
-            point, chosen = (
-                Points(np.zeros((1, n_features)), one),
-                choose_mitigations(self.mitigation, protocol),
-            )
-            request = Request(
-                protocol, Unmeasured(experiment), point, one, one, chosen, experiment.n_qubits, True
-            )
-            with suppress(MissingShotsError):
-                getattr(protocol, reading)(request)
-
-    def for_planning(self) -> QuantumKernel:
-        """A clone that leaves the run folder as it is."""
-        twin = clone(self)
-        if isinstance(store := self.session.store, FolderStore):
-            twin.store = store.reader()
-        return twin
-
-    def schedule(self, needs: Needs) -> Schedule:
-        """The jobs that `acquire` would send now, readout calibrations included."""
-        return Schedule.of(self.session, needs)
-
-    def acquire(self, needs: Needs, later: Needs | None = None) -> None:
-        """Measure, in one round, those of `needs` that are not stored.
-
-        Nothing is sent unless the budget also covers `later`, the forecast of the next round.
-        """
-        session, backend = self.session, self.session.backend
-        if backend is not None and backend.reproducible and not backend.scarce:
-            room = CACHE_BYTES // 2 if session.with_room() is session else 0
-            if sum(compact_bytes(need.experiment, need.cost) for need in needs) > room:
-                # It would be read back from the disk, so each block is drawn as it is used.
-                self.schedule(needs).check(later)
-                return
-        acquire(session, needs, later)
+        if protocol := self._sampled_protocol():
+            self.lab.check_reading(protocol, self.resolved_feature_map(), n_features, reading)
 
     def shot_times(self, blocks: Iterable[tuple[Any, Any]]) -> list[str]:
         """When a device's stored shots of those blocks were taken, in UTC, from the oldest on."""
         found = (look_up(need.experiment, need.plan()) for need in self.needs(blocks))
         used = [s.match.header.description for f in found for s in f.shares if s.taken.any()]
         return sorted({facts["time"] for facts in used if not facts.get("seeded")})
-
-    @property
-    def usage(self) -> Usage:
-        """The circuits and shots behind all that this kernel has computed."""
-        if not hasattr(self, "_usage"):
-            self._usage = Usage()
-        return self._usage
 
     def resolved_feature_map(self) -> FeatureMap:
         if hasattr(self.feature_map, "all_operations"):
@@ -308,121 +261,58 @@ class QuantumKernel(BaseEstimator):
     def check(self) -> None:
         """Refuse settings that make no sense, before anything runs."""
         self.resolved_feature_map().check()
-        self.resolved_protocol().check()
-        self.techniques()
-        check_twirls(self.twirls, getattr(self.resolved_protocol(), "shots", None))
         check_choice("drift", self.drift, ("refuse", "warn", "ignore"))
-        check_choice("keep", self.keep, ("bitstrings", "counts"))
-        check_count("random_state", self.random_state, 0, 2**63)
-        if self.batch_size is not None:
-            check_count("batch_size", self.batch_size, 1, 2**31)
-        limit = 0 if self.max_shots is None else self.max_shots
-        if not (isinstance(limit, numbers.Real) and 0 <= float(limit) < np.inf):
-            raise QanomError(f"max_shots must be a number of shots, not {self.max_shots!r}.")
-        check_amount("max_cost", self.max_cost)
-        Tariff.of(vars(self))
+        self.lab.check(self.resolved_protocol())
 
-    @property
-    def budget(self) -> Budget:
-        """The limits and the prices."""
-        max_shots = None if self.max_shots is None else int(self.max_shots)
-        return Budget(max_shots, self.max_cost, Tariff.of(vars(self)))
-
-    def spending(self) -> dict[str, Any]:
-        """The jobs, device time and cost of all that the store has sent, as `plan` counts them.
-
-        Without a store it covers what this kernel and its clones have sent under a limit.
-        """
-        return self.budget.tariff.figures(self.session.ledger.spent())
-
-    def experiments(self, n_features: int, session: Session | None = None) -> list[Experiment]:
+    def experiments(self, n_features: int) -> list[Experiment]:
         """What rows of that width are measured as: one for each variant of the circuit."""
-        protocol, feature_map = self.resolved_protocol(), self.resolved_feature_map()
-        assert isinstance(protocol, SampledProtocol)
-        since = None if self.since is None else timestamp(self.since)
-        terms = Terms(self.keep, self.budget, self.batch_size, self.wait, since)
-        session, common = session or self.session, (n_features, int(self.random_state), self.usage)
-        every = list(product(*(m.variants() for m in self.techniques())))
+        protocol = self._sampled_protocol()
+        assert protocol is not None
+        return self.lab.experiments(protocol, self.resolved_feature_map(), n_features)
 
-        def under(twirls: Twirls, variants: tuple[Variant, ...] = every[0]) -> Experiment:
-            measured, variants = twirls.measuring(protocol), (*variants, twirls.variant)
-            return Experiment(session, feature_map, measured, *common, terms, variants)
+    def _sampled_protocol(self) -> SampledProtocol | None:
+        protocol = self.resolved_protocol()
+        return protocol if isinstance(protocol, SampledProtocol) and protocol.takes_shots else None
 
-        twirls = Twirls.chosen(self.twirls, protocol, session.backend, lambda t: under(t).is_begun)
-        return [under(twirls, variants) for variants in every]
+    def _techniques(self) -> list[Mitigation]:
+        protocol = self._sampled_protocol()
+        return self.lab.techniques(protocol) if protocol else []
 
-    def techniques(self) -> list[Mitigation]:
-        own = techniques_for(self.decoupling, self.noise_factors, self.extrapolation)
-        return techniques_of(self.mitigation, self.resolved_protocol()) + own
-
-    @property
-    def session(self) -> Session:
-        session: Session | None = getattr(self, "_session", None)
-        if session is None or not session.serves(self.backend, self.store):
-            start = Session if session is None else session.successor
-            session = self._session = start(self.backend, self.store)
-        return session
-
-    def _points(self, given: Sequence[Any]) -> tuple[Points, list[np.ndarray]]:
-        """The distinct points of some tables, and for each table the point of each row."""
+    def _samples(self, given: Sequence[Any]) -> list[Samples]:
+        """Those of each table. They share their points."""
         self.check()
         feature_map = self.resolved_feature_map()
-        first = feature_map.in_order(given[0])
-        tables = [_as_rows(feature_map.in_order(aligned(table, first))) for table in given]
+        plain = [table.rows if isinstance(table, Repeated) else table for table in given]
+        first = feature_map.in_order(plain[0])
+        tables = [_as_rows(feature_map.in_order(aligned(table, first))) for table in plain]
         if tables[0].shape[1] != tables[-1].shape[1]:
             raise QanomError(f"X has {tables[0].shape[1]} columns and Y {tables[-1].shape[1]}.")
         check_count("The number of qubits", feature_map.n_qubits(tables[0].shape[1]), 1, MAX_QUBITS)
         angles = feature_map.angles(np.vstack(tables))
         if (largest := max(angles.max(), -angles.min())) > _LARGEST_ANGLE:
             raise QanomError(f"An angle of {largest:.3g} is too large: scale the rows.")
-        points, point_of_row = Points.distinct(angles)
-        return points, np.split(point_of_row, np.cumsum(list(map(len, tables[:-1])), dtype=int))
+        parts = list(starmap(slice, pairwise(accumulate(map(len, tables), initial=0))))
+        repetitions = np.zeros(len(angles), int)
+        for table, part in zip(given, parts, strict=True):
+            repetitions[part] = table.repetitions if isinstance(table, Repeated) else 0
+        samples = Samples.of(feature_map, angles, repetitions)
+        return [samples[part] for part in parts]
 
-    def _sides(self, X: Any, Y: Any, in_key_order: bool = False) -> tuple[Points, _Side, _Side]:
-        points, parts = self._points([X] if Y is None else [X, Y])
-        sides = [_Side.of(part, in_key_order) for part in parts]
-        return points, sides[0], sides[-1]
+    def _sides(self, X: Any, Y: Any, in_key_order: bool = False) -> tuple[_Side, _Side]:
+        sides = [
+            _Side.of(part, in_key_order) for part in self._samples([X] if Y is None else [X, Y])
+        ]
+        return sides[0], sides[-1]
 
     def _requests(
-        self, points: Points, rows: _Side, columns: _Side, reading: str | None = "estimate"
+        self, rows: _Side, columns: _Side, reading: str | None = "estimate"
     ) -> list[Request]:
         """One for each variant, with its shots stored. `reading` is the protocol's method."""
-        protocol, width = self.resolved_protocol(), points.angles.shape[1]
-        request = partial(
-            Request,
-            protocol,
-            points=points,
-            rows=rows.points,
-            columns=columns.points,
-            mitigations=choose_mitigations(self.mitigation, protocol),
-            n_qubits=self.resolved_feature_map().n_qubits(width),
-            seed=int(self.random_state),
-        )
-        if not isinstance(protocol, SampledProtocol):
-            exact = partial(self._fidelities, points, rows.points, columns.points)
-            return [request(None, noisy=False, fidelities=exact)]  # type: ignore[arg-type]
-        session = self.session.with_room()
-        corrections = [m.correct for m in self.techniques()]
-        readers = [Reader(e, corrections) for e in self.experiments(width, session)]
-        pools = [Pooled(reader) for reader in readers]
-        requests = [request(pool, noisy=readers[0].experiment.noisy) for pool in pools]
-        plans = zip(readers, (pool.spread(requests[0].plan) for pool in pools), strict=True)
-        if lacking := [(reader, plan) for reader, plan in plans if not reader.find(plan).complete]:
-            if reading:
-                self.check_reading(width, reading)
-            needs = Needs(tuple(Need.of(reader.experiment, plan) for reader, plan in lacking))
-            measured = acquire(session, needs)
-            if len(lacking) == 1:
-                lacking[0][0].expect(measured)
-        return requests
-
-    def _fidelities(self, points: Points, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        feature_map = self.resolved_feature_map()
-        template = with_stored_gates(feature_map.preparation(points.angles.shape[1]), self.session)
-        self.usage.add_states(mix(int(template.key, 16), points.keys))
-        progress.advance(len(points))
-        parameters = symbol_values(feature_map, points, self.session.store)
-        return fidelities(template, parameters, rows, columns, self.session.states)
+        lab, sides = self.lab, (rows.samples, columns.samples)
+        if protocol := self._sampled_protocol():
+            return lab.requests(protocol, *sides, reading)
+        request = lab.request(self.resolved_protocol(), *sides, None, False)  # type: ignore[arg-type]
+        return [replace(request, fidelities=partial(_fidelities, lab, *sides))]
 
     def _entries(self, requests: Sequence[Request]) -> Estimate:
         request, protocol = requests[0], requests[0].protocol
@@ -436,7 +326,7 @@ class QuantumKernel(BaseEstimator):
     def _coordinates(self, requests: Sequence[Request]) -> tuple[np.ndarray, np.ndarray]:
         measured = [request.protocol.coordinates(request) for request in requests]
         value, variance = measured[0]
-        if self.techniques():
+        if self._techniques():
             # Distances are corrected for this variance, so it is that of the shots alone.
             estimate = self._mitigated([Estimate.normal(*vectors) for vectors in measured], False)
             value, variance = estimate.value, estimate.stderr() ** 2
@@ -445,43 +335,35 @@ class QuantumKernel(BaseEstimator):
         return value, variance
 
     def _mitigated(self, estimates: list[Estimate], with_bias: bool = True) -> Estimate:
-        sampled = isinstance(self.resolved_protocol(), SampledProtocol)
-        return combine_variants(self.techniques() if sampled else [], estimates, with_bias)
-
-    def __sklearn_clone__(self) -> QuantumKernel:
-        """Clones share the backend, the shots and the budget, so nothing is paid for twice."""
-        shared = {"backend": self.backend, "store": self.store}
-        own = type(self)(**self.get_params(deep=False) | dict.fromkeys(shared))
-        copy = BaseEstimator.__sklearn_clone__(own).set_params(**shared)
-        copy._session = self.session
-        return copy
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        if self.max_shots is not None or self.max_cost is not None:
-            state["_session"] = self.session
-        elif "_usage" not in state:
-            state.pop("_session", None)  # nothing of its own to carry
-        return state
+        return combine_variants(self._techniques(), estimates, with_bias)
 
 
 @dataclass(frozen=True)
 class _Side:
-    """The distinct points of a table, and the position among them of each row."""
+    """The distinct samples of a table, and the position among them of each row."""
 
-    points: np.ndarray
+    samples: Samples
     of_row: np.ndarray
     in_order: bool
 
     @classmethod
-    def of(cls, point_of_row: np.ndarray, in_key_order: bool) -> _Side:
-        points, of_row = np.unique(point_of_row, return_inverse=True)
-        if len(points) == len(point_of_row) and not in_key_order:
-            return cls(point_of_row, of_row, True)
-        return cls(points, of_row, False)
+    def of(cls, samples: Samples, in_key_order: bool) -> _Side:
+        points, of_row = np.unique(samples.of_sample, return_inverse=True)
+        if len(points) == len(samples) and not in_key_order:
+            return cls(samples, of_row, True)
+        return cls(replace(samples, of_sample=points), of_row, False)
 
     def expand(self, block: np.ndarray, axis: int = 0) -> np.ndarray:
         return block if self.in_order else block.take(self.of_row, axis)
+
+
+def _fidelities(lab: Lab, rows: Samples, columns: Samples) -> np.ndarray:
+    feature_map, points = rows.feature_map, rows.points
+    template = with_stored_gates(feature_map.preparation(rows.n_features), lab.session)
+    lab.usage.add_states(mix(int(template.key, 16), points.keys))
+    progress.advance(len(points))
+    parameters = symbol_values(feature_map, points, lab.store)
+    return fidelities(template, parameters, rows.of_sample, columns.of_sample, lab.session.states)
 
 
 def _with_all_errors(

@@ -93,7 +93,7 @@ def overlaps_of(
         raise QanomError("One setting shows no overlap. Take the kernel of marginals.")
     protocol.check()
     every, given = np.arange(len(shots)), _GivenShots(shots.as_integers(), shots.axes)
-    points = Points(np.empty((len(shots), 0)), every.astype(np.uint64))
+    points = Points(np.empty((len(shots), 0)), every.astype(np.uint64), 0 * every)
     request = Request(protocol, given, points, every, every, mitigations, shots.n_qubits, True)
     estimate = protocol.estimate(request)
     if checked and (idle := idle_qubits(shots)):

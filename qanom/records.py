@@ -40,18 +40,25 @@ def slots_of(lanes: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Points:
-    """Distinct rows of feature-map angles, sorted by key."""
+    """Distinct rows of feature-map angles, sorted by key, and which repetition each one is."""
 
     angles: np.ndarray
     keys: np.ndarray
+    repetitions: np.ndarray
 
     @classmethod
-    def distinct(cls, angles: np.ndarray) -> tuple[Points, np.ndarray]:
+    def distinct(
+        cls, angles: np.ndarray, repetitions: np.ndarray | None = None
+    ) -> tuple[Points, np.ndarray]:
         """The distinct points among `angles`, and the point of each row."""
+        repetitions = np.zeros(len(angles), int) if repetitions is None else repetitions
         keys, first, point_of_row = np.unique(
-            point_keys(angles), return_index=True, return_inverse=True
+            point_keys(angles, repetitions), return_index=True, return_inverse=True
         )
-        return cls(angles[first], keys), point_of_row
+        return cls(angles[first], keys, repetitions[first]), point_of_row
+
+    def __getitem__(self, which: np.ndarray) -> Points:
+        return Points(self.angles[which], self.keys[which], self.repetitions[which])
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -94,9 +101,8 @@ class Plan:
         for side in sides:
             used[side] = True
         position = np.cumsum(used) - 1
-        points = Points(self.points.angles[used], self.points.keys[used])
         right = position[sides[1]] if self.right is not None else None
-        return Plan(points, position[sides[0]], right, settings, shots)
+        return Plan(self.points[used], position[sides[0]], right, settings, shots)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,7 @@ from qanom.identity import digest, mix, new_id
 from qanom.records import Cost, Job, Result, Shots, Template
 from qanom.store import Document
 from qanom.store.folder import now
+from qanom.store.formats import upgraded_intent
 from qanom.store.segments import (
     Batch,
     SegmentHeader,
@@ -82,9 +83,10 @@ class Flight:
         experiment.catalog.refresh()
         for name in store.names("pending", f"{experiment.key}-"):
             intent = store.get(name)
-            flight = cls(
-                experiment, read_batch(intent) if "key" in intent else None, intent.description
+            batch = (
+                read_batch(upgraded_intent(intent, experiment.facts)) if "key" in intent else None
             )
+            flight = cls(experiment, batch, intent.description)
             for stored in store.names("pending", f"handle-{flight.id}-"):
                 facts = store.get(stored).description
                 flight.handle, flight.partial = facts["handle"], facts.get("partial", False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
@@ -39,9 +39,9 @@ class Calibrated:
 class Session:
     passing = False
 
-    def __init__(self, backend: Any, store: Any) -> None:
-        self.given = backend, store
-        self.backend: Backend | None = None if backend is None else resolve_backend(backend)
+    def __init__(self, backend: Any, store: Any, placement: Mapping[str, Any] = {}) -> None:
+        self.given = backend, store, repr(placement)
+        self.backend = None if backend is None else resolve_backend(backend, **placement)
         self.store: Store
         if isinstance(store, Store):
             self.store = store
@@ -72,17 +72,17 @@ class Session:
         vars(self).update(state)
         self._forget()
 
-    def successor(self, backend: Any, store: Any) -> Session:
+    def successor(self, backend: Any, store: Any, placement: Mapping[str, Any]) -> Session:
         """For another backend or store. Without a run folder, what was spent still counts."""
-        session = Session(backend, store)
+        session = Session(backend, store, placement)
         if not (session.store.persistent or self.store.persistent):
             session.ledger = self.ledger
         return session
 
-    def serves(self, backend: Any, store: Any) -> bool:
+    def serves(self, backend: Any, store: Any, placement: Mapping[str, Any]) -> bool:
         return all(
             new is old or (isinstance(new, str | os.PathLike) and new == old)
-            for new, old in zip((backend, store), self.given, strict=True)
+            for new, old in zip((backend, store, repr(placement)), self.given, strict=True)
         )
 
     def catalog(self, experiment: str) -> Catalog:

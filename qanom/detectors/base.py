@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import copy
 import numbers
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, OutlierMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qanom.detectors import conformal, earlier_fits
@@ -23,6 +23,7 @@ from qanom.detectors.reasons import NormalRows, by_column, in_words
 from qanom.detectors.rounds import MeasuredBlock as MeasuredBlock
 from qanom.detectors.rounds import Rounds, StatesItsNeeds
 from qanom.detectors.rules import Rules, Verdicts
+from qanom.detectors.threshold import Thresholded, check_rate
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap, IQPFeatureMap
 from qanom.identity import digest, row_keys
@@ -38,12 +39,11 @@ from qanom.training import Training, pending_training
 DEFAULT_QUBITS = 6
 TRAININGS = ("auto", "clean", "unlabelled")
 _LEAST_ROWS = 3
-_NO_P_VALUES = "p-values need held-out rows: fit with a false_alarm_rate."
 # Parameters that the base class itself reads.
 SHARED = ("kernel", "n_qubits", "preprocessing", "training", "false_alarm_rate", "random_state")
 
 
-class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
+class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
     """An outlier detector. A subclass that sets `name` can be chosen by that name.
 
     All of qanom's take these parameters. A subclass needs only `kernel`.
@@ -76,11 +76,9 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
     classical: ClassVar[bool] = False
 
     encoding_: Encoding | ViewEncoding
-    offset_: float
     _reader = FrameReader({})
     _watch: Watch | None = None
     _is_earlier_fit = False
-    calibration_scores_: np.ndarray | None
     # For a subclass whose constructor does without them.
     kernel: QuantumKernel | None = None
     n_qubits: int | None = None
@@ -210,14 +208,15 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
             ahead = fitted._rounds(X, scored) if training.takes_shots else None
             training.run(ahead.first + ahead.later if ahead else None)
         rounds = fitted._rounds(X, scored)
-        kernel.acquire(needs_of_round(fitted, X, scored, rounds), rounds.later)
+        kernel.lab.measure(needs_of_round(fitted, X, scored, rounds), rounds.later)
         fitted._fit_rules(X)
         # The tolerance keeps rows that lie exactly on the boundary from being flagged by rounding.
         fitted.offset_ = fitted._fit(fitted.encoding_.condition(X[fitted.training_rows_])) - 1e-12
         fitted._choose_references(X, fitted.measured_blocks(), 1.0)
         if rounds.count > 1:
-            kernel.acquire(needs_of_round(fitted, X, scored, rounds, second=True))
-        fitted._calibrate(X)
+            kernel.lab.measure(needs_of_round(fitted, X, scored, rounds, second=True))
+        if (rate := fitted.false_alarm_rate) is not None:
+            fitted._set_threshold(fitted._calibration_scores(X), rate, fitted.offset_)
         if fitted._watch and len(own := scored[len(fitted.held_out_rows_) :]):
             fitted._measure(own)
         self.__dict__ = dict(vars(fitted))
@@ -227,14 +226,6 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         self._rules, self._training_keys = Rules(self.encoding_), np.sort(row_keys(X))
         if self.false_alarm_rate is not None and not self._is_earlier_fit:
             self._rules = Rules.of(self.encoding_, X, self._order, self.false_alarm_rate)
-
-    def _calibrate(self, X: np.ndarray) -> None:
-        """Set the threshold."""
-        if (rate := self.false_alarm_rate) is None:
-            return
-        scores = np.sort(self._calibration_scores(X))
-        limit = conformal.threshold(scores, rate, self.offset_)
-        self.calibration_scores_, self.offset_ = scores, limit - 1e-12 * abs(limit)
 
     def plan(self, X: Any, new: Any = None, *, times: Any = None, y: Any = None) -> Rounds:
         """The circuits that `fit` with the same arguments needs. It measures and writes nothing.
@@ -324,7 +315,7 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
 
     def _fit_encoding(self, X: np.ndarray, times: Any, width: int, n_held_out: int) -> None:
         """A run keeps it, so that another machine's arithmetic cannot move the points."""
-        store, settings = self.kernel_.session.store, self._encoding_settings(width)
+        store, settings = self.kernel_.lab.store, self._encoding_settings(width)
         shuffled = self._chosen(
             "hold-out", [len(X)], lambda rng: rng([self.random_state, len(X)]).permutation(len(X))
         )
@@ -357,7 +348,7 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         def document() -> Document:
             return Document(facts, {"position": (("position",), draw(np.random.default_rng))})
 
-        return self.kernel_.session.store.remember("choice", digest(facts), document)["position"]
+        return self.kernel_.lab.store.remember("choice", digest(facts), document)["position"]
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Higher for rows that look more normal. It comes from the kernel alone."""
@@ -382,20 +373,6 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         """
         return separation(lambda rows: self._scores(rows, 0)[0], self._rows(X))
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Negative where the kernel's score makes a row an anomaly. `predict` has the verdict."""
-        return self.score_samples(X) - self.offset_
-
-    def predict(self, X: Any) -> np.ndarray:
-        """-1 for an anomaly, and 1 for a normal row."""
-        return np.where(self.verdicts(X).flagged, -1, 1)
-
-    def p_values(self, X: Any) -> np.ndarray:
-        """The chance that a normal row looks at least as anomalous as each row."""
-        if (p_value := self.verdicts(X).p_value) is None:
-            raise QanomError(_NO_P_VALUES)
-        return p_value
-
     def verdicts(self, X: Any) -> Verdicts:
         """Each row's score, p-value and verdict, and the classical rule that decided it, if any.
 
@@ -409,10 +386,8 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
             array([False,  True])
         """
         rows = self._rows(X)
-        normality = self._scores(rows, 0)[0]
+        verdicts = self.verdicts_of(self._scores(rows, 0)[0])
         n_scores = 0 if self.calibration_scores_ is None else len(self.calibration_scores_)
-        p_value = self.p_values_of(normality) if n_scores else None
-        verdicts = Verdicts.of_kernel(normality, self.offset_, p_value)
         return self._rules.applied(verdicts, rows, self._training_for(rows) == "clean", n_scores)
 
     def reasons(self, X: Any) -> list[str]:
@@ -445,11 +420,6 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
 
     def _schema(self) -> Schema:
         return self._reader.schema or Schema([f"column{i + 1}" for i in range(self.n_features_in_)])
-
-    def p_values_of(self, scores: np.ndarray) -> np.ndarray:
-        if self.calibration_scores_ is None:
-            raise QanomError(_NO_P_VALUES)
-        return conformal.p_values(self.calibration_scores_, scores + 1e-12 * np.abs(scores))
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Each column's share in what sets each row apart from the normal rows most like it.
@@ -518,11 +488,10 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
     def _prepare(self, kernel: QuantumKernel, n_rows: int, n_columns: int) -> tuple[int, int]:
         """Check every setting, and give the number of angles and of held-out rows."""
         kernel.check()
-        rate = self.false_alarm_rate
         if not (isinstance(nu := getattr(self, "nu", 1), numbers.Real) and 0 < float(nu) <= 1):
             raise QanomError(f"nu must be above 0 and at most 1, not {nu!r}.")
-        if not (rate is None or (isinstance(rate, numbers.Real) and 0 < rate < 1)):
-            raise QanomError(f"false_alarm_rate must be between 0 and 1, not {rate!r}.")
+        if self.false_alarm_rate is not None:
+            check_rate(self.false_alarm_rate)
         check_choice("training", self.training, TRAININGS)
         check_choice("preprocessing", self._method(kernel), PREPROCESSINGS)
         check_count("random_state", self.random_state, 0, 2**32 - 1)
@@ -582,7 +551,7 @@ class Detector(StatesItsNeeds, OutlierMixin, BaseEstimator, ABC):
         """Takes all that the rows need in one round, and gives itself as corrected for drift."""
         if self._watch and self._watch.is_on(self):
             return self._watch.checked(self, rows)
-        self.kernel_.acquire(self.kernel_.needs(self._blocks_to_score(rows)))
+        self.kernel_.lab.measure(self.kernel_.needs(self._blocks_to_score(rows)))
         return self
 
     def _scores(self, rows: np.ndarray, n_replicates: int) -> np.ndarray:

@@ -34,7 +34,7 @@ def remembered(
         return Document(facts, choose(detector._view_of(rows, 0), rng))
 
     key = digest([facts, detector._encoding_key()], rows)
-    return detector.kernel_.session.store.remember("choice", key, document)
+    return detector.kernel_.lab.store.remember("choice", key, document)
 
 
 def centroids(angles: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

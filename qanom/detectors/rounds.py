@@ -48,7 +48,7 @@ class Rounds:
     @cached_property
     def schedule(self) -> Schedule:
         """The jobs of all rounds, less what is stored or under way."""
-        return self.kernel.schedule(self.first + self.later)
+        return self.kernel.lab.schedule(self.first + self.later)
 
     @property
     def cost(self) -> Cost:
@@ -65,12 +65,12 @@ class Rounds:
     @property
     def first_is_stored(self) -> bool:
         """Then the second round need not be forecast."""
-        schedule = self.kernel.schedule(self.first)
+        schedule = self.kernel.lab.schedule(self.first)
         return schedule.is_empty and not schedule.awaited
 
     def check(self) -> None:
         """Refuse a job that the backend, the budget or the disk cannot see through."""
-        first = self.kernel.schedule(self.first) if self.later.parts else self.schedule
+        first = self.kernel.lab.schedule(self.first) if self.later.parts else self.schedule
         first.check(self.later)
 
 

@@ -149,7 +149,7 @@ class JoinedViews(Detector):
             chosen = choose_reference(X, order, is_log, most, encoder, self.random_state)
             return Document({"choice": "reference"}, chosen.variables())
 
-        most, store = self._most_references(self.kernel_), self.kernel_.session.store
+        most, store = self._most_references(self.kernel_), self.kernel_.lab.store
         if earlier := earlier_fits.references(store, settings, most, X, times):
             key, order, self._rows_chosen = earlier
         else:

@@ -3,5 +3,14 @@
 from qanom.feature_maps.base import FeatureMap
 from qanom.feature_maps.custom import CircuitFeatureMap
 from qanom.feature_maps.iqp import IQPFeatureMap
+from qanom.plugins import lookup, names
 
 __all__ = ["CircuitFeatureMap", "FeatureMap", "IQPFeatureMap"]
+
+
+def __getattr__(name: str) -> type[FeatureMap]:
+    """A map that needs the kernel, as a trainable one does, is found by its entry point."""
+    short = name.removesuffix("FeatureMap").lower()
+    if name.endswith("FeatureMap") and short in names(FeatureMap):
+        return lookup(FeatureMap, short)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

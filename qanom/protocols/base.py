@@ -163,6 +163,10 @@ class SampledProtocol(Protocol):
     # The points in a circuit: "x" for one, "xy" for a pair.
     slots: ClassVar[str] = "x"
 
+    @property
+    def takes_shots(self) -> bool:
+        return self.shots is not None
+
     @abstractmethod
     def _layout(
         self, feature_map: FeatureMap, n_features: int

@@ -31,7 +31,7 @@ class NotSimulated(QanomError):
 
 
 def _offline(kernel: QuantumKernel) -> QuantumKernel:
-    return clone(kernel).set_params(backend=None, store=kernel.session.store)
+    return clone(kernel).set_params(backend=None, store=kernel.lab.store)
 
 
 def kernel_sample(detector: Detector, train: np.ndarray) -> KernelSample | None:
@@ -84,7 +84,7 @@ def unentangled_scores(spec: Spec, split: Split, detector: Detector) -> np.ndarr
         raise NotSimulated("only the IQP feature map has a form without entanglement")
     _check_affordable(detector, detector.kernel_.usage.circuits)
     changes = {"entanglement": "none", "keep": "counts"} | dict.fromkeys(TERMS)
-    store = MemoryStore(detector.kernel_.session.store)
+    store = MemoryStore(detector.kernel_.lab.store)
     twin = build_detector(spec.updated(changes), "statevector", store)
     twin.set_params(false_alarm_rate=twin.false_alarm_rate and 0.5)  # only its ranking is used
     try:
@@ -103,7 +103,7 @@ def score_grid(detector: Detector, split: Split) -> tuple[np.ndarray, np.ndarray
     low, high = rows.min(axis=0), rows.max(axis=0)
     margin = np.where(high > low, 0.05 * (high - low), 1 + 0.05 * np.abs(low))
     x, y = np.meshgrid(*np.linspace(low - margin, high + margin, _GRID).T)
-    simulated, store = copy.copy(detector), MemoryStore(detector.kernel_.session.store)
+    simulated, store = copy.copy(detector), MemoryStore(detector.kernel_.lab.store)
     simulated.kernel_ = clone(detector.kernel_).set_params(
         backend="statevector", store=store, keep="counts", **dict.fromkeys(TERMS)
     )

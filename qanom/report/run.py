@@ -68,8 +68,8 @@ def report_of(
         _add_comparison(values, spec, split, detector, scores)
         _add_kernel(values, spec, split, detector)
         if kernel.usage.shots:
-            _add_device(values, kernel.session.store)
-            _add_references(values, kernel.session.store)
+            _add_device(values, kernel.lab.store)
+            _add_references(values, kernel.lab.store)
         html = page.render("run.html", **values)
     for warning in values["warnings"]:
         log.warning("%s", warning)

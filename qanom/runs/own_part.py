@@ -68,7 +68,7 @@ def _keep_own_batches(draft: ArchiveDraft, own: np.ndarray) -> np.ndarray:
         sides = [point_keys(batch[side]) for side in ("first", "met") if side in batch]
         among_own = np.asarray(np.isin(sides, own).all(axis=0))
         draft.change(name, _taken(_taken(batch, "point", is_own), "reference", among_own))
-        points.append(point_keys(batch["again"]))
+        points.append(point_keys(batch["again"], batch.get("repetition")))
     return np.concatenate(points)
 
 

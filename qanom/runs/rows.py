@@ -76,17 +76,14 @@ def split_from(record: Document) -> Split:
     facts = record.description
     schema, notes = Schema(**facts["schema"]), tuple(facts["notes"])
 
-    def optional(name: str) -> np.ndarray | None:
-        return record[name] if name in record.variables else None
-
     def table(part: str, labels: np.ndarray | None, carried: dict[str, list[str]]) -> Table:
         frame = pd.DataFrame(carried, index=pd.RangeIndex(len(record[part])), dtype=object)
-        rows, filled = record[f"{part}_row"], optional(f"{part}_filled")
-        times = optional(f"{part}_time") if facts.get("independent") or schema.time else rows
+        rows, filled = record[f"{part}_row"], record.get(f"{part}_filled")
+        times = record.get(f"{part}_time") if facts.get("independent") or schema.time else rows
         filled = None if filled is None else filled.astype(bool)
         return Table(record[part], labels, rows, frame, schema, notes, times=times, filled=filled)
 
-    test = table("test", optional("label"), facts["carried"])
+    test = table("test", record.get("label"), facts["carried"])
     categories = pd.DataFrame(facts.get("categories", {}), dtype=object)
     return Split(table("train", None, {}), replace(test, categories=categories), notes)
 

@@ -12,6 +12,7 @@ from qanom.errors import QanomError
 from qanom.feature_maps import CircuitFeatureMap, FeatureMap, IQPFeatureMap
 from qanom.feature_maps.stored import StoredFeatureMap
 from qanom.kernels import QuantumKernel
+from qanom.lab import PLACEMENT
 from qanom.mitigation import Mitigation, mitigation_names
 from qanom.plugins import imported, lookup, names
 from qanom.protocols import Protocol
@@ -133,7 +134,8 @@ def build_detector(spec: Spec, backend: Any, store: Any) -> Detector:
         "protocol": protocol_of(spec),
         "mitigation": mitigation_of(spec),
     }
-    own = arguments(QuantumKernel, spec.options()) | parts
+    # The backend has been placed already.
+    own = arguments(QuantumKernel, spec.options() | dict.fromkeys(PLACEMENT)) | parts
     detector.kernel = QuantumKernel(backend=backend, store=store, **own)
     # A command has read the table, and gives the detector its times if it has any.
     return detector.set_columns(time="none")

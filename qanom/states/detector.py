@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import datetime
-import numbers
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, OutlierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from qanom.backends.resolve import resolve_backend
-from qanom.detectors import conformal
+from qanom.detectors.rules import Verdicts
+from qanom.detectors.threshold import Thresholded, check_rate
 from qanom.errors import QanomError
-from qanom.kernels import QuantumKernel
+from qanom.lab import UsesLab
 from qanom.limits import MAX_SHOTS_PER_CIRCUIT, check_choice, check_count
 from qanom.records import Cost
 from qanom.shots import Measurements, Shadows
@@ -39,17 +37,13 @@ from qanom.states.surprise import SurpriseModel
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from qanom.acquisition.usage import Usage
     from qanom.store import Store
 
 _LEAST_STATES = 3
-# All other parameters say how shots are taken, and are the backend's or `QuantumKernel`'s.
-_OWN = ("shots", "kernel", "locality", "subsets", "false_alarm_rate")
-_PLACEMENT = ("lanes", "pin_qubits", "exclude_qubits")
 
 
 @dataclass(eq=False, repr=False)
-class StateDetector(OutlierMixin, BaseEstimator):
+class StateDetector(Thresholded, UsesLab):
     """Learns what normal quantum states look like from their shots, and flags the others.
 
     States are Cirq circuits of any shape, state vectors or density matrices, which are measured
@@ -141,8 +135,8 @@ class StateDetector(OutlierMixin, BaseEstimator):
     pin_qubits: Sequence[Any] | None = None
     exclude_qubits: Sequence[Any] | None = None
 
-    # The backend with its options of placement, and the backend that was made from them.
-    _placed: tuple[Any, Any] = field(default=(None, None), init=False)
+    # Scores are computed in single precision.
+    _rounding = 1e-6, 1e-9
 
     def fit(self, X: Any, y: Any = None, *, times: Any = None) -> Self:
         """Learn what is normal from the states in X. If it fails, the detector stays as it was.
@@ -175,34 +169,21 @@ class StateDetector(OutlierMixin, BaseEstimator):
         if self.kernel != "marginals":
             nearest = NearestModel(self.kernel, states, surprise.training)
         scores = -(surprise.left_out.score if nearest is None else nearest.left_out[0])
-        limit = conformal.threshold(np.sort(scores), self.false_alarm_rate, np.median(scores))
 
         self._surprise, self._nearest, self._example = surprise, nearest, states[0]
         self._usual_parts = np.median(surprise.left_out.parts, axis=0)
         self.regions_, self.n_qubits_, self.lag_ = regions, states.n_qubits, surprise.training.lag
         self.training_scores_ = scores[np.argsort(order)]
-        # The tolerance keeps states that lie exactly on the threshold from being flagged.
-        self.offset_ = limit - _tolerance(limit)
+        self._set_threshold(scores, self.false_alarm_rate, np.median(scores))
         return self
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Higher for states that look more normal. A training state is scored without itself."""
         return -self.findings(X, error_bars=False).score
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Negative for anomalies."""
-        return self.score_samples(X) - self.offset_
-
-    def predict(self, X: Any) -> np.ndarray:
-        """-1 for an anomaly, and 1 for a normal state."""
-        return np.where(self.decision_function(X) < 0, -1, 1)
-
-    def p_values(self, X: Any) -> np.ndarray:
-        """The chance that a normal state looks at least as anomalous as each state."""
-        return self.p_values_of(self.score_samples(X))
-
-    def p_values_of(self, scores: np.ndarray) -> np.ndarray:
-        return conformal.p_values(np.sort(self.training_scores_), scores + _tolerance(scores))
+    def verdicts(self, X: Any) -> Verdicts:
+        """Each state's score, p-value and verdict."""
+        return self.verdicts_of(self.score_samples(X))
 
     def stderr(self, X: Any) -> np.ndarray:
         """How much each score would move with other shots, with the model held fixed."""
@@ -256,19 +237,12 @@ class StateDetector(OutlierMixin, BaseEstimator):
         given = self._given(X)
         if not isinstance(given, Preparations):
             return Cost()
-        return self._round(given, self._quantum_kernel().for_planning()).cost
-
-    @property
-    def usage(self) -> Usage:
-        """The circuits and shots that it has measured, or read from its store."""
-        return self._quantum_kernel().usage
+        return self.for_planning()._round(given).cost
 
     def _given(self, X: Any) -> Measurements | Preparations:
         check_choice("kernel", self.kernel, KERNELS)
         check_count("shots", self.shots, 2, MAX_SHOTS_PER_CIRCUIT)
-        rate = self.false_alarm_rate
-        if not (isinstance(rate, numbers.Real) and 0 < rate < 1):
-            raise QanomError(f"false_alarm_rate must be between 0 and 1, not {rate!r}.")
+        check_rate(self.false_alarm_rate)
         measured = as_measurements(X)
         return Preparations(X) if measured is None else measured
 
@@ -287,34 +261,11 @@ class StateDetector(OutlierMixin, BaseEstimator):
             check_pairs(pairs, given.n_qubits)
         return self._round(given).measure()
 
-    def _round(self, states: Preparations, kernel: QuantumKernel | None = None) -> Round:
+    def _round(self, states: Preparations) -> Round:
         plain = self.mitigation in ("auto", "none") and self.noise_factors is None
         if self.kernel != "marginals" and (self.decoupling or not plain):
             raise QanomError(f"The {self.kernel} kernel takes no mitigation, but marginals do.")
         regions = Regions.of(states.n_qubits, self.locality, self.subsets)
         bases = PauliBases.for_kernel(self.kernel, regions, int(self.shots))
         check_count("twirls", self.twirls, 0, bases.shots // bases.n_settings)
-        return Round(kernel or self._quantum_kernel(), bases, states)
-
-    def _quantum_kernel(self) -> QuantumKernel:
-        """The kernel that measures for this detector, and keeps its shots and its spending."""
-        if not hasattr(self, "_taker"):
-            self._taker = QuantumKernel()
-        taking = {k: v for k, v in self.get_params(deep=False).items() if k not in _OWN}
-        placement = {k: v for k in _PLACEMENT if (v := taking.pop(k)) is not None}
-        if placement and self.backend is not None:
-            # A backend is made once, since the shots in memory and the budget go with it.
-            if self._placed[0] != (self.backend, placement):
-                self._placed = (self.backend, placement), resolve_backend(self.backend, **placement)
-            taking["backend"] = self._placed[1]
-        return self._taker.set_params(**taking)
-
-    def __sklearn_clone__(self) -> StateDetector:
-        """Clones share the backend, the shots and the budget, so nothing is paid for twice."""
-        other = type(self)(**self.get_params(deep=False))
-        other._taker, other._placed = clone(self._quantum_kernel()), self._placed
-        return other
-
-
-def _tolerance(scores: Any) -> Any:
-    return 1e-6 * np.abs(scores) + 1e-9
+        return Round(self.lab, bases, states)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from qanom.errors import QanomError
 from qanom.identity import digest
-from qanom.kernels import QuantumKernel
+from qanom.lab import Lab
 from qanom.states.bases import PauliBases
 from qanom.states.shapes import Shape
 from qanom.store import Document, Store
@@ -22,23 +22,21 @@ class DeviceQubits:
     measured: list[list[str]]
 
     @classmethod
-    def chosen(
-        cls, kernel: QuantumKernel, bases: PauliBases, shapes: Sequence[Shape]
-    ) -> DeviceQubits | None:
+    def chosen(cls, lab: Lab, bases: PauliBases, shapes: Sequence[Shape]) -> DeviceQubits | None:
         """It holds `bases` to them. None if the backend has no qubits to choose from."""
-        if (backend := kernel.session.backend) is None or not shapes:
+        if (backend := lab.backend) is None or not shapes:
             return None
 
         def qubits_of(shape: Shape) -> list[list[str]] | None:
             return backend.placement(bases.template(shape, shape.n_features)).get("measured")
 
         first, key = shapes[0], digest([backend.identity(), shapes[0].width])
-        if record := kernel.session.store.record("qubits", key):
+        if record := lab.store.record("qubits", key):
             measured = record.description["measured"]
         else:
             # Later shapes may need couplers that the first does not, unless it has run already.
-            kernel.feature_map = first
-            suits = first.is_connected or kernel.experiments(first.n_features)[0].is_begun
+            experiment = lab.experiments(bases, first, first.n_features)[0]
+            suits = first.is_connected or experiment.is_begun
             measured = qubits_of(first if suits else Shape.chain(first.width))
         if measured is None:
             return None

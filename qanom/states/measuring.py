@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from sklearn.base import clone
 
 from qanom.acquisition.needs import Needs
 from qanom.calibration.readout import invert_confusion
 from qanom.errors import QanomError
-from qanom.identity import point_keys
-from qanom.kernels import QuantumKernel
+from qanom.lab import Lab
 from qanom.limits import check_memory
 from qanom.mitigation.base import combine_variants
 from qanom.protocols.base import Request
 from qanom.protocols.local_bases import axes_of_values
 from qanom.records import Cost, Shots
+from qanom.samples import Samples
 from qanom.shots.joining import concatenate
 from qanom.shots.measurements import Measurements, Mitigated, Readout
 from qanom.states.amplitudes import AmplitudeBackend, simulated
@@ -28,51 +26,35 @@ from qanom.states.preparations import Preparations
 from qanom.states.shapes import Shape, shape_of
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Group:
-    """The states of one shape: their places among all, and their angles."""
+    """The states of one shape, and their places among all."""
 
-    kernel: QuantumKernel
-    shape: Shape
-    places: list[int] = field(default_factory=list)
-    angles: list[list[float]] = field(default_factory=list)
+    lab: Lab
+    samples: Samples
+    places: list[int]
 
-    def points(self) -> np.ndarray:
-        """Equal states are numbered, so that each has shots of its own."""
-        angles, seen, copies = np.array(self.angles, float), Counter[int](), []
-        for key in point_keys(angles).tolist():
-            copies.append(seen[key])
-            seen[key] += 1
-        return np.column_stack([angles, copies])
-
-    def needs(self) -> Needs:
-        self.kernel.feature_map = self.shape
-        return self.kernel.needs([(self.points(), None)])
-
-    def measurements(self) -> list[Measurements]:
+    def measurements(self, bases: PauliBases) -> list[Measurements]:
         """For each variant of the circuits."""
-        self.kernel.feature_map = self.shape
-        requests, point_of_state = self.kernel.requests(self.points())
-        return [_measurements_of(request)[point_of_state] for request in requests]
+        every = replace(self.samples, of_sample=np.arange(len(self.samples.points)))
+        requests = self.lab.requests(bases, every, every)
+        return [_measurements_of(request)[self.samples.of_sample] for request in requests]
 
 
 class Round:
     """Some states, whose circuits of all shapes are planned, checked and sent together."""
 
-    def __init__(self, taker: QuantumKernel, bases: PauliBases, states: Preparations) -> None:
-        arrays, size = Shape(states.n_qubits, ()), len(states) * bases.shots
+    def __init__(self, lab: Lab, bases: PauliBases, states: Preparations) -> None:
+        size, backend, holder = len(states) * bases.shots, lab.backend, AmplitudeBackend()
         check_memory(8 * size * (states.n_qubits + 10), "Holding the shots", "Take fewer at once.")
-        self.kernel = kernel = clone(taker).set_params(feature_map=arrays, protocol=bases)
-        kernel.check()
-        backend, store, holder = kernel.session.backend, kernel.session.store, AmplitudeBackend()
-        self.simulator = clone(kernel).set_params(backend=backend and holder, store=store)
-        self.simulator._usage = kernel._usage = taker.usage
-        groups: dict[str, _Group] = {}
+        lab.check(bases)
+        self.lab, self.bases, amplitudes = lab, bases, Shape(states.n_qubits, ())
+        self.simulator = lab.with_backend(holder) if backend else replace(lab)
+        found: dict[str, tuple[Shape, dict[int, list[float]]]] = {}
         for place, state in enumerate(states.states):
             is_array = isinstance(state, np.ndarray)
             if not is_array and (shaped := shape_of(state)):
-                group = groups.setdefault(shaped[0].key, _Group(kernel, shaped[0]))
-                group.angles.append(shaped[1])
+                shape, values = shaped
             elif backend is not None and (backend.noisy or backend.scarce):
                 what = "is given by its amplitudes" if is_array else "has a channel or a wide gate"
                 raise QanomError(
@@ -80,33 +62,42 @@ class Round:
                     "circuits of unitary gates on up to three qubits each."
                 )
             else:
-                group = groups.setdefault("", _Group(self.simulator, arrays))
-                group.angles.append(holder.hold(state if is_array else simulated(state)))
-            group.places.append(place)
+                shape, values = amplitudes, holder.hold(state if is_array else simulated(state))
+            found.setdefault("" if shape is amplitudes else shape.key, (shape, {}))[1][place] = (
+                values
+            )
         self.names = states.names[0] if states.names else None
-        self.groups = list(groups.values())
-        shapes = [group.shape for group in self.groups if group.kernel is kernel]
-        self.device_qubits = DeviceQubits.chosen(kernel, bases, shapes)
-        self.circuits, self.arrays = (
-            sum((group.needs() for group in self.groups if group.kernel is own), Needs())
-            for own in (kernel, self.simulator)
-        )
+        self.groups = [
+            _Group(
+                lab if key else self.simulator,
+                Samples.each_alone(shape, np.array(list(values.values()), float)),
+                list(values),
+            )
+            for key, (shape, values) in found.items()
+        ]
+        shapes = [shape for key, (shape, _) in found.items() if key]
+        self.device_qubits = DeviceQubits.chosen(lab, bases, shapes)
+        self.circuits, self.arrays = map(self._needs, (lab, self.simulator))
+
+    def _needs(self, lab: Lab) -> Needs:
+        own = (group.samples for group in self.groups if group.lab is lab)
+        return sum((lab.needs(self.bases, [(samples, samples)]) for samples in own), Needs())
 
     @property
     def cost(self) -> Cost:
-        return self.kernel.schedule(self.circuits).cost + self.simulator.schedule(self.arrays).cost
+        return self.lab.schedule(self.circuits).cost + self.simulator.schedule(self.arrays).cost
 
     def measure(self) -> Measurements:
         if self.device_qubits is not None:
-            self.device_qubits.keep(self.kernel.session.store)
-        self.kernel.acquire(self.circuits, later=self.arrays)
-        self.simulator.acquire(self.arrays)
+            self.device_qubits.keep(self.lab.store)
+        self.lab.measure(self.circuits, later=self.arrays)
+        self.simulator.measure(self.arrays)
         order = np.argsort(np.concatenate([group.places for group in self.groups]))
-        variants = zip(*(group.measurements() for group in self.groups), strict=True)
+        variants = zip(*(group.measurements(self.bases) for group in self.groups), strict=True)
         shots, *others = (
             replace(concatenate(parts)[order], names=self.names) for parts in variants
         )
-        if not (techniques := self.kernel.techniques()):
+        if not (techniques := self.lab.techniques(self.bases)):
             return shots
         combine = partial(combine_variants, techniques, with_bias=False)
         return replace(shots, mitigated=Mitigated(tuple(others), combine))

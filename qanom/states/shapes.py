@@ -27,7 +27,7 @@ class Step(NamedTuple):
 
 
 class Shape(FeatureMap):
-    """A circuit without its angles. A point is its exponents, and then which copy it is."""
+    """A circuit without its angles. A point is its exponents."""
 
     scale = 1.0
 
@@ -44,7 +44,7 @@ class Shape(FeatureMap):
 
     @property
     def n_features(self) -> int:
-        return 1 + sum(isinstance(step.gate, type) for step in self.steps)
+        return sum(isinstance(step.gate, type) for step in self.steps)
 
     @property
     def is_connected(self) -> bool:
@@ -66,7 +66,11 @@ class Shape(FeatureMap):
         return self.width
 
     def parameters(self, angles: np.ndarray) -> np.ndarray:
-        return angles[:, :-1]
+        return angles
+
+    def preparation_key(self, n_features: int) -> str:
+        # A point's key counts its repetition as one more angle.
+        return super().preparation_key(n_features + 1)
 
     def sensitivity(self) -> float:
         return 1.0

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from qanom.detectors.lags import near_in_time
 from qanom.identity import mix
 
 MOST_REFERENCES = 4000
@@ -36,7 +37,7 @@ class TrainingStates:
         A new state is compared with every reference.
         """
         position = np.array([[self._positions.get(key, -1)] for key in keys.tolist()])
-        near = (abs(position - self.references) <= self.lag) & (position >= 0)
+        near = near_in_time(position[:, 0], self.references, self.lag) & (position >= 0)
         hidden = near | (keys[:, None] == self.keys[self.references])
         # States whose outcomes are certain may all have the same shots.
         trained = (position >= 0) & ~hidden.all(axis=1, keepdims=True)

@@ -30,6 +30,9 @@ class Document:
     def __getitem__(self, name: str) -> np.ndarray:
         return self.variables[name][1]
 
+    def get(self, name: str) -> np.ndarray | None:
+        return self.variables.get(name, (None, None))[1]
+
     def __contains__(self, name: str) -> bool:
         return name in self.variables
 

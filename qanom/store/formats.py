@@ -16,7 +16,12 @@ FORMAT_VERSION = 2
 # A document lists under "requires" those features without which it would be misread.
 PACKED_BITS = "packed-bits"
 DEALT_BATCHES = "dealt-batches"
-_KNOWN_FEATURES = frozenset({PACKED_BITS, DEALT_BATCHES})
+REPETITIONS = "repetitions"
+_KNOWN_FEATURES = frozenset({PACKED_BITS, DEALT_BATCHES, REPETITIONS})
+
+
+def requiring(description: dict[str, Any], feature: str) -> dict[str, Any]:
+    return description | {"requires": sorted({*description.get("requires", ()), feature})}
 
 
 def check_format_version(path: Path, header: dict[str, Any]) -> None:
@@ -49,3 +54,15 @@ def upgraded_import(record: Document) -> Document:
         bits = np.stack([record["outcomes"] >> place & 1 == 1 for place in places], axis=-1)
     variables["packed"] = (), np.packbits(bits, axis=-1)
     return Document({"bit_order": "big", "qubit_names": None} | facts, variables)
+
+
+def upgraded_intent(intent: Document, experiment: dict[str, Any]) -> Document:
+    """Version 1 kept which copy of a state a point is as its last angle, counting from 0."""
+    if "repetition" in intent or experiment["feature_map"]["name"] != "states":
+        return intent
+    dimensions, angles = intent.variables["angles"]
+    split = {
+        "angles": (dimensions, angles[:, :-1]),
+        "repetition": ((), angles[:, -1].astype(int) + 1),
+    }
+    return Document(intent.description, intent.variables | split)

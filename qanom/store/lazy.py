@@ -15,7 +15,7 @@ from qanom.store.base import Store
 from qanom.store.segments import LAST_DIMENSION, read_batch
 
 _SMALL = (
-    *("key", "left", "right", "point_key", "angles", "shots"),
+    *("key", "left", "right", "point_key", "angles", "repetition", "shots"),
     *("setting", "setting_values", "unitary_real", "unitary_imag"),
 )
 
@@ -109,6 +109,8 @@ def lazy_shots(store: Store, experiment: str) -> xarray.Dataset:
         for label, side in (("angles", plan.left), ("right_angles", plan.right)):
             if side is not None:
                 place(label, ("item", "feature"), items, plan.points.angles[side])
+        if "repetition" in segment:
+            place("repetition", ("item",), items, plan.points.repetitions[plan.left])
         if "unitary_real" in segment:
             unitaries = segment["unitary_real"] + 1j * segment["unitary_imag"]
             place("unitaries", UNITARY_DIMENSIONS, plan.settings, unitaries)

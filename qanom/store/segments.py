@@ -10,6 +10,7 @@ import numpy as np
 from qanom.records import Plan, Points, Shots
 from qanom.store.base import Store
 from qanom.store.documents import Document
+from qanom.store.formats import REPETITIONS, requiring
 
 LAST_DIMENSION = {"outcomes": "shot", "histogram": "outcome", "tally": "flag"}
 
@@ -58,6 +59,9 @@ def batch_document(batch: Batch, description: dict[str, Any]) -> Document:
         "angles": (("point", "feature"), plan.points.angles),
         "setting": (("setting",), plan.settings.astype(np.uint32)),
     }
+    if plan.points.repetitions.any():
+        variables["repetition"] = (("point",), plan.points.repetitions)
+        description = requiring(description, REPETITIONS)
     if plan.right is not None:
         variables["right"] = (("item",), plan.right.astype(np.uint32))
     if batch.setting_values.size:
@@ -82,8 +86,10 @@ def _setting_values(document: Document) -> np.ndarray:
 
 
 def read_batch(document: Document) -> Batch:
+    keys = document["point_key"]
+    repetitions = document["repetition"] if "repetition" in document else np.zeros(len(keys), int)
     plan = Plan(
-        Points(document["angles"], document["point_key"]),
+        Points(document["angles"], keys, repetitions),
         document["left"].astype(int),
         document["right"].astype(int) if "right" in document else None,
         document["setting"].astype(int),

@@ -49,7 +49,7 @@ class Training:
         self, kernel: QuantumKernel, X: np.ndarray, y: Any, encode: Encoder, context: Any = None
     ) -> None:
         self.kernel, self.feature_map = kernel, kernel.feature_map
-        self.protocol, backend = kernel.resolved_protocol(), kernel.session.backend
+        self.protocol, backend = kernel.resolved_protocol(), kernel.lab.backend
         ideal = backend is not None and backend.identity().get("name") == "statevector"
         whole = getattr(self.protocol, "qubits", None) is None
         simulated = self.feature_map.simulated_training or (ideal and whole)
@@ -77,14 +77,14 @@ class Training:
 
     def restore(self) -> bool:
         """Give the map its weights, if the run has them."""
-        stored = self.kernel.session.store.record("weights", self._key)
+        stored = self.kernel.lab.store.record("weights", self._key)
         if stored is not None:
             self._keep(stored)
         return stored is not None
 
     def run(self, later: Needs | None = None) -> None:
         """Give the map its weights. No step is sent unless the budget covers `later` too."""
-        store = self.kernel.session.store
+        store = self.kernel.lab.store
         if (stored := store.record("weights", self._key)) is None:
             found = (
                 self._measure(later or Needs())
@@ -99,7 +99,7 @@ class Training:
         trained = copy.copy(self.feature_map).keep(
             found["weights"], found["objective"], self.problem.width
         )
-        if not self.kernel.session.store.persistent or is_built_in(trained):
+        if not self.kernel.lab.store.persistent or is_built_in(trained):
             return found
         untrained = self.feature_map.preparation_key(self.problem.width)
         facts = {
@@ -123,7 +123,7 @@ class Training:
 
         def replay(weights: np.ndarray) -> tuple[float, np.ndarray]:
             rounds.append(measured.needs(weights))
-            schedule = measured.kernel.schedule(rounds[-1])
+            schedule = measured.kernel.lab.schedule(rounds[-1])
             if not schedule.is_empty or schedule.awaited:
                 tried.append(weights)
                 raise _Stop
@@ -147,7 +147,9 @@ class Training:
 
         def step(weights: np.ndarray) -> tuple[float, np.ndarray]:
             # The first step answers for all of them.
-            measured.kernel.acquire(measured.needs(weights), rest.pop() + later if rest else later)
+            measured.kernel.lab.measure(
+                measured.needs(weights), rest.pop() + later if rest else later
+            )
             return measured(weights)
 
         usage = measured.kernel.usage
@@ -206,7 +208,7 @@ def pending_training(
     if not isinstance(stand_in := kernel.feature_map, StoredFeatureMap):
         training = Training(kernel, X, y, encode, context)
         return None if training.restore() else training
-    for record in kernel.session.store.records("weights"):
+    for record in kernel.lab.store.records("weights"):
         if record.description.get("of") == [stand_in.facts["key"], context]:
             stand_in.facts = record.description["map"]
             _count_shots(kernel, record)
@@ -234,7 +236,7 @@ def fit_alone(
     own.check()
     if not fresh.needs_training:
         return fresh.starting_weights(rows.shape[1]), np.zeros(0), rows.shape[1]
-    backend = own.session.backend
+    backend = own.lab.backend
     context = [
         repr(own.protocol),
         repr(own.mitigation),

@@ -19,7 +19,7 @@ from qanom.store.segments import read_batch
 from qanom.tables import write_csv
 
 # The variables that say which circuits a job had.
-_BATCH = ("key", "left", "right", "point_key", "angles", "setting", "setting_values")
+_BATCH = ("key", "left", "right", "point_key", "angles", "repetition", "setting", "setting_values")
 
 
 def export_compiled(run: Run, folder: Path, limit: int) -> int:

@@ -74,7 +74,7 @@ class Monitor:
         flagged, regions = found.score > self.threshold, self.detector.regions_
         first = {"row": np.arange(len(table)), "score": found.score, "anomaly": flagged.astype(int)}
         last = {
-            "p_value": self.detector.p_values_of(-found.score),
+            "p_value": self.detector.verdicts_of(-found.score).p_value,
             "stderr": found.stderr,
             "uncertain": (abs(found.score - self.threshold) < _NOISE_WIDTH * found.stderr) * 1,
             "reason": [

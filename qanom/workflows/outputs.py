@@ -42,8 +42,8 @@ def fit_and_score(detector: Detector, split: Split, n_circuits: int | None = Non
 
 def pending(error: PendingJobsError, detector: Detector, started: float) -> dict[str, Any]:
     """What a command prints when it leaves jobs in a queue. After a time-out that is an error."""
-    assert detector.kernel is not None and detector.kernel.session.backend is not None
-    if detector.kernel.wait and detector.kernel.session.backend.wait_seconds:
+    assert detector.kernel is not None and detector.kernel.lab.backend is not None
+    if detector.kernel.wait and detector.kernel.lab.backend.wait_seconds:
         raise error
     totals = {"pending_circuits": error.circuits, "pending_shots": error.shots}
     seconds = time.perf_counter() - started

@@ -63,7 +63,7 @@ def plan(
         check_disk(rest.schedule.stored_bytes, folder or Path.cwd())
     except QanomError as refusal:
         notes.append(f"The run would be refused. {refusal}")
-    most, tariff = whole, whole.kernel.budget.tariff
+    most, tariff = whole, whole.kernel.lab.budget.tariff
     if whole.later.parts and spec.analysis.all_pairs is False:
         most = preparing.rounds_of(spec.updated({"all_pairs": True}), split, backend, fitted)
     if backend is None:
@@ -97,8 +97,8 @@ def plan(
 
 
 def _figures(spec: Spec, rounds: Rounds, cost: Cost, bill: Bill) -> dict[str, Any]:
-    backend, needs = rounds.kernel.session.backend, (rounds.first + rounds.later).parts
-    tariff = rounds.kernel.budget.tariff
+    backend, needs = rounds.kernel.lab.backend, (rounds.first + rounds.later).parts
+    tariff = rounds.kernel.lab.budget.tariff
     billed, twirls = tariff.figures(bill), needs[0].experiment.template.n_twirls if needs else 0
     seconds = billed["device_seconds"] if backend else None
     size = sum(stored_bytes(need.experiment, need.cost) for need in needs)

@@ -246,7 +246,7 @@ def test_each_circuit_may_have_its_own_shots():
     (experiment,), (points, _) = measuring.experiments(2), Points.distinct(rows(2))
     for shots, new in (([[5, 0, 7], [5, 6, 7]], 30), ([[9, 2, 7], [1, 6, 7]], 36)):
         plan = Plan(points, np.arange(2), None, np.arange(3), np.array(shots))
-        measuring.acquire(Needs((Need.of(experiment, plan),)))
+        measuring.lab.measure(Needs((Need.of(experiment, plan),)))
         assert measuring.usage.new.shots == new
 
 
@@ -261,7 +261,7 @@ def test_needs_hold_each_pair_of_overlapping_blocks_once(data, noisy):
     pairs = {frozenset((i, j)) for a, b in blocks for i in a for j in b if i != j}
     pairs |= {frozenset([i]) for a, b in blocks for i in a + b if noisy}
     assert len(set(listed)) == len(listed) == needs.cost.circuits == len(pairs)
-    measuring.acquire(needs)
+    measuring.lab.measure(needs)
     for a, b in blocks:
         measuring(table[a], table[b])
     assert measuring.usage.new.circuits == len(pairs)

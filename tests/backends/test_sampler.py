@@ -129,7 +129,7 @@ def test_transient_errors_are_retried(sleeps):
     sampler = Remote(errors=errors)
     measuring = kernel(None, sampler, InversionTest(20), max_shots=6 * 60)
     measuring(rows(2))
-    assert measuring.usage.shots == 60 and measuring.session.ledger.spent().shots == 6 * 60
+    assert measuring.usage.shots == 60 and measuring.lab.session.ledger.spent().shots == 6 * 60
     assert (sampler.calls, len(sleeps)) == (6, 5)
 
 

@@ -15,14 +15,20 @@ from tests.noise.test_drift_routes import MOST_FLAGGED, NEW, TRAIN, Cut
 RUN = "run train.csv --backend noisy --training clean --no-report -o run"
 
 
-@pytest.fixture
-def tables(qanom):
-    for name, rows in {"train": TRAIN, "new": NEW}.items():
+def write_tables(train, new):
+    for name, rows in {"train": train, "new": new}.items():
         pd.DataFrame(rows, columns=list("abc")).to_csv(f"{name}.csv", index=False)
 
 
+@pytest.fixture
+def tables(qanom):
+    write_tables(TRAIN, NEW)
+
+
 @pytest.mark.parametrize("share", [0.3, 0.5, 0.8])
-def test_a_run_that_is_resumed_after_a_tilt_keeps_its_rate(qanom, tables, monkeypatch, share):
+def test_a_run_that_is_resumed_after_a_tilt_keeps_its_rate(qanom, monkeypatch, share):
+    # The bound is over draws of the rows, so each case has its own.
+    write_tables(*np.random.default_rng(int(10 * share)).normal(size=(2, *NEW.shape)))
     line, run = f"{RUN} --test new.csv --batch-size 200", NoisyBackend.run
     jobs = iter(
         range(int(share * qanom(line.replace("run", "plan", 1).replace("--no-report", ""))["jobs"]))

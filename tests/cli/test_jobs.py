@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import spearmanr
 
 from qanom import open_run
 from tests.cli.conftest import plant_table
@@ -94,7 +93,10 @@ def test_counts_from_qiskit_in_two_shuffled_parts_score_like_a_direct_run(qanom)
     qanom(f"{RUN} --backend manual {options}")
     qanom(f"{RUN.removesuffix('run')}direct {options}")
     ours, direct = pd.read_csv("run/scores.csv"), pd.read_csv("direct/scores.csv")
-    assert spearmanr(ours["score"], direct["score"])[0] > 0.9
+    # The references' shots add as much noise as the scored row's, which `stderr` has.
+    errors = np.sqrt(2) * np.hypot(ours["stderr"], direct["stderr"])
+    assert (abs(ours["score"] - direct["score"]) < 5 * errors).all()
+    assert ours["score"].std() > 3 * errors.median()
     # A wrong bit order or sign would leave distances as they are, so the shots are compared too.
     ones = [
         np.unpackbits(open_run(run).shots["outcomes"].values[..., None], axis=-1).mean(2)

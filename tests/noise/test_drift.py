@@ -31,9 +31,7 @@ def store(tmp_path):
 
 
 def verdicts(detector):
-    return [
-        check.description["verdict"] for check in detector.kernel_.session.store.records("drift")
-    ]
+    return [check.description["verdict"] for check in detector.kernel_.lab.store.records("drift")]
 
 
 @pytest.mark.parametrize(("shape", "centre"), [((16, 8), None), ((8, 12), None), ((60, 1), 0.1)])
@@ -53,11 +51,11 @@ def test_a_steady_device_is_rarely_taken_for_a_drifting_one(shape, centre):
 @pytest.mark.parametrize("pairwise", [False, True])
 def test_a_reference_is_a_new_circuit_on_the_lane_of_the_old_one(pairwise):
     first = References.among([(TRAIN, None)], pairwise).for_batch(200)
-    again = first.nudged(7, 9)
-    assert 0 < abs(again.rows - first.rows).max() <= 1e-4
+    again = first.repeated(7, 9)
+    assert (again.rows == first.rows).all()
 
     def places(references):
-        keys = point_keys(references.rows)
+        keys = point_keys(references.rows, references.repetitions)
         if not pairwise:
             return lanes_of(keys, 9).tolist()
         met = point_keys(references.columns)
@@ -65,7 +63,8 @@ def test_a_reference_is_a_new_circuit_on_the_lane_of_the_old_one(pairwise):
         return lanes_of(pairs, 9).tolist(), (keys < met).tolist()
 
     assert places(again) == places(first)
-    assert not np.isin(point_keys(again.rows), point_keys(first.nudged(8, 9).rows)).any()
+    every = [point_keys(one.rows, one.repetitions) for one in (first, again, first.repeated(8, 9))]
+    assert not np.isin(every[1], [every[0], every[2]]).any()
 
 
 def test_references_add_under_a_tenth_and_leave_a_steady_devices_scores_alone(store):
@@ -122,7 +121,7 @@ def test_the_budget_counts_the_references(store):
     detector = views(store, NoisyBackend(), max_shots=rows_alone).fit(TRAIN)
     with pytest.raises(BudgetError):
         detector.predict(NEW)
-    assert not detector.kernel_.session.store.names("records", "references-")
+    assert not detector.kernel_.lab.store.names("records", "references-")
 
 
 class Turning(NoisyBackend):

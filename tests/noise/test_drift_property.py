@@ -84,7 +84,7 @@ def test_after_a_drift_every_route_refuses_or_has_judged_the_references(
     device.now = NoisyBackend(drift_tilt=data.draw(st.floats(0.3, 0.6)))
 
     def drifts_found():
-        checks = detector.kernel_.session.store.records("drift")
+        checks = detector.kernel_.lab.store.records("drift")
         return sum(check.description["verdict"] != "steady" for check in checks)
 
     for route in data.draw(st.permutations(list(ROUTES))):

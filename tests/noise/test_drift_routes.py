@@ -77,7 +77,7 @@ def flagged(detector, rows=NEW):
 
 
 def has_references(detector):
-    return bool(detector.kernel_.session.store.names("records", "references-"))
+    return bool(detector.kernel_.lab.store.names("records", "references-"))
 
 
 def test_the_tilt_is_harmful(device):
@@ -144,7 +144,7 @@ def test_any_stretch_of_a_later_batch_has_its_references(device, tilted):
     device.now = TILTED if tilted == 2 else STEADY
     with pytest.raises(DriftError):
         detector.predict(NEW)
-    assert len(detector.kernel_.session.store.names("records", "references-")) == 1
+    assert len(detector.kernel_.lab.store.names("records", "references-")) == 1
 
 
 class Slow(Device):
@@ -224,7 +224,7 @@ def test_what_rests_on_both_rounds_is_checked_between_them(device, rate, new):
     first = detector.plan(TRAIN[:120]).first.cost.circuits
     device.after(-(-first // 400), device.tilt)
     detector.set_params(kernel__drift="warn").fit(TRAIN[:120], new=new)
-    [check] = detector.kernel_.session.store.records("drift")
+    [check] = detector.kernel_.lab.store.records("drift")
     assert check.description["chance"] < 1e-6
 
 

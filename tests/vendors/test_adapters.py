@@ -113,7 +113,7 @@ def test_ibm_gets_one_circuit_with_an_array_and_the_calibration_beside_it(mock_o
     kernel(ROWS[:, :2])
     rows, readout = mock.program(mock.jobs[-1]).items
     assert (len(rows.circuit_arguments), len(readout.circuit_arguments)) == (4 * 2, 2 * 2)
-    (snapshot,) = kernel.session.store.records("snapshot")
+    (snapshot,) = kernel.lab.store.records("snapshot")
     published = mock.fake.properties().qubit_property(3)
     assert snapshot.description["qubits"]["3"]["published_readout"] == pytest.approx(
         [published["prob_meas1_prep0"][0], published["prob_meas0_prep1"][0]]

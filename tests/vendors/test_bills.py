@@ -33,7 +33,7 @@ def priced(mock, folder, limit, shots=5000, **options):
 
 
 def planned(kernel, rows=X):
-    return kernel.budget.tariff.figures(kernel.schedule(kernel.needs([(rows, None)])).bill)
+    return kernel.lab.budget.tariff.figures(kernel.lab.schedule(kernel.needs([(rows, None)])).bill)
 
 
 # IBM
@@ -53,14 +53,14 @@ def test_the_estimate_is_a_little_above_ibms_formula_and_never_below(chip, proto
     pytest.importorskip("qiskit_ibm_runtime")
     kernel = QuantumKernel(protocol=protocol, backend=f"ibm:fake_{chip}")
     rows = np.random.default_rng(0).normal(size=(8, width))
-    schedule, ibm = kernel.schedule(kernel.needs([(rows, None)])), kernel.session.backend.adapter
+    schedule, ibm = kernel.lab.schedule(kernel.needs([(rows, None)])), kernel.lab.backend.adapter
     ours, theirs = [], []
     for order in schedule.orders:
         (n_rows, extra, shots), template = order.size, order.experiment.template
         parts = [(template, n_rows), *(extra.parts(template) if extra else ())]
         runs = [(ibm.transpiled(ibm.program(one)), count * shots) for one, count in parts]
         theirs.append(documented_seconds(ibm.backend, runs))
-        ours.append(kernel.budget.tariff.seconds(schedule.charge(order)))
+        ours.append(kernel.lab.budget.tariff.seconds(schedule.charge(order)))
     assert (np.array(ours) >= theirs).all() and sum(ours) < 1.3 * sum(theirs)
     assert max(ours) < 3 * 3600
 

@@ -172,7 +172,7 @@ def test_a_refusal_is_one_line_without_the_key_and_is_not_counted(
     said = "".join(traceback.format_exception(caught.value)) + caplog.text
     assert "\n" not in str(caught.value) and KEY not in said
     # Without a way to look a job up, a server's error leaves open whether it was taken.
-    assert bool(kernel.session.ledger.spent().shots) == (name == "iqm" and status == 503)
+    assert bool(kernel.lab.session.ledger.spent().shots) == (name == "iqm" and status == 503)
     mock.faults["submit"] = []
     kernel(ROWS[:2, :1])
     assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.rglob("*.*"))

@@ -54,7 +54,9 @@ def ordeal(mock, folder, seed, monkeypatch):
         assert mock.bill() <= counted + 1e-5 and mock.bill() <= limit + 1e-5
 
     planning = kernel(None)
-    planned = planning.budget.tariff.cost(planning.schedule(planning.needs([(X, None)])).bill)
+    planned = planning.lab.budget.tariff.cost(
+        planning.lab.schedule(planning.needs([(X, None)])).bill
+    )
     # Each command asks for a row more, so there is always something to send.
     limit = planned * rng.uniform(0.7, 1.3)
     for n_rows in range(3, len(X) + 1):

@@ -165,11 +165,11 @@ def test_lanes_wait_for_the_check_of_order_which_a_run_takes_once(mock_of, tmp_p
 def test_shots_are_counted_as_the_device_runs_them(tmp_path):
     sampler, X = Permuting(), rows(60)
     kernel = on_sampler(sampler, 3, store=tmp_path)
-    planned = kernel.schedule(kernel.needs([(X, None)])).bill
+    planned = kernel.lab.schedule(kernel.needs([(X, None)])).bill
     with pytest.raises(BudgetError):
         kernel.set_params(max_shots=planned.shots - 1)(X)
     kernel.set_params(max_shots=planned.shots)(X)
-    assert kernel.session.ledger.spent() == planned and sampler.shots == planned.shots
+    assert kernel.lab.session.ledger.spent() == planned and sampler.shots == planned.shots
     extras = 600 + 5 * 10_000
     assert 60 * 300 / 3 <= planned.shots - extras < 60 * 300 / 2
 

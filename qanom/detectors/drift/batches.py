@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from qanom.detectors.drift.history import History
 from qanom.detectors.drift.references import References
 from qanom.store import Document
-from qanom.store.formats import DEALT_BATCHES
+from qanom.store.formats import DEALT_BATCHES, REPETITIONS
 
 # The batch of shots that no record claims.
 UNLISTED = ""
@@ -35,8 +36,8 @@ class RowBatch:
         facts, points = document.description, document["point_key"]
         if "first" not in document:
             return RowBatch(facts["time"], points)
-        _, met = document.variables.get("met", (None, None))
-        first, again = (References(document[name], met) for name in ("first", "again"))
+        first = References(document["first"], document.get("met"))
+        again = References(document["again"], first.columns, document.get("repetition"))
         optional = {name: facts[name] for name in _OPTIONAL if name in facts}
         return LaterBatch(facts["time"], points, facts["seeded"], first, again, **optional)
 
@@ -66,10 +67,15 @@ class LaterBatch(RowBatch):
 
     def document(self) -> Document:
         angles = {"first": self.first.rows, "again": self.again.rows, "met": self.first.columns}
-        variables = {n: (("reference", "feature"), a) for n, a in angles.items() if a is not None}
+        variables: dict[str, Any] = {
+            n: (("reference", "feature"), a) for n, a in angles.items() if a is not None
+        }
+        if self.again.repetitions is not None:
+            variables["repetition"] = ("reference",), self.again.repetitions
         facts = {name: getattr(self, name) for name in ("time", "seeded", *_OPTIONAL)}
         return Document(
-            facts | {"requires": [DEALT_BATCHES]}, {**variables, **super().document().variables}
+            facts | {"requires": [DEALT_BATCHES, REPETITIONS]},
+            {**variables, **super().document().variables},
         )
 
 

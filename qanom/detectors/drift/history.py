@@ -12,6 +12,7 @@ from qanom.detectors.rounds import Blocks
 from qanom.identity import point_keys
 from qanom.kernels import QuantumKernel
 from qanom.records import Plan
+from qanom.samples import Repeated
 
 # It sorts after every time.
 NOT_YET = "later"
@@ -58,7 +59,7 @@ class History:
                 items.append(plan.keys[part.positions])
         if lacking.any():
             jobs.append((NOT_YET, points[lacking > 0]))
-            seeded &= kernel.session.backend is None or kernel.session.backend.reproducible
+            seeded &= kernel.lab.backend is None or kernel.lab.backend.reproducible
         n_lacking = len(np.unique(np.concatenate(items)))
         return cls(points, lacking / np.maximum(shots + lacking, 1), n_lacking, jobs, seeded)
 
@@ -69,7 +70,8 @@ class History:
 
 
 def _keys(tables: list[np.ndarray]) -> np.ndarray:
-    return np.unique(np.concatenate([np.empty(0, np.uint64), *map(point_keys, tables)]))
+    keys = (point_keys(*t) if isinstance(t, Repeated) else point_keys(t) for t in tables)
+    return np.unique(np.concatenate([np.empty(0, np.uint64), *keys]))
 
 
 def _served(plan: Plan, points: np.ndarray, met: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,10 @@ from qanom.mitigation import choose_mitigations
 from qanom.mitigation.drift import Change, Readings, compare
 from qanom.protocols.pairwise import PairProtocol
 from qanom.protocols.projected import measure_qubits
+from qanom.samples import Repeated
 
 # References add this share to a batch's circuits, within these bounds.
 _SHARE, _FEWEST, _MOST = 0.08, 8, 240
-# In radians: far below what shots resolve, and far above what counts as the same point.
-_NUDGE = 1e-4
 _TRIES_A_LANE = 256
 # The fewest that a circuit of a calibration has.
 _CALIBRATION_SHOTS = 2500
@@ -32,6 +31,8 @@ class References:
 
     rows: np.ndarray
     columns: np.ndarray | None = None
+    # Which repetition of each row is meant, if not its first measurement.
+    repetitions: np.ndarray | None = None
 
     @classmethod
     def among(cls, training: Blocks, pairwise: bool) -> References:
@@ -64,29 +65,33 @@ class References:
         share = _SHARE if self.columns is None else _SHARE / 2
         return self.part(slice(max(int(share * n_items), _FEWEST)))
 
-    def nudged(self, salt: int, n_lanes: int) -> References:
-        """Points that no shot can tell from these, but that the store takes for new ones.
+    def repeated(self, salt: int, n_lanes: int) -> References:
+        """The same circuits as new samples.
 
         So they are planned, paid for and stored as any rows are, in their batch's own jobs. Each
-        circuit keeps its lane, and a pair keeps its order.
+        takes a repetition that keeps its lane, and a pair's order.
         """
-        tries = np.arange(_TRIES_A_LANE * n_lanes * self.rows.shape[1])
-        steps = _NUDGE * (mix(salt, tries) / 2.0**63 - 1).reshape(-1, self.rows.shape[1])
-        rows = []
+        tries = np.append(0, 1 + mix(salt, np.arange(_TRIES_A_LANE * n_lanes)) % 2**31).astype(int)
+        repetitions = []
         for number, row in enumerate(self.rows):
-            keys = point_keys(np.vstack([row, row + steps]))
+            keys = point_keys(np.tile(row, (len(tries), 1)), tries)
             place = lanes_of(keys, n_lanes)
             if self.columns is not None:
                 met = point_keys(self.columns[number][None])
                 pairs = mix(np.minimum(keys, met), np.maximum(keys, met))
                 place = 2 * lanes_of(pairs, n_lanes) + (keys < met)
-            rows.append(row + steps[np.argmax(place[1:] == place[0])])
-        return References(np.array(rows), self.columns)
+            repetitions.append(tries[1 + np.argmax(place[1:] == place[0])])
+        return replace(self, repetitions=np.array(repetitions))
+
+    def samples(self, which: slice = slice(None)) -> Any:
+        """Those rows, as a kernel takes them."""
+        rows = self.rows[which]
+        return rows if self.repetitions is None else Repeated(rows, self.repetitions[which])
 
     def blocks(self) -> Blocks:
         if self.columns is None:
-            return [(self.rows, None)] if len(self) else []
-        return list(zip(self.rows[:, None], self.columns[:, None], strict=True))
+            return [(self.samples(), None)] if len(self) else []
+        return [(self.samples(slice(i, i + 1)), met[None]) for i, met in enumerate(self.columns)]
 
     def readings(self, kernel: QuantumKernel) -> Readings:
         if self.columns is not None:
@@ -94,8 +99,8 @@ class References:
             stderr = np.vstack([entry.shot_noise() for entry in entries])
             return np.vstack([entry.value for entry in entries]), stderr**2
         if kernel.resolved_protocol().has_coordinates:
-            return kernel.coordinates(self.rows)
-        (request, *_), point_of_row = kernel.requests(self.rows)
+            return kernel.coordinates(self.samples())
+        (request, *_), point_of_row = kernel.requests(self.samples())
         value, variance = measure_qubits(request, list(range(request.n_qubits)))
         return value[point_of_row].reshape(len(self), -1), variance[point_of_row].reshape(
             len(self), -1
@@ -117,7 +122,7 @@ def change_between(
     protocol, plain = kernel.resolved_protocol(), sharing(kernel)
     readout = choose_mitigations(kernel.mitigation, protocol) & {"readout"}
     plain.set_params(mitigation=list(readout) or "none", since=None)
-    (request, *_), _ = plain.requests(again.rows if again.columns is None else again.rows[:1])
+    (request, *_), _ = plain.requests(again.samples(slice(None if again.columns is None else 1)))
     blocks, common, of_lanes = list(request.blocks), 0.0, 0.0
     if readout and recalibrated and blocks[0].confusion is not None:
         confusions = np.unique([block.confusion for block in blocks], axis=0)
@@ -136,7 +141,7 @@ def change_between(
 def sharing(kernel: QuantumKernel, **attributes: Any) -> QuantumKernel:
     """A copy whose circuits count as the kernel's own."""
     twin: Any = copy.copy(kernel)
-    twin.__dict__.update(_usage=kernel.usage, _session=kernel.session, **attributes)
+    twin.__dict__.update(_usage=kernel.usage, _session=kernel.lab.session, **attributes)
     return twin
 
 

@@ -60,7 +60,7 @@ def judge(
             f"{found.size:.3f} (RMS), which shot noise does not explain."
         )
         verdict = replace(verdict, message=f"{moved} {verdict.message}")
-    if kernel.session.backend is not None:
+    if kernel.lab.backend is not None:
         _keep(kernel, name, batch, found, verdict.outcome)
     return verdict
 
@@ -138,6 +138,6 @@ def _keep(
     facts = {"time": batch.time, "verdict": verdict, "references": len(batch.first)}
     facts |= {key: getattr(change, key) for key in ("chance", "size", "noise", "gain")}
     variables: Any = {key: (("column",), getattr(change, key)) for key in ("shift", "shift_error")}
-    store = kernel.session.store
+    store = kernel.lab.store
     key = digest(store.names("records", f"{name}-")[0])
     store.remember("drift", key, lambda: Document(facts, variables))

@@ -104,7 +104,7 @@ class Watch:
         opened = self._open_later(kernel, blocks, history)
         needs = kernel.needs(blocks + self._references_of(kernel, history))
         self.keep(kernel, opened, needs)
-        kernel.acquire(needs)
+        kernel.lab.measure(needs)
         answering, unchecked = self._answering(kernel, history)
         if len(unchecked):
             self._tell(kernel, UNLISTED, UNCHECKED)
@@ -162,7 +162,7 @@ class Watch:
 
     def _open_together(self, kernel: QuantumKernel, own: History, others: History) -> str | None:
         """The batch of calibration rows that lack shots, with the rows that have fared alike."""
-        if kernel.session.backend is None or not own.lacking.any():
+        if kernel.lab.backend is None or not own.lacking.any():
             return None
         earlier = {name: b for name, b in self._batches.items() if not isinstance(b, LaterBatch)}
         begun = [name for name, b in earlier.items() if np.isin(own.points, b.points).any()]
@@ -179,13 +179,13 @@ class Watch:
         self, kernel: QuantumKernel, blocks: Blocks, history: History, together: str | None = None
     ) -> list[str]:
         """A batch for the rows that lack shots, and one for shots that lack references."""
-        if (backend := kernel.session.backend) is None:
+        if (backend := kernel.lab.backend) is None:
             return []
 
         def opened(first: References, points: np.ndarray, share: float, arrears: bool) -> str:
             number = sum(isinstance(batch, LaterBatch) for batch in self._batches.values())
             salt, template = digest(number, points), kernel.experiments(self._width)[0].template
-            again = first.nudged(int(salt, 16), backend.n_lanes(template))
+            again = first.repeated(int(salt, 16), backend.n_lanes(template))
             fresh = _since(kernel) != self._since
             facts = backend.reproducible, first, again, self._since, fresh, share, arrears
             return self._open(kernel, "references", LaterBatch(now(), points, *facts), number, salt)
@@ -231,13 +231,15 @@ class Watch:
     ) -> None:
         """Store the batches before any shot, so that no row is scored without its own."""
         if opened:
-            kernel.schedule(needs).check(later)  # a batch that the budget refuses leaves nothing
+            kernel.lab.schedule(needs).check(
+                later
+            )  # a batch that the budget refuses leaves nothing
         for stem in opened:
             kind, key = stem.split("-", 1)
-            kernel.session.store.remember(kind, key, self._batches[stem].document)
+            kernel.lab.store.remember(kind, key, self._batches[stem].document)
 
     def _read_batches(self, kernel: QuantumKernel) -> None:
-        store, key = kernel.session.store, kernel.experiments(self._width)[0].key
+        store, key = kernel.lab.store, kernel.experiments(self._width)[0].key
         kinds = (store.names("records", f"{kind}-{key}-") for kind in ("together", "references"))
         names = {name.removeprefix("records/").rsplit("-", 1)[0]: name for name in chain(*kinds)}
         self._batches = {

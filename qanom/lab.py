@@ -1,0 +1,246 @@
+"""Where samples are measured: the backend, the store, the limits, and the circuits' variants."""
+
+from __future__ import annotations
+
+import datetime
+import numbers
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+from qanom.acquisition.dispatch import acquire
+from qanom.acquisition.experiment import Experiment, Terms
+from qanom.acquisition.forms import compact_bytes
+from qanom.acquisition.needs import Need, Needs, needs_of
+from qanom.acquisition.prices import Budget, Tariff, check_amount
+from qanom.acquisition.reader import Reader, Unmeasured
+from qanom.acquisition.schedule import Schedule
+from qanom.acquisition.session import CACHE_BYTES, Session
+from qanom.acquisition.usage import Usage
+from qanom.backends import Backend
+from qanom.errors import MissingShotsError, QanomError
+from qanom.feature_maps import FeatureMap
+from qanom.limits import check_choice, check_count
+from qanom.mitigation import Mitigation, choose_mitigations, techniques_of
+from qanom.mitigation.techniques import techniques_for
+from qanom.mitigation.twirl_plan import Pooled, Twirls, check_twirls
+from qanom.protocols import Protocol, SampledProtocol
+from qanom.protocols.base import Request, ShotSource
+from qanom.records import Variant
+from qanom.samples import Samples
+from qanom.store import FolderStore, Store
+from qanom.store.folder import timestamp
+
+PLACEMENT = ("lanes", "pin_qubits", "exclude_qubits")
+
+
+@dataclass(frozen=True, eq=False)
+class Lab:
+    """Measures what is missing. `QuantumKernel` describes its settings."""
+
+    session: Session
+    usage: Usage
+    prices: dict[str, Any]
+    random_state: int = 0
+    keep: str = "bitstrings"
+    max_shots: int | None = None
+    max_cost: float | None = None
+    batch_size: int | None = None
+    wait: bool = True
+    since: datetime.datetime | str | None = None
+    mitigation: str | Sequence[str | Mitigation] = "auto"
+    twirls: int | Literal["auto"] = "auto"
+    decoupling: bool = False
+    noise_factors: Sequence[float] | None = None
+    extrapolation: str = "richardson"
+
+    @property
+    def backend(self) -> Backend | None:
+        return self.session.backend
+
+    @property
+    def store(self) -> Store:
+        return self.session.store
+
+    @cached_property
+    def budget(self) -> Budget:
+        max_shots = None if self.max_shots is None else int(self.max_shots)
+        return Budget(max_shots, self.max_cost, Tariff.of(self.prices))
+
+    def with_backend(self, backend: Backend) -> Lab:
+        """It keeps the store, and what was spent."""
+        return replace(self, session=self.session.successor(backend, self.store, {}))
+
+    def check(self, protocol: Protocol) -> None:
+        """Refuse settings that make no sense, before anything runs."""
+        protocol.check()
+        self.techniques(protocol)
+        check_twirls(self.twirls, getattr(protocol, "shots", None))
+        check_choice("keep", self.keep, ("bitstrings", "counts"))
+        check_count("random_state", self.random_state, 0, 2**63)
+        if self.batch_size is not None:
+            check_count("batch_size", self.batch_size, 1, 2**31)
+        limit = 0 if self.max_shots is None else self.max_shots
+        if not (isinstance(limit, numbers.Real) and 0 <= float(limit) < np.inf):
+            raise QanomError(f"max_shots must be a number of shots, not {self.max_shots!r}.")
+        check_amount("max_cost", self.max_cost)
+        Tariff.of(self.prices)
+
+    def techniques(self, protocol: Protocol) -> list[Mitigation]:
+        own = techniques_for(self.decoupling, self.noise_factors, self.extrapolation)
+        return techniques_of(self.mitigation, protocol) + own
+
+    def experiments(
+        self, protocol: SampledProtocol, feature_map: FeatureMap, n_features: int
+    ) -> list[Experiment]:
+        """One for each variant of the circuit."""
+        since = None if self.since is None else timestamp(self.since)
+        terms = Terms(self.keep, self.budget, self.batch_size, self.wait, since)
+        common = n_features, int(self.random_state), self.usage, terms
+        every = list(product(*(each.variants() for each in self.techniques(protocol))))
+
+        def under(twirls: Twirls, variants: tuple[Variant, ...] = every[0]) -> Experiment:
+            measured, variants = twirls.measuring(protocol), (*variants, twirls.variant)
+            return Experiment(self.session, feature_map, measured, *common, variants)
+
+        twirls = Twirls.chosen(self.twirls, protocol, self.backend, lambda t: under(t).is_begun)
+        return [under(twirls, variants) for variants in every]
+
+    def needs(self, protocol: Protocol, blocks: Sequence[tuple[Samples, Samples]]) -> Needs:
+        """The circuits behind blocks of rows and columns, which all share their points."""
+        first = blocks[0][0]
+        if not (isinstance(protocol, SampledProtocol) and protocol.takes_shots):
+            return Needs(states=len(first.points))
+        sides = [(rows.of_sample, columns.of_sample) for rows, columns in blocks]
+        experiments = self.experiments(protocol, first.feature_map, first.n_features)
+        return sum((needs_of(each, first.points, sides) for each in experiments), Needs())
+
+    def schedule(self, needs: Needs) -> Schedule:
+        """The jobs that `measure` would send now, readout calibrations included."""
+        return Schedule.of(self.session, needs)
+
+    def measure(self, needs: Needs, later: Needs | None = None) -> None:
+        """Measure, in one round, those of `needs` that are not stored.
+
+        Nothing is sent unless the budget also covers `later`, the forecast of the next round.
+        """
+        session, backend = self.session, self.backend
+        if backend is not None and backend.reproducible and not backend.scarce:
+            room = CACHE_BYTES // 2 if session.with_room() is session else 0
+            if sum(compact_bytes(need.experiment, need.cost) for need in needs) > room:
+                # It would be read back from the disk, so each block is drawn as it is used.
+                self.schedule(needs).check(later)
+                return
+        acquire(session, needs, later)
+
+    def requests(
+        self,
+        protocol: SampledProtocol,
+        rows: Samples,
+        columns: Samples,
+        reading: str | None = None,
+    ) -> list[Request]:
+        """A block's shots for each variant. Neither side repeats a point.
+
+        What is lacking is measured, unless the protocol's method `reading` refuses its settings.
+        """
+        lab = replace(self, session=self.session.with_room())
+        corrections = [each.correct for each in self.techniques(protocol)]
+        experiments = lab.experiments(protocol, rows.feature_map, rows.n_features)
+        readers = [Reader(experiment, corrections) for experiment in experiments]
+        pools, noisy = list(map(Pooled, readers)), experiments[0].noisy
+        requests = [self.request(protocol, rows, columns, pool, noisy) for pool in pools]
+        plans = zip(readers, (pool.spread(requests[0].plan) for pool in pools), strict=True)
+        if lacking := [(reader, plan) for reader, plan in plans if not reader.find(plan).complete]:
+            if reading:
+                self.check_reading(protocol, rows.feature_map, rows.n_features, reading)
+            needs = Needs(tuple(Need.of(reader.experiment, plan) for reader, plan in lacking))
+            measured = acquire(lab.session, needs)
+            if len(lacking) == 1:
+                lacking[0][0].expect(measured)
+        return requests
+
+    def request(
+        self, protocol: Protocol, rows: Samples, columns: Samples, source: ShotSource, noisy: bool
+    ) -> Request:
+        sides = rows.points, rows.of_sample, columns.of_sample
+        chosen, seed = choose_mitigations(self.mitigation, protocol), int(self.random_state)
+        return Request(protocol, source, *sides, chosen, rows.n_qubits, noisy, seed)
+
+    def check_reading(
+        self, protocol: SampledProtocol, feature_map: FeatureMap, n_features: int, reading: str
+    ) -> None:
+        """Have that method of the protocol refuse its settings now, and not once shots are paid."""
+        source = Unmeasured(self.experiments(protocol, feature_map, n_features)[0])
+        one = Samples.of(feature_map, np.zeros((1, n_features)))
+        with suppress(MissingShotsError):
+            getattr(protocol, reading)(self.request(protocol, one, one, source, True))
+
+
+_SETTINGS = [each.name for each in fields(Lab)][3:]
+
+
+class UsesLab(BaseEstimator):
+    """An estimator that hands its parameters to a `Lab`. Its clones share shots and limits."""
+
+    backend: Any
+    store: str | os.PathLike[str] | Store | None
+
+    @property
+    def lab(self) -> Lab:
+        """As its parameters are now."""
+        own = vars(self)
+        settings = {name: own[name] for name in _SETTINGS if name in own}
+        return Lab(self._shared_session(), self.usage, dict(own), **settings)
+
+    @property
+    def usage(self) -> Usage:
+        """The circuits and shots behind all that it has computed."""
+        if not hasattr(self, "_usage"):
+            self._usage = Usage()
+        return self._usage
+
+    def spending(self) -> dict[str, Any]:
+        """The jobs, device time and cost of all that the store has sent, as `plan` counts them.
+
+        Without a store it covers what this estimator and its clones have sent under a limit.
+        """
+        lab = self.lab
+        return lab.budget.tariff.figures(lab.session.ledger.spent())
+
+    def for_planning(self) -> Self:
+        """A clone that leaves the run folder as it is."""
+        twin = clone(self)
+        if isinstance(store := self.lab.store, FolderStore):
+            twin.store = store.reader()
+        return twin
+
+    def _shared_session(self) -> Session:
+        placement = {name: v for name in PLACEMENT if (v := getattr(self, name)) is not None}
+        session: Session | None = getattr(self, "_session", None)
+        if session is None or not session.serves(self.backend, self.store, placement):
+            start = Session if session is None else session.successor
+            session = self._session = start(self.backend, self.store, placement)
+        return session
+
+    def __sklearn_clone__(self) -> Self:
+        shared = {"backend": self.backend, "store": self.store}
+        own = type(self)(**self.get_params(deep=False) | dict.fromkeys(shared))
+        twin = BaseEstimator.__sklearn_clone__(own).set_params(**shared)
+        twin._session = self._shared_session()
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if state["max_shots"] is not None or state["max_cost"] is not None:
+            state["_session"] = self._shared_session()
+        elif not (self.usage.circuits or self.usage.new.circuits):
+            state.pop("_session", None)  # nothing of its own to carry
+        return state
