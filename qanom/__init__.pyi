@@ -8,6 +8,7 @@ from .detectors import VariableSubsampling as VariableSubsampling
 from .errors import QanomError as QanomError
 from .feature_maps import CircuitFeatureMap as CircuitFeatureMap
 from .feature_maps import IQPFeatureMap as IQPFeatureMap
+from .feature_maps import ZZFeatureMap as ZZFeatureMap
 from .kernels import QuantumKernel as QuantumKernel
 from .mitigation import repair_psd as repair_psd
 from .overlaps import estimate_overlaps as estimate_overlaps

@@ -19,7 +19,8 @@ from qanom.acquisition.needs import Needs
 from qanom.acquisition.reader import look_up
 from qanom.calibration.redraws import N_REDRAWS, with_calibration_error
 from qanom.errors import QanomError
-from qanom.feature_maps import CircuitFeatureMap, FeatureMap, IQPFeatureMap
+from qanom.feature_maps import FeatureMap
+from qanom.feature_maps.resolve import as_feature_map
 from qanom.feature_maps.stored import symbol_values
 from qanom.identity import mix
 from qanom.lab import Lab, UsesLab
@@ -243,13 +244,7 @@ class QuantumKernel(UsesLab):
         return sorted({facts["time"] for facts in used if not facts.get("seeded")})
 
     def resolved_feature_map(self) -> FeatureMap:
-        if hasattr(self.feature_map, "all_operations"):
-            return CircuitFeatureMap(self.feature_map)
-        if isinstance(self.feature_map, str):
-            return lookup(FeatureMap, self.feature_map)()
-        if not isinstance(self.feature_map, FeatureMap | None):
-            raise QanomError("feature_map must be a FeatureMap or a parameterised Cirq circuit.")
-        return self.feature_map or IQPFeatureMap()
+        return as_feature_map(self.feature_map)
 
     def resolved_protocol(self) -> Protocol:
         if isinstance(self.protocol, str):

@@ -143,6 +143,8 @@ class Acquisition(Section):
     keep: Literal["bitstrings", "counts"] = "bitstrings"
     seed: Annotated[Natural, Field(lt=2**32)] = 0
     backend: str = "statevector"
+    max_bond: Count | None = None
+    max_discarded: Rate | None = None
     exclude_qubits: Names | None = None
     pin_qubits: Names | None = None
     lanes: Count | Literal["auto"] | None = None
@@ -171,7 +173,7 @@ class Acquisition(Section):
 
     def backend_options(self) -> dict[str, Any]:
         names = {"exclude_qubits", "pin_qubits", "lanes", "snapshot", "depolarizing"}
-        names |= {"over_rotation", "idle_dephasing", *DRIFTS}
+        names |= {"over_rotation", "idle_dephasing", *DRIFTS, "max_bond", "max_discarded"}
         names |= {"readout_error", "device_config_name", "run_name"}
         return self.model_dump(include=names, exclude_none=True)
 
@@ -197,6 +199,7 @@ class Analysis(Section):
     landmarks: Count | None = None
     landmark_rule: str | None = None
     all_pairs: bool | None = None
+    tolerance: Natural | Literal["auto"] | None = None
     estimator: str | None = None
     subset: Annotated[tuple[Natural, ...], BeforeValidator(_listed)] | None = None
     gamma: Positive | None = None
@@ -229,6 +232,8 @@ class Spec(Section):
     def of_run(cls, facts: Mapping[str, Any]) -> Spec:
         """From a run's record. Nothing that it names is imported until the user names it too."""
         options, stored_map = facts["options"], facts.get("feature_map")
+        # A run from before the tolerance counted only all-zero outcomes.
+        options = ({"tolerance": 0} if options.get("protocol") == "inversion" else {}) | options
         barred = [name for name in PLUGINS if ":" in (options.get(name) or "")]
         objects = dict.fromkeys(barred + ["feature_map"] * bool(stored_map))
         return (

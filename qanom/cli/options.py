@@ -27,10 +27,13 @@ _FLAGS: dict[str, tuple[str | None, str]] = {
     "test_size": ("N", "Rows to score, or a share. [all the rest]"),
     "test_anomalies": ("N", "Anomalies among the held-out rows. [the table's share]"),
     "protocol": ("NAME", "exact, inversion, swap, randomized or projected. [the detector's]"),
-    "qubits": ("N", "Qubits a row. [6, or the number of columns]"),
-    "feature_map": ("NAME", "The circuit that encodes a row: a name, or module:name. [iqp]"),
+    "qubits": ("N", "Qubits a row, up to 1,024. [6, or the number of columns]"),
+    "feature_map": (
+        "NAME",
+        "The circuit that encodes a row: iqp, zz, FILE.qasm or module:name. [iqp]",
+    ),
     "layers": ("N", "Layers of the feature map. [2]"),
-    "entanglement": ("NAME", "all, line, ring or none. [views line, others all]"),
+    "entanglement": ("NAME", "all, line, ring, device or none. [views line, others all]"),
     "scale": ("X", "The factor from features to angles. [auto]"),
     "preprocessing": ("NAME", "auto, paper, paper-whitened or none. [auto]"),
     "shots": ("N", "Shots a circuit. [inversion, swap 1000; randomized 333; projected 250]"),
@@ -42,7 +45,7 @@ _FLAGS: dict[str, tuple[str | None, str]] = {
     "seed": ("N", "Seeds the split, the detector and simulated shots. [0]"),
     "backend": (
         "NAME",
-        "statevector, qsim, noisy, willow_pink, rainbow, weber, manual, ibm:NAME, iqm:NAME, "
+        "statevector, mps, qsim, noisy, willow_pink, rainbow, weber, manual, ibm:NAME, iqm:NAME, "
         "braket:ARN, ionq:TARGET, engine:PROJECT/PROCESSOR or module:factory. [statevector]",
     ),
     "max_shots": ("N", "A limit on all the run's shots. A paid backend needs it, or --max-cost."),
@@ -56,6 +59,8 @@ _FLAGS: dict[str, tuple[str | None, str]] = {
     "shot_rate": ("HZ", "Shots a second, for device time. [the device's own, else 5000]"),
     "circuit_seconds": ("S", "Device time to load one circuit. [0]"),
     "batch_size": ("N", "The most circuits in one job."),
+    "max_bond": ("N", "The largest bond of a matrix product state. [256]"),
+    "max_discarded": ("W", "The weight that a circuit may lose by being cut to that bond. [0]"),
     "exclude_qubits": ("A,B", "Device qubits never to use, such as 4_5."),
     "pin_qubits": ("A,B", "Device qubits to use."),
     "lanes": ("N|auto", "Circuits to run side by side on a large chip. [1]"),
@@ -89,6 +94,7 @@ _FLAGS: dict[str, tuple[str | None, str]] = {
     "landmarks": ("N", "Rows that each row meets. [nystrom 100, block-basis 80]"),
     "landmark_rule": ("NAME", "How they are chosen: uniform, kmeans or disc. [uniform]"),
     "all_pairs": (None, "Measure new rows against all training rows, so that nu can change later."),
+    "tolerance": ("N|auto", "Flipped bits that the inversion test forgives. [auto]"),
     "estimator": ("NAME", "How randomized shots are read: cross, shadow or projected. [cross]"),
     "subset": ("0,1", "Read randomized shots on these qubits only."),
     "gamma": ("X", "Bandwidth of the projected kernel. [5]"),

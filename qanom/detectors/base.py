@@ -520,6 +520,8 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
         usual = n_columns if as_given else min(DEFAULT_QUBITS, n_columns)
         width = fixed or (usual if self.n_qubits is None else self.n_qubits)
         check_count("The number of qubits", width, 1, MAX_QUBITS)
+        if self._fills_any_width(kernel):
+            return width
         if fixed is None and self._n_rotations():
             return min(width, n_columns)
         if width > n_columns:
@@ -528,6 +530,10 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
                 f"Take at most {n_columns}."
             )
         return width
+
+    def _fills_any_width(self, kernel: QuantumKernel) -> bool:
+        """Whether its encoding can give more angles than the table has columns."""
+        return False
 
     def _encoding_settings(self, width: int) -> dict[str, Any]:
         feature_map = self.kernel_.feature_map

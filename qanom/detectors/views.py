@@ -28,6 +28,9 @@ from qanom.records import Estimate
 from qanom.store import Document
 
 _VIEWS = 6
+# A fidelity is a product over the qubits. Past this width the angles shrink, so that the usual pair
+# of rows keeps a fidelity near 0.2.
+_WIDEST_AT_FULL_SCALE = 32
 _MOST_VIEWS = 100
 # Where rows are measured one at a time, and where every row meets every reference row.
 _REFERENCE_ROWS, _PAIRWISE_REFERENCE_ROWS = 4000, 150
@@ -48,7 +51,7 @@ class JoinedViews(Detector):
         kernel: A `QuantumKernel`. By default it has two IQP layers entangled along a line, and
             the projected protocol in the Y and Z bases.
         nu: The one-class SVM's ν, in (0, 1]. Only the "svm" scorer has one.
-        n_qubits: Qubits a view. By default 6, and never more than the columns.
+        n_qubits: Qubits a view. By default 6, or fewer for a narrow table. Any number is filled.
         n_components: The number of views.
         scorer: "neighbours" or "svm". Both read the same shots.
         n_references: The most training rows that are measured, and that a scored row meets.
@@ -112,6 +115,9 @@ class JoinedViews(Detector):
     def _n_rotations(self) -> int:
         return self.n_components
 
+    def _fills_any_width(self, kernel: QuantumKernel) -> bool:
+        return self._method(kernel) == "auto"
+
     def _n_held_out(self, n_rows: int) -> int:
         return 0
 
@@ -134,12 +140,14 @@ class JoinedViews(Detector):
         settings["n_rotations"] = 0
         tiled = settings["method"] == "auto"
         settings |= {"method": "views", "n_views": int(self.n_components)} if tiled else {}
+        if tiled and width > _WIDEST_AT_FULL_SCALE and self._meets_references():
+            settings["shrink"] = float(np.sqrt(_WIDEST_AT_FULL_SCALE / width))
 
         def fit(rows: np.ndarray) -> Encoding | ViewEncoding:
             if not tiled:
                 return fit_encoding(rows, **settings)
             own = {name: settings[name] for name in ("n_views", "scale", "sensitivity", "seed")}
-            return fit_views(rows, width, **own)
+            return fit_views(rows, width, **own, shrink=settings.get("shrink", 1.0))
 
         def encoder(rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
             encoding = fit(rows)

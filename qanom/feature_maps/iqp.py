@@ -87,6 +87,10 @@ class IQPFeatureMap(FeatureMap):
 
     def parameters(self, angles: np.ndarray) -> np.ndarray:
         j, k = np.array(self.pairs(angles.shape[1]), dtype=int).reshape(-1, 2).T
-        turns = np.hstack([angles, angles[:, j] * angles[:, k]]) / np.pi
+        turns = self._radians(angles, j, k) / np.pi
         # qsim and Engine hold float32, so whole periods are taken off here.
         return turns - 2 * np.rint(turns / 2)
+
+    def _radians(self, angles: np.ndarray, j: np.ndarray, k: np.ndarray) -> np.ndarray:
+        """Of each qubit's Z rotation, and then of each pair's ZZ rotation."""
+        return np.hstack([angles, angles[:, j] * angles[:, k]])

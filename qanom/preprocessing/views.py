@@ -87,9 +87,18 @@ def _residual(t: np.ndarray, axes: np.ndarray) -> np.ndarray:
 
 
 def fit_views(
-    X: np.ndarray, width: int, n_views: int, scale: float | str, sensitivity: float, seed: int
+    X: np.ndarray,
+    width: int,
+    n_views: int,
+    scale: float | str,
+    sensitivity: float,
+    seed: int,
+    shrink: float = 1.0,
 ) -> ViewEncoding:
-    """`sensitivity` is how far the feature map turns a qubit for a unit of angle."""
+    """`sensitivity` is how far the feature map turns a qubit for a unit of angle.
+
+    `shrink` multiplies the automatic scale.
+    """
     rng, count = np.random.RandomState(seed), width * n_views
     (center, spread, limit, knee, offset), t, often = _columns(X)
     live = np.flatnonzero(limit)
@@ -107,7 +116,7 @@ def fit_views(
     )
     spill *= _SPILL / np.sqrt(np.clip(len(live), 1, count))
     spill[limit == 0] *= max(_NOVELTY / (1 + 30 * often), _NOVELTY / 3) / _SPILL
-    size = _SCALE / sensitivity if scale == "auto" else float(scale) / np.sqrt(width)
+    size = shrink * _SCALE / sensitivity if scale == "auto" else float(scale) / np.sqrt(width)
     # Views that hold the same columns must be different circuits, with shots of their own.
     factor = size * np.repeat(1 + 0.01 * np.arange(n_views)[:, None], width, axis=1)
     bound = np.full(n_views, _BOUND / sensitivity)

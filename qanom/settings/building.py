@@ -12,7 +12,8 @@ from qanom.backends.resolve import resolve_backend
 from qanom.datasets import Split
 from qanom.detectors import Detector
 from qanom.errors import QanomError, UnknownSettingError
-from qanom.feature_maps import CircuitFeatureMap, FeatureMap
+from qanom.feature_maps import FeatureMap
+from qanom.feature_maps.resolve import as_feature_map, is_circuit
 from qanom.feature_maps.stored import StoredFeatureMap
 from qanom.kernels import QuantumKernel
 from qanom.protocols import Protocol
@@ -70,10 +71,11 @@ def make_detector(
     objects = {
         name: options.pop(name)
         for name in ("feature_map", "protocol", "detector", "mitigation", "backend")
-        if not isinstance(options.get(name, ""), str) and (options[name] or name == "backend")
+        if not isinstance(options.get(name, ""), str)
+        and (is_circuit(options[name]) or options[name] or name == "backend")
     }
-    if hasattr(objects.get("feature_map"), "all_operations"):
-        objects["feature_map"] = CircuitFeatureMap(objects["feature_map"])
+    if "feature_map" in objects and not isinstance(objects["feature_map"], type):
+        objects["feature_map"] = as_feature_map(objects["feature_map"])
     spec = spec.updated(options)
     spec = spec.model_copy(update={"objects": spec.objects | objects})
     check_known(spec, written | options)

@@ -9,7 +9,8 @@ from qanom.backends import Backend
 from qanom.backends.resolve import resolve_backend
 from qanom.detectors import Detector
 from qanom.errors import QanomError
-from qanom.feature_maps import CircuitFeatureMap, FeatureMap, IQPFeatureMap
+from qanom.feature_maps import FeatureMap, IQPFeatureMap, ZZFeatureMap
+from qanom.feature_maps.resolve import as_feature_map, is_circuit
 from qanom.feature_maps.stored import StoredFeatureMap
 from qanom.kernels import QuantumKernel
 from qanom.lab import PLACEMENT
@@ -25,6 +26,8 @@ def _chosen(spec: Spec, setting: str, base: type, name: str) -> Any:
     """A class, or an object that the user made."""
     if spec.objects.get(setting) is not None:
         return spec.objects[setting]
+    if base is FeatureMap and name.lower().endswith(".qasm"):
+        return as_feature_map(name)
     if ":" not in name:
         return lookup(base, name)
     if setting in spec.objects:
@@ -34,8 +37,8 @@ def _chosen(spec: Spec, setting: str, base: type, name: str) -> Any:
         )
     found = imported(name, setting.replace("_", " "))
     found = found() if callable(found) and not isinstance(found, type) else found
-    if hasattr(found, "all_operations") and base is FeatureMap:
-        return CircuitFeatureMap(found)
+    if is_circuit(found) and base is FeatureMap:
+        return as_feature_map(found)
     return found if isinstance(found, base) else lookup(base, name)
 
 
@@ -64,7 +67,7 @@ def feature_map_of(spec: Spec, measuring: bool = False) -> FeatureMap:
     if stored and spec.objects.get("feature_map", name) is None and not installed:
         return StoredFeatureMap(stored, name, stored["scale"])
     chosen, options = _chosen(spec, "feature_map", FeatureMap, name), spec.options()
-    if chosen in (IQPFeatureMap, TrainableFeatureMap):
+    if chosen in (IQPFeatureMap, ZZFeatureMap, TrainableFeatureMap):
         options["entanglement"] = (
             options["entanglement"] or detector_class(spec).default_entanglement
         )
