@@ -11,8 +11,9 @@ import psutil
 
 from qanom.errors import QanomError
 
-MAX_QUBITS = 32  # a point's qubits; two registers of them still pack into 64-bit outcomes
-MAX_MEASURED_QUBITS = 1024  # of shots from elsewhere, which are kept as packed bits
+MAX_QUBITS = 1024  # of one sample
+# Beyond it, an overlap from randomized measurements is only noise.
+MAX_OVERLAP_QUBITS = 32
 MAX_SIMULATED_QUBITS = 26
 MAX_LOCALITY = 6
 MAX_LAYERS = 100

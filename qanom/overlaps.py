@@ -13,13 +13,12 @@ from scipy.special import stdtrit
 
 from qanom.errors import QanomError
 from qanom.kernels import as_dataset
-from qanom.limits import MAX_QUBITS
 from qanom.mitigation import choose_mitigations
 from qanom.protocols import RandomizedMeasurements
 from qanom.protocols.base import Request
 from qanom.protocols.local_bases import values_of_axes
-from qanom.protocols.randomized.protocol import chosen_qubits
-from qanom.records import Block, Estimate, Plan, Points, Shots
+from qanom.protocols.randomized.protocol import check_overlap_width, chosen_qubits
+from qanom.records import Block, Estimate, Plan, Points
 from qanom.shots import Measurements
 from qanom.shots.arrays import from_outcomes
 from qanom.shots.products import OVERLAP, as_tomography, mean_products
@@ -92,7 +91,7 @@ def overlaps_of(
     if checked and shots.n_settings == 1:
         raise QanomError("One setting shows no overlap. Take the kernel of marginals.")
     protocol.check()
-    every, given = np.arange(len(shots)), _GivenShots(shots.as_integers(), shots.axes)
+    every, given = np.arange(len(shots)), _GivenShots(shots)
     points = Points(np.empty((len(shots), 0)), every.astype(np.uint64), 0 * every)
     request = Request(protocol, given, points, every, every, mitigations, shots.n_qubits, True)
     estimate = protocol.estimate(request)
@@ -105,14 +104,6 @@ def overlaps_of(
     if checked and estimate.purity:
         _check_purities(*estimate.purity(), shots.n_settings)
     return estimate
-
-
-def check_overlap_width(n_qubits: int) -> None:
-    if n_qubits > MAX_QUBITS:
-        raise QanomError(
-            f"Overlaps of more than {MAX_QUBITS} qubits are only noise. Take a subset of the "
-            "qubits, or the kernel of marginals."
-        )
 
 
 def _suits(estimator: str, shots: Measurements) -> bool:
@@ -159,14 +150,13 @@ def _check_purities(purity: np.ndarray, stderr: np.ndarray, n_settings: int) -> 
 
 @dataclass
 class _GivenShots:
-    shots: Shots
-    axes: np.ndarray | None
+    shots: Measurements
 
     def read(self, plan: Plan) -> Iterator[Block]:
         shots = self.shots.take(slice(None), plan.settings)
         yield Block(plan.left, np.arange(len(plan.settings)), shots)
 
     def settings(self, count: int) -> np.ndarray:
-        if self.axes is None:
+        if self.shots.axes is None:
             raise QanomError("This estimator needs the unitaries, and they were not given.")
-        return values_of_axes(self.axes)
+        return values_of_axes(self.shots.axes)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from qanom.estimates import Cost as Cost
+from qanom.estimates import Estimate as Estimate
 from qanom.identity import digest, mix, point_keys
+from qanom.measurements import Counts, Measurements
 
 if TYPE_CHECKING:
     import cirq
@@ -18,11 +21,8 @@ MEASUREMENT_KEY = "m"
 UNITARY_DIMENSIONS = ("setting", "qubit", "matrix_row", "matrix_column")
 
 Form = Literal["outcomes", "histogram", "tally"]
-
-
-def outcome_dtype(n_bits: int) -> np.dtype:
-    """The smallest unsigned type that holds an outcome of `n_bits` bits."""
-    return np.min_scalar_type((1 << n_bits) - 1)
+# What a rectangle of circuits gave.
+Shots = Measurements | Counts
 
 
 def symbol_names(slot: str, count: int) -> tuple[str, ...]:
@@ -144,7 +144,7 @@ class Template:
     """One symbolic circuit on `LineQubit.range(n_qubits)` that stands for all of a protocol's.
 
     It ends in one measurement of `n_measured` qubits under `MEASUREMENT_KEY`, whose first qubit
-    is an outcome's most significant bit. Its symbols are `symbol_names(slot, n_symbols[slot])`.
+    is qubit 0 of its shots. Its symbols are `symbol_names(slot, n_symbols[slot])`.
     """
 
     key: str
@@ -270,27 +270,6 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Shots:
-    """What a rectangle of circuits gave: `data` is (item, setting, ...) in the named form.
-
-    `counts` holds each circuit's real number of shots. Outcomes past it are padding.
-    """
-
-    form: Form
-    data: np.ndarray
-    counts: np.ndarray
-
-    @property
-    def nbytes(self) -> int:
-        return self.data.nbytes + self.counts.nbytes
-
-    def take(self, items: np.ndarray | slice, settings: np.ndarray | slice) -> Shots:
-        return replace(
-            self, data=self.data[items][:, settings], counts=self.counts[items][:, settings]
-        )
-
-
-@dataclass(frozen=True)
 class Result:
     """A backend's answer to a job."""
 
@@ -299,7 +278,7 @@ class Result:
     ordered: bool
     # JSON-able facts that are stored with the shots, such as the placement.
     details: Mapping[str, Any] = field(default_factory=dict)
-    # The outcomes of each of the job's riders.
+    # The shots of each of the job's riders.
     riders: tuple[Shots, ...] = ()
     # Why some circuits have no shots, if only part of the job failed.
     failure: str | None = None
@@ -317,49 +296,9 @@ class Block:
     # (measured qubit, read, prepared) probabilities, where readout was calibrated.
     confusion: np.ndarray | None = None
     # Where there were several lanes: this one's outcomes (1, setting, shot) for a row of zeros.
-    reference: Shots | None = None
+    reference: Measurements | None = None
     # From those, for a projected kernel: the scale (qubit) and the offset (setting, qubit) that
     # this lane's gates give to ⟨Z⟩.
     response: tuple[np.ndarray, np.ndarray] | None = None
     # In a redraw of the calibration: the standard errors by which to move what `reference` shows.
     reference_error: float = 0.0
-
-
-@dataclass(frozen=True)
-class Cost:
-    """Circuits and shots."""
-
-    circuits: int = 0
-    shots: int = 0
-
-    def __add__(self, other: Cost) -> Cost:
-        return Cost(self.circuits + other.circuits, self.shots + other.shots)
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A block of the kernel. Error bars and replicates are computed only when asked for."""
-
-    value: np.ndarray
-    stderr: Callable[[], np.ndarray]
-    # Endless copies of `value`, each as another run of the same circuits might have given it.
-    replicates: Callable[[np.random.Generator], Iterator[np.ndarray]]
-    # Each row's purity and its error bar, where the protocol measures them.
-    purity: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None
-    # The purities alone, which spares their error bars where those are not wanted.
-    purity_value: np.ndarray | None = None
-    without_calibration: Callable[[], np.ndarray] | None = None
-
-    def shot_noise(self) -> np.ndarray:
-        """`stderr` without the error of the calibration, which the entries share."""
-        return (self.without_calibration or self.stderr)()
-
-    @classmethod
-    def normal(cls, value: np.ndarray, variance: np.ndarray) -> Estimate:
-        """Of values with independent, normal errors."""
-
-        def replicates(rng: np.random.Generator) -> Iterator[np.ndarray]:
-            while True:
-                yield rng.normal(value, np.sqrt(variance))
-
-        return cls(value, lambda: np.sqrt(variance), replicates)

@@ -8,10 +8,11 @@ from qanom import QanomError, QuantumKernel, repair_psd
 from qanom.backends.sampling import draw
 from qanom.backends.statevector import StatevectorBackend
 from qanom.calibration import readout
+from qanom.measurements import Measurements
 from qanom.mitigation import choose_mitigations
 from qanom.protocols import InversionTest, ProjectedKernel, RandomizedMeasurements, SwapTest
 from qanom.protocols.randomized import cross
-from qanom.records import Result, Shots
+from qanom.records import Result
 from tests.simulation import reference
 from tests.simulation.reference import fidelity, iqp_states, rows
 
@@ -83,7 +84,7 @@ class FaultyBackend(StatevectorBackend):
         others = [np.eye(2)] * (job.template.n_measured - 1)
         confusion = reduce(np.kron, others, np.array([[1 - up, down], [up, 1 - down]]))
         outcomes = draw(mixed @ confusion.T, job.seeds.ravel(), job.shots, job.first_shot)
-        shots = Shots("outcomes", outcomes.reshape(*job.shape, -1), np.full(job.shape, job.shots))
+        shots = Measurements.of_integers(outcomes.reshape(*job.shape, -1), job.template.n_measured)
         return Result(shots, ordered=True)
 
 
@@ -148,6 +149,6 @@ def test_a_refusal_names_the_qubit_and_not_its_place_in_the_subset():
 
 def test_confusion_is_counted_for_each_qubit_without_the_padding():
     zeros, ones = [0b00, 0b10, 0b00, 0b00], [0b11, 0b10, 0b11, 0b11]
-    shots = Shots("outcomes", np.array([[zeros, ones]], np.uint8), np.array([[4, 4]]))
-    [found] = readout.confusion_matrices(replace(shots, counts=np.array([[4, 2]])), 2)
+    shots = Measurements.of_integers(np.array([[zeros, ones]]), 2)
+    [found] = readout.confusion_matrices(replace(shots, counts=np.array([[4, 2]])))
     np.testing.assert_allclose(found, [[[0.75, 0], [0.25, 1]], [[1, 0.5], [0, 0.5]]])

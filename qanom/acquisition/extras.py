@@ -19,7 +19,8 @@ from qanom.calibration.readout import (
     readout_job,
 )
 from qanom.identity import digest, mix
-from qanom.records import Cost, Job, Shots, Template
+from qanom.measurements import Measurements
+from qanom.records import Cost, Job, Template
 
 # Fewer than a calibration has alone, since it corrects only the job that it travels in.
 _RIDER_SHOTS = 2500
@@ -88,35 +89,38 @@ class Calibration:
             jobs.append(replace(job, twirls=twirls))
         return jobs
 
-    def variables(self, experiment: Experiment, results: Sequence[Shots]) -> dict[str, Any] | None:
+    def variables(
+        self, experiment: Experiment, results: Sequence[Measurements]
+    ) -> dict[str, Any] | None:
         """What is stored of it. None if some circuit of it has no shots."""
         readout, *references = map(self._pooled, results)
         if not all(shots.counts.all() for shots in (readout, *references)):
             return None
-        confusion = confusion_matrices(readout, experiment.template.n_measured)
+        confusion = confusion_matrices(readout)
         variables = {
-            "outcomes": (("lane", "prepared", "shot"), readout.data),
+            "packed": (("lane", "prepared", "shot", "byte"), readout.packed),
             "shots": (("lane", "prepared"), readout.counts),
             "confusion": (("lane", "qubit", "read", "prepared"), confusion),
         }
         for shots in references:
-            variables["reference_outcomes"] = (("lane", "setting", "reference_shot"), shots.data)
+            variables["reference_packed"] = (
+                ("lane", "setting", "reference_shot", "byte"),
+                shots.packed,
+            )
             variables["reference_shots"] = (("lane", "setting"), shots.counts)
             if experiment.protocol.slots == "x":
                 ideal = ideal_expectations(self.jobs(experiment)[1])
                 variables["reference_ideal"] = (("setting", "qubit"), ideal)
         return variables
 
-    def _pooled(self, shots: Shots) -> Shots:
+    def _pooled(self, shots: Measurements) -> Measurements:
         """The repeats of each lane's circuits as one, with the padding last."""
-        n_settings = shots.counts.shape[1]
-        padding = np.arange(shots.data.shape[-1]) >= shots.counts[..., None]
-        data, padding = (
-            np.concatenate(array.reshape(self.repeats, self.lanes, n_settings, -1), axis=-1)
-            for array in (shots.data, padding)
+        packed, taken = (
+            np.concatenate(array.reshape(self.repeats, self.lanes, *array.shape[1:]), axis=2)
+            for array in (shots.packed, shots.taken)
         )
-        data = np.take_along_axis(data, np.argsort(padding, axis=-1, kind="stable"), -1)
-        return Shots("outcomes", data, (~padding).sum(axis=-1))
+        order = np.argsort(~taken, axis=2, kind="stable")[..., None]
+        return Measurements(np.take_along_axis(packed, order, 2), shots.n_qubits, taken.sum(axis=2))
 
 
 @dataclass(frozen=True)
@@ -148,15 +152,19 @@ class BitOrderCheck:
     def jobs(self, experiment: Experiment) -> list[Job]:
         return [bit_order.order_job(experiment.template, self.lanes)]
 
-    def variables(self, experiment: Experiment, results: Sequence[Shots]) -> dict[str, Any] | None:
+    def variables(
+        self, experiment: Experiment, results: Sequence[Measurements]
+    ) -> dict[str, Any] | None:
         """It raises if the order is wrong."""
         (shots,) = results
         if not shots.counts.all():
             return None
         bit_order.verify(shots, self.lanes, self.n_measured)
-        by_lane = shots.data.reshape(self.n_circuits, self.lanes, -1).swapaxes(0, 1)
+        by_lane = shots.packed.reshape(
+            self.n_circuits, self.lanes, *shots.packed.shape[2:]
+        ).swapaxes(0, 1)
         return {
-            "outcomes": (("lane", "pattern", "shot"), by_lane),
+            "packed": (("lane", "pattern", "shot", "byte"), by_lane),
             "shots": (("lane", "pattern"), shots.counts.reshape(-1, self.lanes).T),
         }
 

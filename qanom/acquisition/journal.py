@@ -24,7 +24,7 @@ from qanom.identity import digest, mix, new_id
 from qanom.records import Cost, Job, Result, Shots, Template
 from qanom.store import Document
 from qanom.store.folder import now
-from qanom.store.formats import upgraded_intent
+from qanom.store.formats import PACKED_BITS, requiring, upgraded_intent
 from qanom.store.segments import (
     Batch,
     SegmentHeader,
@@ -218,7 +218,7 @@ class Flight:
             )
         return headers[0] if headers else None
 
-    def _store_extra(self, results: list[Shots], facts: dict[str, Any]) -> bool:
+    def _store_extra(self, results: list[Any], facts: dict[str, Any]) -> bool:
         """Whether all of it came back."""
         if (extra := self.extra) is None:
             return True
@@ -233,7 +233,7 @@ class Flight:
         own = {
             name: value for name, value in facts.items() if name not in ("first_shot", "readout")
         }
-        record = Document(own | vars(cost), variables)
+        record = Document(requiring(own | vars(cost), PACKED_BITS), variables)
         experiment.session.store.remember(extra.kind, extra.key, lambda: record)
         experiment.usage.new += cost
         return True
@@ -301,20 +301,16 @@ def _store_segment(
 
 
 def _check_shots(shots: Shots, shape: tuple[int, int], n_bits: int, in_part: bool) -> None:
-    sound = shots.data.ndim == 3 and shots.data.shape[:2] == shots.counts.shape == shape
+    data = shots.packed if shots.form == "outcomes" else shots.data
+    sound = data.shape[:2] == shots.counts.shape == shape
     if sound and shots.form == "outcomes":
-        sound = shots.counts.max() <= shots.data.shape[2]
+        sound = shots.counts.max() <= data.shape[2]
     if not sound or shots.counts.min() < (0 if in_part else 1):
         raise JobLostError(
             f"The backend was asked for {shape[0]} x {shape[1]} circuits and returned "
-            f"shots of shape {shots.data.shape}, or none for some. They were not stored."
+            f"shots of shape {data.shape[:3]}, or none for some. They were not stored."
         )
-    kind = shots.data.dtype.kind
-    if shots.form == "outcomes" and not (
-        (kind == "u" or (kind == "i" and shots.data.min() >= 0))
-        and int(shots.data.max()) < 1 << n_bits
-    ):
+    if shots.n_qubits != n_bits:
         raise JobLostError(
-            f"The backend returned outcomes that are not integers of {n_bits} bits. They were "
-            "not stored."
+            f"The backend returned shots of {shots.n_qubits} bits, not {n_bits}. They were not stored."
         )

@@ -135,7 +135,10 @@ class Reader:
         experiment, session = self.experiment, self.experiment.session
 
         def load() -> Shots:
-            shots, calibrated = read_shots(session.store, header), header.description["readout"]
+            shots = read_shots(
+                session.store, header, experiment.protocol.n_measured(experiment.n_qubits)
+            )
+            calibrated = header.description["readout"]
             return compact(shots, experiment.protocol, experiment.n_qubits, bool(calibrated))
 
         def load_fewer() -> Shots:

@@ -15,7 +15,8 @@ from typing import Any
 from qanom.backends.charges import Charge, Estimated, Footprint, Receipt
 from qanom.backends.retries import with_retries
 from qanom.errors import BackendError, QanomError
-from qanom.records import Form, Job, Result, Template, outcome_dtype
+from qanom.measurements.packed import packed_size
+from qanom.records import Form, Job, Result, Template
 from qanom.store import Store
 
 # Each file costs some 15 ms, and past 32 MB each buffer takes fresh pages from the system.
@@ -223,7 +224,7 @@ class Backend(ABC):
 
     def max_circuits(self, template: Template, shots: int, form: Form) -> int:
         """The most circuits in one job, each with all lanes. A crash can lose no more."""
-        return max(1, SEGMENT_BYTES // (shots * outcome_dtype(template.n_measured).itemsize))
+        return max(1, SEGMENT_BYTES // (shots * packed_size(template.n_measured)))
 
     def max_shots_per_circuit(self) -> int | None:
         """Larger requests are split into several jobs."""

@@ -15,7 +15,8 @@ from qanom.backends.base import Backend
 from qanom.backends.charges import Receipt
 from qanom.errors import JobCancelledError, JobRefusedError, QanomError
 from qanom.identity import new_id
-from qanom.records import Form, Job, Result, Shots, Template, outcome_dtype
+from qanom.measurements import Measurements
+from qanom.records import Form, Job, Result, Template
 from qanom.store import Document, FolderStore, Store
 from qanom.store.overwriting import CIRCUITS
 
@@ -64,17 +65,16 @@ class ManualBackend(Backend):
 
     def fetch(self, handle: dict[str, Any]) -> Result | None:
         assert self.store is not None
-        circuit, outcome, count = _received(self.store, handle["manual"])
+        circuit, *words, count = _received(self.store, handle["manual"])
         totals = np.bincount(circuit, count, np.prod(handle["shape"])).astype(np.int64)
         if not totals.all() and handle["manual"] not in self._cancelled:
             return None
         if not totals.any():
             raise JobCancelledError("The job was cancelled.")
         order = np.argsort(circuit, kind="stable")
-        data = np.zeros((len(totals), totals.max()), outcome_dtype(handle["bits"]))
-        data[np.arange(totals.max()) < totals[:, None]] = np.repeat(outcome[order], count[order])
-        shape = handle["shape"]
-        shots = Shots("outcomes", data.reshape(*shape, -1), totals.reshape(shape))
+        digits = np.column_stack(words).astype(">u8").view(np.uint8)
+        bits = np.unpackbits(digits, axis=1)[order, -handle["bits"] :]
+        shots = Measurements.of_rows(bits, totals.reshape(handle["shape"]), count[order])
         failure = None if totals.all() else "it was cancelled"
         return Result(shots, False, failure=failure, cancelled=bool(failure))
 
@@ -125,13 +125,18 @@ def take_counts(store: FolderStore, counts: Mapping[str, Mapping[int, int]], bit
             "machine has one order. Give that again, or start a new run if it was wrong. Nothing "
             "was imported."
         )
-    by_job: dict[str, list[tuple[int, int, int]]] = {}
+    by_job: dict[str, list[tuple[int, ...]]] = {}
+    handles = open_circuits(store)
     for name, tally in counts.items():
         job_id, number = name.split("-")
-        by_job.setdefault(job_id, []).extend((int(number), *item) for item in tally.items())
+        shifts = range((handles[name]["bits"] - 1) // 64 * 64, -1, -64)
+        by_job.setdefault(job_id, []).extend(
+            (int(number), *(outcome >> shift & 2**64 - 1 for shift in shifts), count)
+            for outcome, count in tally.items()
+        )
     # One record, so that a crash keeps the whole file or none of it.
     variables: dict[str, Any] = {
-        f"job_{job_id}": ((f"entry_{job_id}", "circuit_outcome_count"), np.array(rows, np.uint64))
+        f"job_{job_id}": ((f"entry_{job_id}", f"column_{job_id}"), np.array(rows, np.uint64))
         for job_id, rows in by_job.items()
     }
     facts = {"circuits": len(counts), "bit_order": bit_order}
@@ -171,11 +176,11 @@ def _name(job_id: str, number: int) -> str:
 
 
 def _received(store: Store, job_id: str) -> np.ndarray:
-    """The circuit, outcome and count of every entry that has been imported for a job."""
+    """Of every entry imported for a job: the circuit, the outcome's 64-bit words, and the count."""
     key = f"job_{job_id}"
     records = (store.get(name, (key,)) for name in store.names("records", "counts-"))
     parts = [record[key] for record in records if key in record]
-    return np.vstack([np.empty((0, 3), np.uint64), *parts]).astype(np.int64).T
+    return np.vstack(parts or [np.empty((0, 3), np.uint64)]).astype(np.int64).T
 
 
 def _write_index(store: FolderStore, open_ones: Mapping[str, Mapping[str, Any]]) -> None:

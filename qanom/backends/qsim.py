@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qanom.backends.base import Backend
-from qanom.backends.sampling import draw
+from qanom.backends.sampling import draw, shots_of
 from qanom.errors import QanomError
 from qanom.identity import mix
 from qanom.limits import check_simulable
+from qanom.measurements.packed import outcome_dtype
 from qanom.native import thread_count
-from qanom.records import MEASUREMENT_KEY, Form, Job, Result, Shots, Template, outcome_dtype
+from qanom.records import MEASUREMENT_KEY, Form, Job, Result, Template
 
 if TYPE_CHECKING:
     import cirq
@@ -111,8 +112,7 @@ class QsimBackend(Backend):
         outcomes = np.empty((job.seeds.size, job.shots), outcome_dtype(job.template.n_measured))
         for row, shares, seed in zip(outcomes, _probabilities(job), job.seeds.ravel(), strict=True):
             row[:] = draw(shares[None], np.array([seed]), job.shots, job.first_shot)[0]
-        data = outcomes.reshape(*job.shape, -1)
-        return Result(Shots("outcomes", data, np.full(job.shape, job.shots)), ordered=True)
+        return Result(shots_of(outcomes, job), ordered=True)
 
 
 def _probabilities(job: Job) -> Iterator[np.ndarray]:

@@ -12,9 +12,10 @@ import numpy as np
 from qanom.backends import density_matrix
 from qanom.backends.placed import PlacedBackend
 from qanom.backends.qsim import run_trajectories
-from qanom.backends.sampling import draw
+from qanom.backends.sampling import draw, shots_of
 from qanom.limits import check_simulable
-from qanom.records import Form, Job, Result, Shots, Template, outcome_dtype
+from qanom.measurements.packed import outcome_dtype
+from qanom.records import Form, Job, Result, Template
 
 if TYPE_CHECKING:
     import cirq
@@ -81,7 +82,7 @@ class RehearsalBackend(PlacedBackend):
             probabilities = self.probabilities(job).reshape(job.seeds.size, -1)
             outcomes = draw(probabilities, job.seeds.ravel(), job.shots, job.first_shot)
             ordered = True
-        shots = Shots("outcomes", outcomes.reshape(*job.shape, -1), np.full(job.shape, job.shots))
+        shots = shots_of(outcomes, job)
         riders = tuple(self.run(rider).shots for rider in job.riders)
         return Result(shots, ordered, self.program(job.template).details(), riders)
 

@@ -18,8 +18,9 @@ from qanom.backends.sweeps import Layout, Sweep, bits_of, sweep_of
 from qanom.errors import QanomError
 from qanom.identity import digest
 from qanom.limits import check_count
+from qanom.measurements import Measurements
 from qanom.plugins import subclasses
-from qanom.records import Form, Job, Result, Shots, Template
+from qanom.records import Form, Job, Result, Template
 
 if TYPE_CHECKING:
     import cirq
@@ -154,7 +155,7 @@ class SamplerBackend(PlacedBackend):
         ordered = type(self.sampler) in (cirq.Simulator, cirq.DensityMatrixSimulator)
         return Result(shots, ordered, self.placement(job.template), tuple(riders))
 
-    def _shots(self, job: Job) -> Shots:
+    def _shots(self, job: Job) -> Measurements:
         if self._compiles_for(job.template):
             program = self.program(job.template)
             layout = Layout.of(job, program.details()["measured"])

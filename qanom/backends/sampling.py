@@ -9,8 +9,9 @@ import math
 import numpy as np
 
 from qanom.identity import mix
+from qanom.measurements.packed import Measurements, outcome_dtype
 from qanom.native import compiled, in_parallel
-from qanom.records import outcome_dtype
+from qanom.records import Job
 
 _U = np.uint64
 STEP = _U(0x9E3779B97F4A7C15)
@@ -145,3 +146,8 @@ def draw_counts(
         50 * probabilities.shape[1],
     )
     return counts
+
+
+def shots_of(outcomes: np.ndarray, job: Job) -> Measurements:
+    """From what `draw` gave for all of a job's circuits, which it overwrites."""
+    return Measurements.of_own_words(outcomes.reshape(*job.shape, -1), job.template.n_measured)

@@ -11,11 +11,12 @@ import numpy as np
 from qanom.backends.base import SEGMENT_BYTES, Backend
 from qanom.backends.bell import draw_bell
 from qanom.backends.qsim import QsimBackend
-from qanom.backends.sampling import draw, draw_counts
+from qanom.backends.sampling import draw, draw_counts, shots_of
 from qanom.limits import check_simulable
+from qanom.measurements import Counts
 from qanom.native import thread_count
 from qanom.protocols.swap import BellLaw
-from qanom.records import FidelityLaw, Form, Job, Result, Shots, Template
+from qanom.records import FidelityLaw, Form, Job, Result, Template
 from qanom.simulation import simulator
 from qanom.simulation.fidelity import pair_fidelities
 from qanom.simulation.lowering import lower
@@ -86,21 +87,23 @@ class StatevectorBackend(Backend):
         template, seeds = job.template, job.seeds.ravel()
         if lower(template) is None:
             return QsimBackend().run(job)
-        form: Form
+        counts, numbers = np.full(job.shape, job.shots), (job.shots, job.first_shot)
         if template.law and job.form == "tally":
-            hits = _hit_probabilities(template.law, job)
-            form, data = "tally", draw_counts(hits, seeds, job.shots, job.first_shot)[:, :1]
-        elif isinstance(template.law, BellLaw):
-            form, data = "outcomes", draw_bell(template.law.preparation, job)
-        else:
-            counted = job.form != "outcomes" and _draws_counts(template, job.shots)
-            form, sample = ("histogram", draw_counts) if counted else ("outcomes", draw)
-            parts = [
-                sample(probabilities, seeds[part], job.shots, job.first_shot)
-                for part, probabilities in self.probabilities(job)
-            ]
-            data = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        shots = Shots(form, data.reshape(*job.shape, -1), np.full(job.shape, job.shots))
+            hits = draw_counts(_hit_probabilities(template.law, job), seeds, *numbers)[:, :1]
+            return Result(
+                Counts("tally", hits.reshape(*job.shape, 1), counts, template.n_measured), True
+            )
+        if isinstance(template.law, BellLaw):
+            return Result(shots_of(draw_bell(template.law.preparation, job), job), True)
+        counted = job.form != "outcomes" and _draws_counts(template, job.shots)
+        sample = draw_counts if counted else draw
+        parts = [sample(shares, seeds[part], *numbers) for part, shares in self.probabilities(job)]
+        data = (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(*job.shape, -1)
+        shots = (
+            Counts("histogram", data, counts, template.n_measured)
+            if counted
+            else shots_of(data, job)
+        )
         return Result(shots, ordered=True)
 
 

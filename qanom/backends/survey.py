@@ -69,7 +69,7 @@ class ReadoutSurvey:
         """The published one, with the readout errors that the first of `jobs` have measured."""
         qubits = dict(self._published.qubits)
         for group, shots in zip(self._groups, results, strict=False):
-            for qubit, matrix in zip(group, confusion_matrices(shots, len(group))[0], strict=True):
+            for qubit, matrix in zip(group, confusion_matrices(shots)[0], strict=True):
                 name, errors = qubit_name(qubit), (float(matrix[1, 0]), float(matrix[0, 1]))
                 rounded = tuple(round(error, 9) for error in errors)
                 qubits[name] = qubits[name].model_copy(update={"measured_readout": rounded})

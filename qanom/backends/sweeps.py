@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qanom.errors import JobLostError
-from qanom.records import MEASUREMENT_KEY, Job, Shots, outcome_dtype, slots_of
+from qanom.measurements.packed import Measurements, packed_size
+from qanom.records import MEASUREMENT_KEY, Job, slots_of
 
 if TYPE_CHECKING:
     import cirq
@@ -65,24 +66,23 @@ class Layout:
     def n_rows(self) -> int:
         return int(np.bincount(self.lane_of_item).max()) * self.n_settings
 
-    def shots(self, rows: Sequence[np.ndarray | None]) -> Shots:
+    def shots(self, rows: Sequence[np.ndarray | None]) -> Measurements:
         """From each row's bits (shot, measured qubit). A row that failed is None, and has none."""
         if len(rows) != self.n_rows:
             raise JobLostError(
                 f"The sampler returned {len(rows)} results for {self.n_rows} circuits. "
                 "Nothing of this job was kept."
             )
-        width, dtype = self.n_measured, outcome_dtype(self.n_measured)
+        width = self.n_measured
         counts = np.array([0 if bits is None else len(bits) for bits in rows])
-        place_values = (1 << np.arange(width, dtype=dtype))[::-1]
-        data = np.zeros((len(rows), self.n_lanes, counts.max()), dtype)
+        data = np.zeros((len(rows), self.n_lanes, counts.max(), packed_size(width)), np.uint8)
         for row, bits in zip(data, rows, strict=True):
             if bits is not None:
                 by_lane = _checked(bits, self.n_lanes * width).reshape(-1, self.n_lanes, width)
-                row[:, : len(bits)] = (by_lane.astype(dtype) @ place_values).T
+                row[:, : len(bits)] = np.packbits(by_lane != 0, axis=2).swapaxes(0, 1)
         lanes = np.array(self.lane_of_item)
         of_circuit = slots_of(lanes)[:, None] * self.n_settings + np.arange(self.n_settings)
-        return Shots("outcomes", data[of_circuit, lanes[:, None]], counts[of_circuit])
+        return Measurements(data[of_circuit, lanes[:, None]], width, counts[of_circuit])
 
 
 def _checked(bits: np.ndarray, width: int) -> np.ndarray:

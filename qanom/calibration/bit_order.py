@@ -30,7 +30,7 @@ def order_job(template: Template, lanes: int) -> Job:
 def verify(shots: Shots, lanes: int, n_measured: int) -> None:
     n_bits = lanes * n_measured
     prepared, flipped = np.split(patterns(n_bits), 2)
-    read, read_flipped = np.split(share_of_ones(shots, n_measured).reshape(-1, n_bits), 2)
+    read, read_flipped = np.split(share_of_ones(shots).reshape(-1, n_bits), 2)
     contrast = read - read_flipped
     wrong = np.flatnonzero((contrast * (prepared - flipped) < -_CLEAR_CONTRAST).any(axis=0))
     if len(wrong):

@@ -53,7 +53,7 @@ def responses(
     for those of `settings` in which the reference row was not measured. A scale that its
     shot noise hides is NaN. What was measured is moved by `errors` of its standard errors.
     """
-    read_one = share_of_ones(references, confusion.shape[1])
+    read_one = share_of_ones(references)
     if_zero, if_one = (confusion[:, None, :, 1, prepared] for prepared in (0, 1))
     contrast = np.maximum(if_one - if_zero, 0.1)
     measured = 1 - 2 * (read_one - if_zero) / contrast

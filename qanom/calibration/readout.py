@@ -35,16 +35,14 @@ def readout_job(template: Template, lanes: int, shots: int, seeds: np.ndarray) -
     return Job(flips, np.empty((1, 0)), np.zeros(lanes, int), None, prepared, seeds, shots)
 
 
-def share_of_ones(shots: Shots, n_measured: int) -> np.ndarray:
-    """(item, setting, measured qubit), from outcomes."""
-    taken = np.arange(shots.data.shape[-1]) < shots.counts[..., None]
-    ones = [((shots.data >> bit) & taken).sum(-1) for bit in reversed(range(n_measured))]
-    return np.stack(ones, axis=-1) / shots.counts[..., None]
+def share_of_ones(shots: Shots) -> np.ndarray:
+    """(item, setting, measured qubit)."""
+    return shots.ones() / shots.counts[..., None]
 
 
-def confusion_matrices(shots: Shots, n_measured: int) -> np.ndarray:
-    """P[lane, qubit, read, prepared], from the outcomes of a `readout_job`."""
-    read_one = share_of_ones(shots, n_measured).swapaxes(1, 2)
+def confusion_matrices(shots: Shots) -> np.ndarray:
+    """P[lane, qubit, read, prepared], from the shots of a `readout_job`."""
+    read_one = share_of_ones(shots).swapaxes(1, 2)
     return np.stack([1 - read_one, read_one], axis=2)
 
 

@@ -119,8 +119,8 @@ def pool(block: Block, count: int) -> Iterator[Block]:
         count: The number of twirls.
 
     Example:
-        >>> from qanom.records import Shots
-        >>> shots = Shots("tally", np.array([[[3], [4]]]), np.array([[5, 5]]))
+        >>> from qanom.measurements import Counts
+        >>> shots = Counts("tally", np.array([[[3], [4]]]), np.array([[5, 5]]), 1)
         >>> [part.settings for part in pool(Block(np.arange(1), np.arange(2), shots), 2)]
         [array([0]), array([0])]
     """

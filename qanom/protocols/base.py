@@ -24,6 +24,7 @@ from qanom.records import (
     FidelityLaw,
     Plan,
     Points,
+    Shots,
     Template,
 )
 
@@ -209,11 +210,11 @@ class SampledProtocol(Protocol):
         return {}
 
     def tally_width(self, n_qubits: int) -> int | None:
-        """Columns of `tally`, or None if the estimator needs whole outcomes."""
+        """Columns of `tallied`, or None if the estimator needs whole outcomes."""
         return None
 
-    def tally(self, outcomes: np.ndarray, n_qubits: int) -> np.ndarray:
-        """Flags (..., tally_width) of each outcome, whose sums are all that the estimator needs."""
+    def tallied(self, shots: Shots, n_qubits: int) -> np.ndarray:
+        """Sums (item, setting, tally_width) over shots, which are all that the estimator needs."""
         raise NotImplementedError
 
     def _fidelity_law(self, feature_map: FeatureMap, n_features: int) -> FidelityLaw | None:

@@ -9,7 +9,10 @@ import numpy as np
 
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
+from qanom.measurements import Measurements
+from qanom.measurements.loops import MAX_HISTOGRAM_BITS
 from qanom.protocols.pairwise import PairProtocol
+from qanom.records import Shots
 
 if TYPE_CHECKING:
     import cirq
@@ -49,8 +52,13 @@ class InversionTest(PairProtocol):
         qubits = cirq.LineQubit.range(feature_map.n_qubits(n_features))
         return feature_map.circuit(n_features, "x") + undo, qubits
 
-    def tally(self, outcomes: np.ndarray, n_qubits: int) -> np.ndarray:
-        return (outcomes == 0)[..., None]
+    def tallied(self, shots: Shots, n_qubits: int) -> np.ndarray:
+        return shots.n_within(0)[..., None]
+
+    def _corrected_moments(self, shots: Shots, correction: np.ndarray) -> np.ndarray:
+        if isinstance(shots, Measurements) and shots.n_qubits > MAX_HISTOGRAM_BITS:
+            return shots.product_moments(correction[:, 0])
+        return super()._corrected_moments(shots, correction)
 
     def _shot_value(self, bits: np.ndarray, correction: np.ndarray) -> np.ndarray:
         factors = (matrix[0, bit] for matrix, bit in zip(correction, bits, strict=True))

@@ -35,13 +35,6 @@ def unitaries_of_values(values: np.ndarray) -> np.ndarray:
     return entries.reshape(*phase.shape, 2, 2)
 
 
-def axes_of_unitaries(unitaries: np.ndarray) -> np.ndarray:
-    """The Bloch axis that a Z measurement after each unitary measures."""
-    zero, one = unitaries[..., 0, 0].conj(), unitaries[..., 0, 1].conj()
-    coherence = 2 * zero.conj() * one
-    return np.stack([coherence.real, coherence.imag, abs(zero) ** 2 - abs(one) ** 2], axis=-1)
-
-
 class LocalBasisProtocol(SampledProtocol):
     """Prepares a point, turns each qubit by Z**u then Y**v, and measures them all.
 

@@ -13,8 +13,7 @@ from qanom.calibration.readout import invert_confusion
 from qanom.calibration.signal import is_lost, lost_signal
 from qanom.feature_maps import FeatureMap
 from qanom.protocols.base import Request, SampledProtocol
-from qanom.protocols.sums import sum_over_shots
-from qanom.records import Block, Estimate, FidelityLaw
+from qanom.records import Block, Estimate, FidelityLaw, Shots
 
 
 class PairProtocol(SampledProtocol):
@@ -38,6 +37,10 @@ class PairProtocol(SampledProtocol):
 
     def tally_width(self, n_qubits: int) -> int:
         return 1
+
+    def tallied(self, shots: Shots, n_qubits: int) -> np.ndarray:
+        ideal = np.broadcast_to(np.eye(2), (shots.n_qubits, 2, 2))
+        return shots.sums(lambda bits: self._shot_value(bits, ideal)[..., None] > 0)
 
     def _fidelity_law(self, feature_map: FeatureMap, n_features: int) -> FidelityLaw:
         return FidelityLaw(feature_map.preparation(n_features), self.miss_rate, 1 - self.miss_rate)
@@ -94,21 +97,19 @@ class PairProtocol(SampledProtocol):
 
     def _sum_values(self, block: Block, request: Request) -> np.ndarray:
         """Sums of the shots' values and of their squares: (item, setting, 2)."""
-        n_qubits, shots = request.n_qubits, block.shots
-        width = self.n_measured(n_qubits)
+        shots = block.shots
         if shots.form == "tally":
-            miss, hits = -self.miss_rate / (1 - self.miss_rate), shots.data.astype(float)
-            return hits + (shots.counts[..., None] - hits) * np.array([miss, miss**2])
-        correction = np.broadcast_to(np.eye(2), (width, 2, 2))
-        if block.confusion is not None and "readout" in request.mitigations:
-            correction = invert_confusion(block.confusion)
+            return self._moments_of_hits(shots.data, shots)
+        if block.confusion is None or "readout" not in request.mitigations:
+            return self._moments_of_hits(self.tallied(shots, request.n_qubits), shots)
+        return self._corrected_moments(shots, invert_confusion(block.confusion))
 
-        def moments(outcomes: np.ndarray) -> np.ndarray:
-            bits = np.stack([(outcomes >> shift) & 1 for shift in reversed(range(width))])
-            value = self._shot_value(bits.astype(np.uint8), correction)
-            return np.stack([value, value**2], axis=-1)
+    def _moments_of_hits(self, hits: np.ndarray, shots: Shots) -> np.ndarray:
+        miss, hits = -self.miss_rate / (1 - self.miss_rate), hits.astype(float)
+        return hits + (shots.counts[..., None] - hits) * np.array([miss, miss**2])
 
-        return sum_over_shots(shots, width, moments)
+    def _corrected_moments(self, shots: Shots, correction: np.ndarray) -> np.ndarray:
+        return shots.sums(lambda bits: self._shot_value(bits, correction)[..., None] ** [1, 2])
 
 
 def _survival(

@@ -14,8 +14,7 @@ from qanom.errors import QanomError
 from qanom.limits import check_choice
 from qanom.protocols.base import Request
 from qanom.protocols.local_bases import LocalBasisProtocol, values_of_axes
-from qanom.protocols.sums import sum_over_shots
-from qanom.records import Estimate
+from qanom.records import Estimate, Shots
 
 # At the automatic scale, typical rows then have K near 0.05, so a score reflects its neighbours.
 DEFAULT_GAMMA = 5.0
@@ -67,8 +66,8 @@ class ProjectedKernel(LocalBasisProtocol):
     def tally_width(self, n_qubits: int) -> int:
         return n_qubits
 
-    def tally(self, outcomes: np.ndarray, n_qubits: int) -> np.ndarray:
-        return np.stack([(outcomes >> bit) & 1 for bit in reversed(range(n_qubits))], axis=-1)
+    def tallied(self, shots: Shots, n_qubits: int) -> np.ndarray:
+        return shots.ones()
 
     @property
     def has_coordinates(self) -> bool:
@@ -89,15 +88,12 @@ def check_gamma(gamma: object) -> None:
 
 def measure_qubits(request: Request, qubits: list[int]) -> tuple[np.ndarray, np.ndarray]:
     """Those qubits' ⟨Z⟩ under each setting, and its variance: (point, setting, qubit)."""
-    n_qubits, plan = request.n_qubits, request.plan
+    plan = request.plan
     shape = (len(request.points), len(plan.settings), len(qubits))
     total, variance, counts = np.zeros(shape), np.zeros(shape), np.zeros((*shape[:2], 1))
     for block in request.blocks:
-        ones, taken = block.shots.data.astype(float), block.shots.counts[..., None].astype(float)
-        if block.shots.form != "tally":
-            ones = sum_over_shots(
-                block.shots, n_qubits, lambda shot: ProjectedKernel().tally(shot, n_qubits)
-            )
+        shots, taken = block.shots, block.shots.counts[..., None].astype(float)
+        ones = shots.data.astype(float) if shots.form == "tally" else shots.ones()
         ones, if_zero, if_one = ones[..., qubits], 1.0, -1.0
         if block.confusion is not None and "readout" in request.mitigations:
             if_zero, if_one = (np.array([1.0, -1.0]) @ invert_confusion(block.confusion, qubits)).T

@@ -76,11 +76,6 @@ class SwapTest(PairProtocol):
         swaps = [cirq.CSWAP(ancilla, a, b) for a, b in twins]
         return both + cirq.Circuit(cirq.H(ancilla), swaps, cirq.H(ancilla)), [ancilla]
 
-    def tally(self, outcomes: np.ndarray, n_qubits: int) -> np.ndarray:
-        if self.destructive:
-            outcomes = np.bitwise_count(outcomes & (outcomes >> n_qubits)) & 1
-        return (outcomes == 0)[..., None]
-
     def _shot_value(self, bits: np.ndarray, correction: np.ndarray) -> np.ndarray:
         if not self.destructive:
             return (_PARITY[1] @ correction[0])[bits[0]]

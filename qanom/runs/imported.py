@@ -64,7 +64,7 @@ class ImportedShots:
             return dataset.assign(shots=("item", shots.n_shots))
         dataset["bits"] = (*_CIRCUIT, "shot", "qubit"), shots.bits
         if shots.n_qubits <= 64:
-            dataset["outcomes"] = (*_CIRCUIT, "shot"), shots.as_integers().data
+            dataset["outcomes"] = (*_CIRCUIT, "shot"), shots.integers()
         if shots.bases is not None:
             dataset["bases"] = ("setting", "qubit"), shots.bases[0]
         if shots.unitaries is not None:

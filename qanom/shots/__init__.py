@@ -1,6 +1,6 @@
 """The container of measured states, its importers, and the estimators that read it."""
 
-from qanom.shots.measurements import Measurements
+from qanom.measurements.packed import Measurements
 from qanom.shots.shadows import Shadows
 
 __all__ = ["Measurements", "Shadows"]

@@ -9,8 +9,7 @@ import numpy as np
 
 from qanom.errors import QanomError
 from qanom.limits import check_choice
-from qanom.protocols.local_bases import axes_of_unitaries
-from qanom.shots.measurements import AXIS_TOLERANCE, Measurements, check_width
+from qanom.measurements.packed import AXIS_TOLERANCE, Measurements, axes_of_unitaries, check_width
 
 BIT_ORDERS = ("big", "little")
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from qanom.errors import QanomError
-from qanom.shots.measurements import AXIS_TOLERANCE, Measurements, Mitigated, Readout, stacked
+from qanom.measurements.packed import AXIS_TOLERANCE, Measurements, Mitigated, Readout, stacked
 
 
 def natural_order(names: Sequence[str]) -> list[int]:

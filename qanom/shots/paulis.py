@@ -9,9 +9,9 @@ import numpy as np
 
 from qanom.errors import QanomError
 from qanom.limits import check_memory
+from qanom.measurements.packed import AXIS_TOLERANCE, Measurements, Readout
 from qanom.native import compiled, in_parallel
 from qanom.records import Estimate
-from qanom.shots.measurements import AXIS_TOLERANCE, Measurements, Readout
 
 _VALUES_AT_ONCE = 1 << 21
 

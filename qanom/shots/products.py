@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qanom.errors import QanomError
+from qanom.measurements.packed import Measurements, packed_words
 from qanom.native import compiled, in_parallel
-from qanom.shots.measurements import Measurements, packed_words
 from qanom.shots.paulis import Expectations, pauli_values
 from qanom.shots.schemes import scheme_of
 

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import gammainc, gammaincc
 
-from qanom.shots.measurements import Measurements
+from qanom.measurements.packed import Measurements
 
 # "even" is a design, such as an orthogonal array or full tomography. "uneven" favours some bases.
 Scheme = Literal["random", "even", "uneven"]

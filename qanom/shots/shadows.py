@@ -12,9 +12,9 @@ import numpy as np
 
 from qanom.errors import QanomError
 from qanom.limits import MAX_LOCALITY, check_count, check_memory
+from qanom.measurements.packed import Measurements, check_width, stacked
 from qanom.shots.arrays import as_bases, as_bits
 from qanom.shots.joining import concatenate, natural_order
-from qanom.shots.measurements import Measurements, check_width, stacked
 from qanom.shots.paulis import pauli_values
 
 _PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qanom.backends import Backend
-from qanom.backends.sampling import draw
+from qanom.backends.sampling import draw, shots_of
 from qanom.identity import digest
 from qanom.limits import check_memory, check_simulable
 from qanom.native import compiled, in_parallel
 from qanom.protocols.local_bases import unitaries_of_values
-from qanom.records import Job, Result, Shots
+from qanom.records import Job, Result
 
 if TYPE_CHECKING:
     import cirq
@@ -44,8 +44,7 @@ class AmplitudeBackend(Backend):
             for start in range(0, len(turns), step):
                 shares = _probabilities(mixture, turns[start : start + step])
                 drawn.append(draw(shares, seeds[start : start + step], job.shots, job.first_shot))
-        outcomes = np.concatenate(drawn).reshape(*job.shape, job.shots)
-        return Result(Shots("outcomes", outcomes, np.full(job.shape, job.shots)), ordered=True)
+        return Result(shots_of(np.concatenate(drawn), job), ordered=True)
 
 
 def simulated(circuit: cirq.AbstractCircuit) -> np.ndarray:

@@ -10,8 +10,9 @@ import xarray
 
 from qanom.errors import QanomError
 from qanom.limits import check_choice, check_memory
-from qanom.overlaps import check_overlap_width, overlaps_of
+from qanom.overlaps import overlaps_of
 from qanom.protocols.projected import check_gamma
+from qanom.protocols.randomized.protocol import check_overlap_width
 from qanom.shots import Measurements, Shadows
 from qanom.shots.joining import concatenate, matched, states_settings
 from qanom.shots.products import N_GROUPS, OVERLAP, mean_products, shadow_factors

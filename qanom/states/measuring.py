@@ -12,13 +12,13 @@ from qanom.calibration.readout import invert_confusion
 from qanom.errors import QanomError
 from qanom.lab import Lab
 from qanom.limits import check_memory
+from qanom.measurements.packed import Measurements, Mitigated, Readout, padded
 from qanom.mitigation.base import combine_variants
 from qanom.protocols.base import Request
 from qanom.protocols.local_bases import axes_of_values
-from qanom.records import Cost, Shots
+from qanom.records import Cost
 from qanom.samples import Samples
 from qanom.shots.joining import concatenate
-from qanom.shots.measurements import Measurements, Mitigated, Readout
 from qanom.states.amplitudes import AmplitudeBackend, simulated
 from qanom.states.bases import PauliBases
 from qanom.states.device_qubits import DeviceQubits
@@ -104,42 +104,35 @@ class Round:
 
 
 def _measurements_of(request: Request) -> Measurements:
-    """The one place where qanom's own shots, which are integers, become `Measurements`."""
+    """Every point's shots as shadows, each with its bases and the calibration that it ran under."""
     width, protocol = request.n_qubits, request.protocol
     assert isinstance(protocol, PauliBases)
     n_settings = protocol.n_settings
-    eigenvalues, found = list[np.ndarray](), []
+    eigenvalues, circuits, rows = list[np.ndarray](), [], []
     for block in request.blocks:
         corrected = block.confusion is not None and "readout" in request.mitigations
         correction = invert_confusion(block.confusion) if corrected else np.eye(2)  # type: ignore[arg-type]
-        item, setting, outcome = _single_shots(block.shots)
-        circuit = block.items[item] * n_settings + block.settings[setting]
-        found.append(np.stack([circuit, outcome.astype(int), np.full(len(item), len(eigenvalues))]))
+        shots = (
+            block.shots if block.shots.form == "outcomes" else Measurements.of_counts(block.shots)
+        )
+        item, setting, _ = np.nonzero(shots.taken)
+        circuits.append(block.items[item] * n_settings + block.settings[setting])
+        rows.append(shots.packed[shots.taken])
         eigenvalues.append(np.broadcast_to(np.array([1.0, -1.0]) @ correction, (width, 2)))
-    circuit, outcome, calibration = np.hstack(found)
+    circuit, packed = np.concatenate(circuits), np.concatenate(rows)
+    calibration = np.repeat(np.arange(len(rows), dtype=np.int32), list(map(len, rows)))
     # Sorted outcomes make a state's key the same however its shots were batched and stored.
-    order = np.lexsort([outcome, circuit])
-    (point, setting), outcome = np.divmod(circuit[order], n_settings), outcome[order]
-    counts = np.bincount(point)
-    where = point, np.arange(len(point)) - (np.cumsum(counts) - counts)[point]
-    outcomes, taken, settings, calibrations = np.zeros((4, len(counts), counts.max()), int)
-    outcomes[where], taken[where] = outcome, 1
-    settings[where], calibrations[where] = setting, calibration[order]
+    order = np.lexsort([*packed.T[::-1], circuit])
+    point, setting = np.divmod(circuit[order], n_settings)
+    by_point = partial(padded, counts=np.bincount(point))
     letters = axes_of_values(request.measurements.settings(n_settings)).argmax(axis=2)
     is_corrected = (np.array(eigenvalues) != [1, -1]).any()
-    return replace(
-        Measurements.of_integers(outcomes[..., None], width),
-        counts=taken,
-        bases=letters.astype(np.uint8)[settings],
-        readout=Readout(np.array(eigenvalues), calibrations.astype(np.int32))
+    return Measurements(
+        by_point(packed[order])[:, :, None],
+        width,
+        by_point(np.ones(len(point), int)),
+        letters.astype(np.uint8)[by_point(setting)],
+        readout=Readout(np.array(eigenvalues), by_point(calibration[order]))
         if is_corrected
         else None,
     )
-
-
-def _single_shots(shots: Shots) -> tuple[np.ndarray, ...]:
-    """The item, the setting and the outcome of each."""
-    if shots.form == "histogram":
-        return tuple(index.repeat(shots.data[shots.data > 0]) for index in np.nonzero(shots.data))
-    taken = np.arange(shots.data.shape[2]) < shots.counts[..., None]
-    return *np.nonzero(taken)[:2], shots.data[taken]

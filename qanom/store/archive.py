@@ -17,12 +17,12 @@ from qanom.limits import check_memory
 from qanom.store.base import NAME, SHELVES, Store
 from qanom.store.documents import Document, encode, read_group, write_group
 from qanom.store.folder import FolderStore
-from qanom.store.formats import check_format_version, checked_features
+from qanom.store.formats import check_format_version, checked_features, checksum
 
 _UNREADABLE = (OSError, KeyError, ValueError, RuntimeError, TypeError, IndexError)
 
 
-def _checksum(document: Document) -> str:
+def _digest(document: Document) -> str:
     """HDF5's own checksums leave out text, and so the description."""
     sha = hashlib.sha256(json.dumps(document.description, default=str).encode())
     for name in sorted(document.variables):
@@ -36,7 +36,7 @@ def write_archive(store: FolderStore | ArchiveStore, path: Path) -> None:
         for name in (name for shelf in SHELVES for name in store.names(shelf)):
             document = store.get(name)
             write_group(file.create_group(name.removesuffix(".h5")), document)
-            checksums[name] = _checksum(document)
+            checksums[name] = _digest(document)
         file.attrs["comment"] = "A qanom run. xarray.open_datatree shows its groups."
         write_group(file, Document({"header": store.header(), "documents": checksums}))
 
@@ -95,7 +95,7 @@ class ArchiveStore(Store):
 
     def fault(self, name: str) -> str | None:
         try:
-            if name not in self._sound and _checksum(self._group(name)) != self._checksums[name]:
+            if name not in self._sound and _digest(self._group(name)) != self._checksums[name]:
                 return "is altered"
         except _UNREADABLE:
             return "cannot be read"
@@ -161,7 +161,7 @@ class ArchiveDraft(ArchiveStore):
 
     def put(self, shelf: str, stem: str, document: Document) -> str:
         """Under the name that it will have once it is unpacked."""
-        name = f"{shelf}/{stem}-{hashlib.sha256(encode(document)).hexdigest()[:16]}.h5"
+        name = f"{shelf}/{stem}-{checksum(document, encode(document))}.h5"
         self.change(name, document)
         return name
 

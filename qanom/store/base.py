@@ -12,7 +12,7 @@ from qanom.store.documents import Document
 # Records describe a run, segments hold its shots, and a pending file is a paid job under way.
 SHELVES = ("records", "segments", "pending")
 
-# A document's name: its shelf, its stem, and the start of its SHA-256.
+# A document's name: its shelf, its stem, and its checksum.
 NAME = re.compile(
     rf"(?P<shelf>{'|'.join(SHELVES)})/(?P<stem>[\w-]+)-(?P<digest>[0-9a-f]{{16}})\.h5"
 )

@@ -74,7 +74,7 @@ def write_group(group: h5netcdf.Group, document: Document) -> None:
         elif not array.ndim:
             group.create_variable(name, (), data=array)
         elif array.size:
-            # On a large array HDF5's own checksum takes longer than the file's SHA-256.
+            # On a large array HDF5's own checksum takes longer than the whole file's.
             checked = (
                 {"chunks": array.shape, "fletcher32": True}
                 if array.nbytes <= _CHECKED_BYTES

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import datetime
 import errno
-import hashlib
 import logging
 import os
 import tempfile
@@ -23,7 +22,13 @@ from qanom.native import thread_count
 from qanom.store.atomic import PARTIAL, publish, replacing, write_file
 from qanom.store.base import NAME, SHELVES, Store
 from qanom.store.documents import Document, decode, encode
-from qanom.store.formats import FORMAT_VERSION, check_format_version, checked_features
+from qanom.store.formats import (
+    FORMAT_VERSION,
+    check_format_version,
+    checked_features,
+    checksum,
+    matches_checksum,
+)
 from qanom.store.locking import LOCK, busy_message, lock_of
 from qanom.store.overwriting import RECORD
 
@@ -47,11 +52,6 @@ def timestamp(time: datetime.datetime | str) -> str:
     except ValueError:
         raise QanomError(f"{time!r} is not a time like 2026-05-01T14:30.") from None
     return time.astimezone(datetime.UTC).isoformat(timespec="milliseconds")
-
-
-def _matches_checksum(path: Path) -> bool:
-    with path.open("rb") as file:
-        return path.name.endswith(f"-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}.h5")
 
 
 # Every block of shots needs its calibration. A file's name holds its checksum, so none goes stale.
@@ -177,7 +177,7 @@ class FolderStore(Store):
         for shelf in ("", *SHELVES):
             for leftover in (self.path / shelf).glob(f"{PARTIAL}*"):
                 name = leftover.name.removeprefix(PARTIAL).partition("-")[2]
-                if shelf in _LISTED and _matches_checksum(leftover):
+                if shelf in _LISTED and matches_checksum(leftover):
                     publish(leftover, leftover.with_name(name))
                 elif shelf or name in (_MARKER, _MANIFEST):
                     leftover.unlink()
@@ -197,7 +197,7 @@ class FolderStore(Store):
 
     def put(self, shelf: str, stem: str, document: Document) -> str:
         content = encode(document)
-        name = f"{shelf}/{stem}-{hashlib.sha256(content).hexdigest()[:16]}.h5"
+        name = f"{shelf}/{stem}-{checksum(document, content)}.h5"
         paid = document.description.get("paid")
         with self.writing():
             if "requires" in document.description:
@@ -245,7 +245,7 @@ class FolderStore(Store):
         """What is wrong with a file, if anything. An unchanged file is read only once."""
         try:
             stamp = self._stamp(name)
-            if self._verified.get(name) != stamp and not _matches_checksum(self.path / name):
+            if self._verified.get(name) != stamp and not matches_checksum(self.path / name):
                 return "is truncated or altered"
         except FileNotFoundError:
             return _MISSING

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from qanom import __version__
 from qanom.errors import QanomError
+from qanom.measurements import Measurements
 from qanom.store.documents import Document
 
 FORMAT_VERSION = 2
@@ -47,12 +50,11 @@ def upgraded_import(record: Document) -> Document:
     if PACKED_BITS in facts.get("requires", ()):
         return record
     if "bases" in record:
-        bits = record["bits"][:, :, None]
-        variables["shots"] = (), np.arange(bits.shape[1]) < record["shots"][:, None]
+        packed = np.packbits(record["bits"][:, :, None], axis=-1)
+        variables["shots"] = (), np.arange(packed.shape[1]) < record["shots"][:, None]
     else:
-        places = reversed(range(facts["n_qubits"]))
-        bits = np.stack([record["outcomes"] >> place & 1 == 1 for place in places], axis=-1)
-    variables["packed"] = (), np.packbits(bits, axis=-1)
+        packed = packed_bits(record, facts["n_qubits"])
+    variables["packed"] = (), packed
     return Document({"bit_order": "big", "qubit_names": None} | facts, variables)
 
 
@@ -66,3 +68,34 @@ def upgraded_intent(intent: Document, experiment: dict[str, Any]) -> Document:
         "repetition": ((), angles[:, -1].astype(int) + 1),
     }
     return Document(intent.description, intent.variables | split)
+
+
+def packed_bits(document: Document, n_bits: int, prefix: str = "") -> np.ndarray:
+    """Version 1 kept one integer a shot, under the name `outcomes`."""
+    if f"{prefix}packed" in document:
+        return document[f"{prefix}packed"]
+    return Measurements.of_integers(document[f"{prefix}outcomes"], n_bits).packed
+
+
+def upgraded_readout(record: Document) -> Document:
+    if "reference_outcomes" not in record:
+        return record
+    packed = packed_bits(record, record["confusion"].shape[1], "reference_")
+    return Document(record.description, record.variables | {"reference_packed": ((), packed)})
+
+
+def checksum(document: Document, content: bytes) -> str:
+    """It guards against damage, not forgery, so packed bits, the bulk of a run, take a fast one.
+
+    All else keeps its name from version 1, by which other records refer to it.
+    """
+    fast = PACKED_BITS in document.description.get("requires", ())
+    return (xxhash.xxh3_64 if fast else hashlib.sha256)(content).hexdigest()[:16]
+
+
+def matches_checksum(path: Path) -> bool:
+    def is_named_by(algorithm: Any) -> bool:
+        with path.open("rb") as file:
+            return path.stem.endswith(f"-{hashlib.file_digest(file, algorithm).hexdigest()[:16]}")
+
+    return is_named_by(xxhash.xxh3_64) or is_named_by("sha256")

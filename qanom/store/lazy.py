@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from xarray.core import indexing
 from qanom.errors import QanomError
 from qanom.records import UNITARY_DIMENSIONS
 from qanom.store.base import Store
-from qanom.store.segments import LAST_DIMENSION, read_batch
+from qanom.store.segments import LAST_DIMENSION, read_batch, read_header, read_shots
 
 _SMALL = (
     *("key", "left", "right", "point_key", "angles", "repetition", "shots"),
@@ -32,11 +34,16 @@ class _Piece:
 
 
 class _Joined(xarray.backends.BackendArray):
-    def __init__(self, store: Store, form: str, pieces: list[_Piece], totals: np.ndarray) -> None:
-        self.store, self.form, self.pieces = store, form, pieces
-        first = store.get(pieces[0].name, (form,))[form]
-        shots = form == "outcomes"
-        self.shape = (*totals.shape, int(totals.max()) if shots else first.shape[-1])
+    def __init__(
+        self, load: Callable[[str], np.ndarray], form: str, pieces: list[_Piece], totals: np.ndarray
+    ) -> None:
+        self.load, self.form, self.pieces = load, form, pieces
+        first, shots = load(pieces[0].name), form == "outcomes"
+        self.shape = (
+            *totals.shape,
+            int(totals.max()) if shots else first.shape[2],
+            *first.shape[3:],
+        )
         self.dtype = first.dtype if shots else np.min_scalar_type(int(totals.max()))
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
@@ -45,8 +52,8 @@ class _Joined(xarray.backends.BackendArray):
 
     def _read(self, key: tuple[Any, ...]) -> np.ndarray:
         picked = [np.arange(size)[index] for size, index in zip(self.shape, key, strict=True)]
-        items, settings, last = map(np.atleast_1d, picked)
-        result = np.zeros((len(items), len(settings), len(last)), self.dtype)
+        items, settings, last, *qubits = every = list(map(np.atleast_1d, picked))
+        result = np.zeros(list(map(len, every)), self.dtype)
         for piece in self.pieces:
             (to_item, rows), (to_setting, columns) = (
                 _overlap(items, piece.items),
@@ -54,7 +61,7 @@ class _Joined(xarray.backends.BackendArray):
             )
             if len(rows) and len(columns):
                 source = np.ix_(rows, columns)
-                data = self.store.get(piece.name, (self.form,))[self.form][source]
+                data = self.load(piece.name)[source][..., *qubits]
                 result[np.ix_(to_item, to_setting)] += self._select(piece, source, data, last)
         return result.reshape([len(index) for index in picked if index.ndim])
 
@@ -62,7 +69,7 @@ class _Joined(xarray.backends.BackendArray):
         if self.form != "outcomes":
             return data[..., last].astype(self.dtype)
         starts, counts = piece.starts[source], piece.counts[source]
-        part = np.zeros((*starts.shape, len(last)), self.dtype)
+        part = np.zeros((*starts.shape, len(last), *data.shape[3:]), self.dtype)
         for start, count in np.unique(np.stack([starts.ravel(), counts.ravel()]), axis=1).T:
             row, column = np.nonzero((starts == start) & (counts == count))
             within = np.flatnonzero((start <= last) & (last < start + count))
@@ -76,11 +83,22 @@ def _overlap(wanted: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return found, order[np.searchsorted(held, wanted[found], sorter=order)]
 
 
+def _loaded(store: Store, n_bits: int, name: str) -> np.ndarray:
+    shots = read_shots(store, read_header(store, name), n_bits)
+    if shots.form != "outcomes":
+        return shots.data
+    return shots.integers() if n_bits <= 64 else shots.bits
+
+
 def lazy_shots(store: Store, experiment: str) -> xarray.Dataset:
-    """`shots` (item, setting) gives each circuit's real count. Outcomes past it are zero."""
+    """`shots` (item, setting) gives each circuit's real count. Shots past it are zero.
+
+    They are integer `outcomes` up to 64 qubits, and `bits` beyond.
+    """
     names = store.names("segments", f"{experiment}-")
     if not names:
         raise QanomError("The run holds no shots: its protocol is exact, or none were taken yet.")
+    n_bits = store.records(f"experiment-{experiment}")[0].description["n_measured"]
     segments = {name: store.get(name, _SMALL) for name in names}
     keys = np.unique(np.concatenate([segment["key"] for segment in segments.values()]))
     n_settings = 1 + max(int(segment["setting"].max()) for segment in segments.values())
@@ -116,8 +134,10 @@ def lazy_shots(store: Store, experiment: str) -> xarray.Dataset:
             place("unitaries", UNITARY_DIMENSIONS, plan.settings, unitaries)
 
     for form, counts in totals.items():
-        joined = indexing.LazilyIndexedArray(_Joined(store, form, pieces[form], counts))
-        variables[form] = xarray.Variable(("item", "setting", LAST_DIMENSION[form]), joined)
+        joined = _Joined(partial(_loaded, store, n_bits), form, pieces[form], counts)
+        dimensions = ("item", "setting", LAST_DIMENSION[form], "qubit")[: len(joined.shape)]
+        lazy = xarray.Variable(dimensions, indexing.LazilyIndexedArray(joined))
+        variables["bits" if "qubit" in dimensions else form] = lazy
         if len(totals) > 1:
             variables[f"shots_in_{form}"] = ("item", "setting"), counts
     variables["shots"] = ("item", "setting"), sum(totals.values())

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from qanom.measurements import Counts, Measurements
 from qanom.records import Plan, Points, Shots
 from qanom.store.base import Store
 from qanom.store.documents import Document
-from qanom.store.formats import REPETITIONS, requiring
+from qanom.store.formats import PACKED_BITS, REPETITIONS, packed_bits, requiring
 
 LAST_DIMENSION = {"outcomes": "shot", "histogram": "outcome", "tally": "flag"}
 
@@ -74,10 +75,13 @@ def segment_document(batch: Batch, shots: Shots, description: dict[str, Any]) ->
     totals = {"form": shots.form, "shots": int(shots.counts.sum())}
     document = batch_document(batch, description | totals)
     narrow = np.min_scalar_type(int(shots.counts.max()))
-    data = shots.data if shots.form == "outcomes" else shots.data.astype(narrow, copy=False)
     document.variables["shots"] = (("item", "setting"), shots.counts.astype(narrow))
-    document.variables[shots.form] = (("item", "setting", LAST_DIMENSION[shots.form]), data)
-    return document
+    dimensions = "item", "setting", LAST_DIMENSION[shots.form]
+    if shots.form != "outcomes":
+        document.variables[shots.form] = dimensions, shots.data.astype(narrow, copy=False)
+        return document
+    document.variables["packed"] = (*dimensions, "byte"), shots.packed
+    return replace(document, description=requiring(document.description, PACKED_BITS))
 
 
 def _setting_values(document: Document) -> np.ndarray:
@@ -108,7 +112,10 @@ def read_header(store: Store, name: str) -> SegmentHeader:
     return header_of(name, store.get(name, ("key", "setting", "setting_values")))
 
 
-def read_shots(store: Store, header: SegmentHeader) -> Shots:
+def read_shots(store: Store, header: SegmentHeader, n_bits: int) -> Shots:
     form = header.description["form"]
-    document = store.get(header.name, (form, "shots"))
-    return Shots(form, document[form], document["shots"].astype(np.int64))
+    document = store.get(header.name, (form, "packed", "shots"))
+    counts = document["shots"].astype(np.int64)
+    if form != "outcomes":
+        return Counts(form, document[form], counts, n_bits)
+    return Measurements(packed_bits(document, n_bits), n_bits, counts)

@@ -12,7 +12,7 @@ import xarray
 
 from qanom.errors import QanomError
 from qanom.kernels import as_dataset
-from qanom.limits import MAX_QUBITS
+from qanom.limits import MAX_OVERLAP_QUBITS
 from qanom.overlaps import overlaps_of
 from qanom.records import Cost
 from qanom.runs.imported import ImportedShots
@@ -32,7 +32,9 @@ def imported_kernel(run: Run, given: Mapping[str, Any]) -> tuple[xarray.Dataset,
     """Unless the options choose, a few qubits' randomized measurements give overlaps."""
     imported = ImportedShots.of(run.store)
     shots = imported.measurements
-    randomized = shots.bases is None and shots.n_settings > 1 and shots.n_qubits <= MAX_QUBITS
+    randomized = (
+        shots.bases is None and shots.n_settings > 1 and shots.n_qubits <= MAX_OVERLAP_QUBITS
+    )
     if given.keys().isdisjoint(ONLY_FOR_STATES) and (randomized or given.keys() & {*_OF_OVERLAPS}):
         kernel, shots = _overlaps(shots, given)
     else:

@@ -12,8 +12,8 @@ from qanom.acquisition.forms import thin
 from qanom.backends.noisy import NoisyBackend
 from qanom.backends.statevector import StatevectorBackend
 from qanom.errors import BackendError, QanomError
+from qanom.measurements import Counts, Measurements
 from qanom.protocols import InversionTest, ProjectedKernel, RandomizedMeasurements, SwapTest
-from qanom.records import Shots
 from qanom.store import FolderStore
 from tests.acquisition.lab import Service, files, kernel, rows
 
@@ -120,10 +120,11 @@ def test_fewer_shots_are_a_fair_sample_even_if_the_sampler_sorts(tmp_path, keep)
 @pytest.mark.parametrize("form", ["outcomes", "histogram", "tally"])
 def test_thinning_draws_without_replacement_and_never_takes_padding(form):
     circuit = {"outcomes": [1] * 30 + [2] * 70 + [0] * 20, "histogram": [0, 30, 70], "tally": [30]}
-    shots = Shots(form, np.tile(circuit[form], (2000, 1, 1)), np.full((2000, 1), 100))
-    data = thin(shots, 0.5, np.random.default_rng(0)).data[:, 0]
-    if form == "outcomes":
-        data = (data[..., None] == np.arange(3)).sum(axis=1)
+    data, counts = np.tile(circuit[form], (2000, 1, 1)), np.full((2000, 1), 100)
+    raw = form == "outcomes"
+    shots = Measurements.of_integers(data, 2, counts) if raw else Counts(form, data, counts, 2)
+    fewer = thin(shots, 0.5, np.random.default_rng(0))
+    data = (fewer.histogram() if raw else fewer.data)[:, 0]
     assert form == "tally" or (data[:, 1:].sum(axis=1) == 50).all()
     ones, variance = data[:, int(form != "tally")], 50 * 0.3 * 0.7 * 50 / 99
     assert abs(ones.mean() - 15) < 5 * np.sqrt(variance / 2000)
@@ -145,7 +146,7 @@ def test_counts_give_the_kernel_of_the_bitstrings_in_less_room(tmp_path, protoco
     whole, counted = (kernel(run, None, protocol).estimate(X) for run in runs.values())
     assert whole.equals(counted)
     (every,), (few,) = map(segments, runs.values())
-    assert "outcomes" not in few and few[form].nbytes < every["outcomes"].nbytes / 100
+    assert "packed" not in few and few[form].nbytes < every["packed"].nbytes / 100
 
 
 @pytest.mark.parametrize(
@@ -154,10 +155,9 @@ def test_counts_give_the_kernel_of_the_bitstrings_in_less_room(tmp_path, protoco
         lambda shots: shots.take(slice(1), slice(None)),
         lambda shots: replace(shots, counts=shots.counts * 0),
         lambda shots: replace(shots, counts=shots.counts + 1),
-        lambda shots: replace(shots, data=shots.data + 4),
-        lambda shots: replace(shots, data=shots.data / 2),
+        lambda shots: replace(shots, n_qubits=3),
     ],
-    ids=["too few circuits", "no shots", "overstated shots", "too many bits", "fractions"],
+    ids=["too few circuits", "no shots", "overstated shots", "too many bits"],
 )
 def test_a_backends_malformed_answer_is_not_stored(tmp_path, monkeypatch, spoil):
     backend = StatevectorBackend()

@@ -6,7 +6,6 @@ from qanom import CircuitFeatureMap, IQPFeatureMap, QanomError, QuantumKernel
 from qanom.backends import qsim
 from qanom.backends.statevector import StatevectorBackend
 from qanom.protocols import InversionTest, ProjectedKernel
-from qanom.protocols.sums import histogram
 from tests.simulation import reference
 from tests.simulation.reference import A, B, OpaqueRotation, job_of, rows
 
@@ -20,7 +19,9 @@ needs_qsim = pytest.mark.skipif(not qsim.qsim_is_installed(), reason="needs qsim
 def test_a_gate_that_the_fast_path_lacks_runs_on_qsim():
     job = job_of(ProjectedKernel(), OPAQUE, 2)
     result = StatevectorBackend().run(job)
-    np.testing.assert_array_equal(result.shots.data, qsim.QsimBackend().run(job).shots.data)
+    np.testing.assert_array_equal(
+        result.shots.integers(), qsim.QsimBackend().run(job).shots.integers()
+    )
 
 
 @needs_qsim
@@ -36,5 +37,5 @@ def test_without_qsim_the_backend_is_refused_and_cirq_stands_in_for_the_fallback
     with pytest.raises(QanomError, match="needs qsimcirq"):
         QuantumKernel(protocol="inversion", backend="qsim")(rows(2, 2))
     job = job_of(ProjectedKernel(), OPAQUE, 2, shots=3000)
-    counts = histogram(StatevectorBackend().run(job).shots, 2).reshape(-1, 4)
+    counts = StatevectorBackend().run(job).shots.histogram().reshape(-1, 4)
     reference.assert_drawn_from(counts, reference.cirq_probabilities(job))

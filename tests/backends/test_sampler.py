@@ -75,7 +75,7 @@ def test_an_engines_sampler_brings_its_device():
     engine = cirq_google.engine.create_noiseless_virtual_engine_from_latest_templates()
     backend = SamplerBackend(engine.get_sampler("willow_pink"))
     assert backend.paid and backend.calibrates
-    assert backend.run(JOB).shots.data.shape == (3, 1, 20)
+    assert backend.run(JOB).shots.integers().shape == (3, 1, 20)
     assert backend.identity() != SamplerBackend(engine.get_sampler("weber")).identity()
 
 

@@ -7,6 +7,7 @@ from scipy import stats
 from qanom import IQPFeatureMap, QuantumKernel, native
 from qanom.backends.sampling import draw, draw_counts
 from qanom.backends.statevector import StatevectorBackend
+from qanom.measurements import Counts
 from qanom.protocols import InversionTest, RandomizedMeasurements, SwapTest
 from tests.simulation.reference import assert_drawn_from, cirq_probabilities, job_of, rows
 
@@ -48,7 +49,13 @@ def test_later_shots_continue_the_earlier_ones():
 def test_tallies_drawn_from_the_fidelity_follow_the_whole_circuit(protocol):
     job = replace(job_of(protocol, IQPFeatureMap(), 3, shots=10**7), form="tally")
     probabilities = cirq_probabilities(job)
-    hit = probabilities @ protocol.tally(np.arange(probabilities.shape[1]), 3)
+    shares = Counts(
+        "histogram",
+        probabilities[:, None],
+        np.ones((len(probabilities), 1)),
+        protocol.n_measured(3),
+    )
+    hit = protocol.tallied(shares, 3)[:, 0]
     hits = StatevectorBackend().run(job).shots.data[:, 0]
     assert_drawn_from(np.hstack([hits, 10**7 - hits]), np.hstack([hit, 1 - hit]))
 
@@ -70,12 +77,12 @@ def test_one_and_two_threads_give_the_same_shots(form, shots, monkeypatch):
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
         results.append(StatevectorBackend().run(replace(job, form=form)).shots)
         assert len(pools) == n_pools and results[-1].form == form
-    np.testing.assert_array_equal(results[0].data, results[1].data)
+    np.testing.assert_array_equal(results[0].histogram(), results[1].histogram())
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 4])
 def test_bell_outcomes_from_two_states_are_those_of_the_whole_circuit(width):
     job = job_of(SwapTest(destructive=True), IQPFeatureMap(), width, 50_000)
-    outcomes = StatevectorBackend().run(job).shots.data[:, 0]
+    outcomes = StatevectorBackend().run(job).shots.integers()[:, 0]
     counts = np.array([np.bincount(row, minlength=4**width) for row in outcomes])
     assert_drawn_from(counts, cirq_probabilities(job))

@@ -41,7 +41,7 @@ def test_a_whole_run_travels_as_one_file(qanom, finished):
     finished()
     qanom("export run --what run --with-carried -o whole.h5")
     with xarray.open_datatree("whole.h5") as tree:
-        total = sum(segment["outcomes"].size for segment in tree["segments"].children.values())
+        total = sum(segment["packed"].size for segment in tree["segments"].children.values())
     assert total == qanom("info whole.h5 --verify")["shots"]
     assert open_run("whole.h5").shots.equals(open_run("run").shots)
     qanom("analyze whole.h5 --no-report -o direct")
@@ -56,7 +56,7 @@ def test_an_altered_run_file_is_never_read(qanom, finished):
     finished()
     qanom("export run --what run -o whole.h5")
     with h5py.File("whole.h5", "r+") as file:
-        next(iter(file["segments"].values()))["outcomes"][0, 0, 0] ^= 1
+        next(iter(file["segments"].values()))["packed"][0, 0, 0] ^= 1
     assert "is altered" in qanom.refuses("analyze whole.h5 -o direct")
     assert "is altered" in qanom.refuses("import whole.h5 -o copy")
     assert not Path("copy").exists()
@@ -70,7 +70,7 @@ def test_exported_circuits_are_those_that_gave_the_shots(qanom, finished):
     for name, segment, item, setting, _ in index.values:
         circuit = cirq.read_json(f"circuits/{name}.json")
         expected = abs(circuit.final_state_vector(ignore_terminal_measurements=True)) ** 2
-        outcomes = xarray.load_dataset(f"run/{segment}")["outcomes"][item, setting]
+        outcomes = xarray.load_dataset(f"run/{segment}")["packed"][item, setting, :, 0] >> 5
         seen = np.bincount(outcomes, minlength=8) / 20_000
         assert (abs(seen - expected) < 5 * np.sqrt(expected / 20_000) + 1e-4).all()
         assert "OPENQASM 2.0" in Path(f"circuits/{name}.qasm").read_text()

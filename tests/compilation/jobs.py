@@ -75,7 +75,7 @@ def assert_drawn_from(shots, probabilities):
     """Every outcome's count is within five standard deviations, and one count, of its mean."""
     for index in np.ndindex(shots.counts.shape):
         n, p = shots.counts[index], probabilities[index]
-        seen = np.bincount(shots.data[index][:n], minlength=len(p))
+        seen = np.bincount(shots.integers()[index][:n], minlength=len(p))
         assert (abs(seen - n * p) <= 5 * np.sqrt(n * p * abs(1 - p)) + 1).all()
 
 

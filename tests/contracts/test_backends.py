@@ -14,7 +14,6 @@ from qanom.backends.qsim import qsim_is_installed
 from qanom.backends.resolve import resolve_backend
 from qanom.plugins import registered
 from qanom.protocols import Protocol, SampledProtocol, SwapTest
-from qanom.protocols.sums import histogram
 from tests.simulation.reference import assert_drawn_from, cirq_probabilities, job_of
 
 BACKENDS = registered(Backend)
@@ -43,19 +42,19 @@ def test_shots_follow_cirqs_probabilities(name, protocol):
     backend, job = backend_of(name), job_of(protocol, IQPFeatureMap(), 3, shots=5000)
     backend.check(job.template, job.shots, job.form)
     shots = backend.run(job).shots
-    assert shots.data.shape == (*job.shape, 5000) and (shots.counts == 5000).all()
-    counts = histogram(shots, job.template.n_measured).reshape(shots.counts.size, -1)
+    assert shots.integers().shape == (*job.shape, 5000) and (shots.counts == 5000).all()
+    counts = shots.histogram().reshape(shots.counts.size, -1)
     assert_drawn_from(counts, cirq_probabilities(job))
 
 
 @pytest.mark.parametrize("name", IDEAL)
 def test_a_circuits_shots_depend_on_its_seed_and_first_shot_alone(name):
     backend, job = backend_of(name), job_of(PROTOCOLS["randomized"], IQPFeatureMap(), 3)
-    together = backend.run(job).shots.data
-    alone = backend.run(replace(job, left=job.left[2:], seeds=job.seeds[2:])).shots.data
+    together = backend.run(job).shots.integers()
+    alone = backend.run(replace(job, left=job.left[2:], seeds=job.seeds[2:])).shots.integers()
     np.testing.assert_array_equal(alone, together[2:])
     assert job.left[0] == job.left[1] and (together[0] != together[1]).any()
-    assert (backend.run(replace(job, first_shot=job.shots)).shots.data != together).any()
+    assert (backend.run(replace(job, first_shot=job.shots)).shots.integers() != together).any()
 
 
 @pytest.mark.parametrize("name", IDEAL)

@@ -7,8 +7,9 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 
 from qanom import QuantumKernel
+from qanom.measurements.packed import axes_of_unitaries
 from qanom.protocols import RandomizedMeasurements
-from qanom.protocols.local_bases import axes_of_unitaries, unitaries_of_values, values_of_axes
+from qanom.protocols.local_bases import unitaries_of_values, values_of_axes
 from qanom.protocols.randomized.designs import Frames, draw_axes
 from tests.simulation.reference import PAULIS, assert_mean_is, fidelity, iqp_states, overlaps, rows
 

@@ -74,7 +74,7 @@ LAYOUTS = {
 def test_every_layout_gives_the_same_shots(read, layout):
     found = read(*LAYOUTS[layout])
     assert found.n_qubits == 3
-    assert np.array_equal(np.sort(found.as_integers().data), np.sort(GHZ))
+    assert np.array_equal(np.sort(found.integers()), np.sort(GHZ))
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def test_subsets_parities_weights_and_histograms(seed, width):
 @given(seeds, st.integers(1, 64))
 def test_an_integer_has_qubit_0_as_its_highest_bit(seed, width):
     shots, bits, _ = ragged(np.random.default_rng(seed), width)
-    integers = shots.as_integers().data
+    integers = shots.integers()
     assert int(integers[1, 1, 0]) == int("".join(map(str, bits[1, 1, 0])), 2)
     assert np.array_equal(Measurements.of_integers(integers, width).bits, bits)
 

@@ -74,7 +74,7 @@ def test_a_bit_that_decays_after_it_was_verified_is_still_caught(tmp_path):
     kernel(tmp_path)(X)
     store = FolderStore(tmp_path)
     (name,), (path,) = store.names("segments"), files(tmp_path)
-    outcomes, times = store.get(name)["outcomes"], path.stat()
+    outcomes, times = store.get(name)["packed"], path.stat()
     flip_a_bit(path, path.read_bytes().index(outcomes.tobytes()))
     os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
     with pytest.raises(DamagedRunError, match="altered"):

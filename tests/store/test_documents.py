@@ -92,7 +92,7 @@ def test_plain_xarray_opens_every_file_and_finds_only_numbers_and_json(tmp_path)
             assert isinstance(json.loads(dataset["description"].item()), dict)
             numbers = dataset.drop_vars("description").load().variables
         assert all(variable.dtype.kind in "uif" for variable in numbers.values())
-        if "outcomes" in numbers:
-            assert numbers["outcomes"].dtype == np.uint8
+        if "packed" in numbers:
+            assert numbers["packed"].dtype == np.uint8
         seen |= set(numbers)
-    assert {"outcomes", "histogram", "tally", "confusion", "unitary_real"} <= seen
+    assert {"packed", "histogram", "tally", "confusion", "unitary_real"} <= seen

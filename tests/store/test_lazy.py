@@ -31,7 +31,7 @@ def indices(size):
 def test_any_selection_reads_as_from_one_segment(patched_and_whole, item, setting, shot):
     folder, whole = patched_and_whole
     selection = {"item": item, "setting": setting, "shot": shot}
-    expected = whole["outcomes"].isel(selection)
+    expected = (whole["packed"][..., 0] // 64).isel(selection)
     if expected.size:
         assert np.array_equal(open_run(folder).shots["outcomes"].isel(selection), expected)
 

@@ -90,7 +90,7 @@ def test_a_rehearsal_draws_from_the_noise_of_ibms_own_fake():
     ours = resolve_backend("ibm:fake_manila").probabilities(job)
     fake.set_options(seed_simulator=0)
     shots = resolve_backend(fake).run(job).shots
-    aers = np.array([np.bincount(row, minlength=8) for row in shots.data[:, 0]]) / job.shots
+    aers = np.array([np.bincount(row, minlength=8) for row in shots.integers()[:, 0]]) / job.shots
     # Four standard deviations are 0.007. The rest is decay, which Aer applies after a CX.
     assert abs(ours[:, 0] - aers).max() < 0.02 < abs(ours - template_probabilities(job)).max() / 5
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,8 +10,7 @@ import numpy as np
 from qanom.protocols.base import Request
 from qanom.protocols.randomized.kronecker import apply_to_each_qubit
 from qanom.protocols.randomized.reading import read_blocks
-from qanom.protocols.sums import histogram
-from qanom.records import Plan, Shots
+from qanom.records import Plan
 
 _WALSH = np.array([[1.0, 1.0], [1.0, -1.0]])
 
@@ -35,13 +34,12 @@ class Correlators:
         squares = None
         # All are counted before the first product, after which BLAS keeps the other cores busy.
         counted = [
-            (replace(block, shots=_as_histogram(block.shots, width)), correction)
+            (block, block.shots.histogram(), correction)
             for block, correction in read_blocks(request, plan, qubits)
         ]
-        for block, correction in counted:
+        for block, tallies, correction in counted:
             whole = len(block.settings) == shape[1] and (np.diff(block.settings) == 1).all()
             where = block.items if whole else np.ix_(block.items, block.settings)
-            tallies = block.shots.data
             signs = np.broadcast_to(_WALSH, (width, 2, 2))
             if correction is not None:
                 signs = _WALSH @ correction
@@ -98,10 +96,6 @@ class Correlators:
             return self
         scaled = self.scaled + np.sqrt(share) * self.shot_noise(rng)
         return Correlators(scaled, self.squares, self.counts / (1 + share))
-
-
-def _as_histogram(shots: Shots, width: int) -> Shots:
-    return Shots("histogram", histogram(shots, width), shots.counts)
 
 
 def subset_weights(width: int) -> np.ndarray:

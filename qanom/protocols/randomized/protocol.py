@@ -9,7 +9,7 @@ import numpy as np
 
 from qanom.errors import QanomError
 from qanom.limits import (
-    MAX_MEASURED_QUBITS,
+    MAX_OVERLAP_QUBITS,
     MAX_QUBITS,
     MAX_SETTINGS,
     MAX_SHOTS_PER_CIRCUIT,
@@ -44,11 +44,19 @@ def chosen_qubits(qubits: Any, n_qubits: int) -> list[int]:
     if not isinstance(qubits, Collection):
         raise QanomError(f"qubits is a list of qubits, like [0, 2], not {qubits!r}.")
     for qubit in qubits:
-        check_count("A qubit of the subset", qubit, 0, MAX_MEASURED_QUBITS - 1)
+        check_count("A qubit of the subset", qubit, 0, MAX_QUBITS - 1)
     chosen = sorted(map(int, qubits))
     if not chosen or len(set(chosen) & set(range(n_qubits))) != len(chosen):
         raise QanomError(f"A subset names distinct qubits from 0 to {n_qubits - 1}, not {chosen}.")
     return chosen
+
+
+def check_overlap_width(n_qubits: int) -> None:
+    if n_qubits > MAX_OVERLAP_QUBITS:
+        raise QanomError(
+            f"Overlaps of more than {MAX_OVERLAP_QUBITS} qubits are only noise. Take a subset of "
+            "the qubits, or a kernel of marginals such as the projected one."
+        )
 
 
 class RandomizedMeasurements(LocalBasisProtocol):
@@ -139,6 +147,7 @@ class RandomizedMeasurements(LocalBasisProtocol):
         n_qubits = request.n_qubits
         if self.estimator == "projected":
             return gaussian_estimate(request, *self.coordinates(request), self.gamma)
+        check_overlap_width(len(self._subset(n_qubits)))
         if self.estimator == "shadow":
             return self._embedded(request).kernel()
         return CrossCorrelation(request, self._subset(n_qubits), self._known(request)).estimate()

@@ -43,10 +43,12 @@ class OutcomeLists:
         for block, correction in read_blocks(request, plan, qubits):
             key = None if correction is None else correction.tobytes()
             number, _ = corrections.setdefault(key, (len(corrections), correction))
+            shots = block.shots
+            every = shots.integers() if shots.form == "outcomes" else shots.data
             for point, data, count in zip(
-                block.items, block.shots.data[:, 0], block.shots.counts[:, 0], strict=True
+                block.items, every[:, 0], shots.counts[:, 0], strict=True
             ):
-                if block.shots.form == "histogram":
+                if shots.form == "histogram":
                     outcomes, weights = np.flatnonzero(data), data[data > 0]
                 else:
                     outcomes, weights = np.unique(data[:count], return_counts=True)

@@ -19,12 +19,12 @@ import pandas as pd
 
 from qanom.errors import QanomError
 from qanom.identity import digest
+from qanom.measurements.packed import Measurements, check_width
 from qanom.shots.arrays import in_bit_order, with_settings
 from qanom.shots.importers.arrays import read_array_file
 from qanom.shots.importers.json_files import read_json
 from qanom.shots.importers.reading import Reading, first_of
 from qanom.shots.importers.text import read_text
-from qanom.shots.measurements import Measurements, check_width
 from qanom.shots.schemes import idle_qubits
 
 log = logging.getLogger("qanom")

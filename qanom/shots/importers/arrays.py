@@ -11,10 +11,10 @@ import numpy as np
 
 from qanom.errors import QanomError
 from qanom.limits import check_memory
+from qanom.measurements.packed import Measurements
 from qanom.shots.arrays import read_outcomes
 from qanom.shots.importers.counts import bits_of_keys
 from qanom.shots.importers.reading import Reading, StatedSettings, first_of
-from qanom.shots.measurements import Measurements
 from qanom.shots.shadows import Shadows
 from qanom.store.archive import array_names, read_arrays
 

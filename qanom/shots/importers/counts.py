@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from qanom.errors import QanomError
+from qanom.measurements.packed import check_width
 from qanom.shots.arrays import width_for
-from qanom.shots.measurements import check_width
 
 _PREFIXED = re.compile(r"0x[0-9a-fA-F]+|0b[01]+").fullmatch
 _BITS = re.compile(r"[01]+([ _][01]+)*").fullmatch

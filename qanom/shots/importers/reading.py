@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from qanom.errors import QanomError
+from qanom.measurements.packed import Measurements
 from qanom.shots.arrays import as_bases, checked_unitaries
-from qanom.shots.measurements import Measurements
 
 
 def first_of(arrays: Mapping[str, Any], *names: str) -> np.ndarray | None:

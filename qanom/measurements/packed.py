@@ -1,19 +1,25 @@
-"""The shots of some states, as packed bits. No other code knows where a qubit's bit lies."""
+"""The one container of shots: packed bits, with their settings and calibration."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from qanom.errors import QanomError
+from qanom.estimates import Cost, Estimate
 from qanom.identity import digest
-from qanom.limits import MAX_MEASURED_QUBITS, check_count, check_memory
-from qanom.protocols.local_bases import axes_of_unitaries
-from qanom.records import Cost, Estimate, Shots, outcome_dtype
+from qanom.limits import MAX_QUBITS, check_count, check_memory
+from qanom.measurements import loops
+from qanom.measurements.counts import Counts
+from qanom.native import is_warm
 
+_BITS_AT_ONCE = 1 << 23
+# NumPy counts this many sooner than Numba starts.
+_FEW_SHOTS = 1 << 22
 # Axes count as equal if they were rounded to single precision, or to a few digits.
 AXIS_TOLERANCE = 1e-3
 
@@ -41,7 +47,7 @@ class Mitigated(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Measurements:
-    """Shots of some states, which are the items, under some settings.
+    """Shots of some items, which are states or pairs of them, under some settings.
 
     The settings are Pauli `bases`, or `unitaries`, or else unknown circuits that all items share.
     `qanom.states.RandomizedShots` and `Shadows` make one from a user's arrays.
@@ -67,6 +73,8 @@ class Measurements:
         array([0, 1, 0, 1], dtype=uint32)
     """
 
+    form: ClassVar[Literal["outcomes"]] = "outcomes"
+
     packed: np.ndarray
     n_qubits: int
     counts: np.ndarray
@@ -82,21 +90,38 @@ class Measurements:
         return cls(_pack(bits), bits.shape[3], np.full(bits.shape[:2], bits.shape[2]))
 
     @classmethod
-    def of_integers(cls, outcomes: np.ndarray, n_qubits: int) -> Measurements:
+    def of_integers(
+        cls, outcomes: np.ndarray, n_qubits: int, counts: np.ndarray | None = None
+    ) -> Measurements:
         """From (item, setting, shot), with qubit 0 as the most significant bit."""
+        if outcomes.dtype.kind not in "iu" or outcomes.min() < 0 or int(outcomes.max()) >> n_qubits:
+            raise QanomError(f"The outcomes are not integers of {n_qubits} bits.")
         if n_qubits > 64:
-            return cls.of_bytes(outcomes.astype(">u8")[..., None].view(np.uint8), n_qubits)
-        word = outcome_dtype(n_qubits)
-        words = outcomes.astype(word, order="C") << (8 * word.itemsize - n_qubits)
-        packed = words.astype(word.newbyteorder(">"), copy=False)[..., None].view(np.uint8)
-        counts = np.full(outcomes.shape[:2], outcomes.shape[2])
-        return cls(packed[..., : -(-n_qubits // 8)], n_qubits, counts)
+            shots = cls.of_bytes(outcomes.astype(">u8")[..., None].view(np.uint8), n_qubits)
+        else:
+            shots = cls.of_own_words(outcomes.astype(outcome_dtype(n_qubits), order="C"), n_qubits)
+        return shots if counts is None else replace(shots, counts=counts)
+
+    @classmethod
+    def of_own_words(cls, words: np.ndarray, n_qubits: int) -> Measurements:
+        """The same from an array of `outcome_dtype`, which it takes over and overwrites."""
+        words *= 1 << 8 * words.itemsize - n_qubits
+        packed = words.astype(words.dtype.newbyteorder(">"), copy=False)[..., None].view(np.uint8)
+        counts = np.full(words.shape[:2], words.shape[2])
+        return cls(packed[..., : packed_size(n_qubits)], n_qubits, counts)
+
+    @classmethod
+    def of_counts(cls, counted: Counts) -> Measurements:
+        """The shots of a histogram, in the order of their outcomes."""
+        item, setting, outcome = np.nonzero(histogram := counted.histogram())
+        bits = loops.bits_of_all_outcomes(counted.n_qubits).T[outcome]
+        return cls.of_rows(bits, counted.counts, histogram[item, setting, outcome])
 
     @classmethod
     def of_bytes(cls, digits: np.ndarray, n_qubits: int) -> Measurements:
         """From the same integers in base 256: (item, setting, shot, digit)."""
         check_width(n_qubits)
-        lacking = max(-(-n_qubits // 8) - digits.shape[3], 0)
+        lacking = max(packed_size(n_qubits) - digits.shape[3], 0)
         digits = np.pad(digits, [(0, 0)] * 3 + [(lacking, 0)])
         return cls.of_bits(np.unpackbits(digits, axis=3)[..., -n_qubits:])
 
@@ -105,7 +130,7 @@ class Measurements:
         """From bits (row, qubit), one circuit after another. A row stands for `repeats` shots."""
         size = counts.size * float(counts.max()) * (8 + bits.shape[1] / 4)
         check_memory(size, "Holding the shots", "Take fewer states at once.")
-        return cls(_padded(_pack(bits).repeat(repeats, axis=0), counts), bits.shape[1], counts)
+        return cls(padded(_pack(bits).repeat(repeats, axis=0), counts), bits.shape[1], counts)
 
     def __len__(self) -> int:
         return len(self.packed)
@@ -153,20 +178,81 @@ class Measurements:
         bits.flags.writeable = False
         return bits
 
-    def as_integers(self) -> Shots:
-        """As qanom's own circuits keep them: qubit 0 is the most significant of up to 64 bits."""
+    @property
+    def nbytes(self) -> int:
+        return self.packed.nbytes + self.counts.nbytes
+
+    def integers(self) -> np.ndarray:
+        """(item, setting, shot), with qubit 0 as the most significant of up to 64 bits."""
         check_count("The qubits of an integer outcome", self.n_qubits, 1, 64)
         word = outcome_dtype(self.n_qubits)
         digits = _widened(self.packed, 3, word.itemsize)
         words = np.ascontiguousarray(digits).view(word.newbyteorder(">"))[..., 0]
-        return Shots("outcomes", words >> (8 * word.itemsize - self.n_qubits), self.counts)
+        return words >> (8 * word.itemsize - self.n_qubits)
 
     def histogram(self) -> np.ndarray:
         """The count of each integer outcome: (item, setting, 2^qubits)."""
-        from qanom.protocols.sums import histogram
+        size, shape = 1 << self.n_qubits, self.counts.shape
+        check_memory(16 * self.counts.size * size, "That histogram", "Take a subset.")
+        if self._is_small and not is_warm():
+            first = np.arange(self.counts.size).reshape(*shape, 1) * size
+            found = (first + self.integers().astype(int))[self.taken]
+            return np.bincount(found, None, first.size * size).astype(np.uint32).reshape(*shape, -1)
+        one_byte = self.n_qubits <= 8
+        words, shift = (
+            (self.packed[..., 0], 8 - self.n_qubits) if one_byte else (self.integers(), 0)
+        )
+        return self._looped(loops.count, words, shift, size, np.uint32)
 
-        check_memory(16 * self.counts.size << self.n_qubits, "That histogram", "Take a subset.")
-        return histogram(self.as_integers(), self.n_qubits)
+    def sums(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Σ over each circuit's shots of a function from bits (qubit, ...) to (..., value)."""
+        if loops.histogram_is_smaller(self.n_qubits, self.packed.shape[2]):
+            return Counts("histogram", self.histogram(), self.counts, self.n_qubits).sums(function)
+        if self.n_qubits <= loops.MAX_HISTOGRAM_BITS and not self._is_small:
+            table = np.ascontiguousarray(
+                function(loops.bits_of_all_outcomes(self.n_qubits)).T, float
+            )
+            return self._looped(loops.add_up, self.integers(), table, len(table), float)
+        step, sums = max(1, _BITS_AT_ONCE // (8 * self.packed[0].size)), []
+        for start in range(0, len(self), step):
+            part = self.take(slice(start, start + step), slice(None))
+            values = function(np.stack(list(part._ones(range(self.n_qubits)))).view(np.uint8))
+            sums.append(values.sum(axis=2, where=part.taken[..., None], dtype=float))
+        return np.concatenate(sums)
+
+    def ones(self) -> np.ndarray:
+        """How often each (item, setting, qubit) gave 1."""
+        if self.n_qubits <= 8 or (self.packed.size <= _FEW_SHOTS // 8 and not is_warm()):
+            return self.sums(lambda bits: np.moveaxis(bits, 0, -1))
+        return self._looped(loops.count_ones, self.packed, 0, self.n_qubits, float)
+
+    def n_within(self, weight: int) -> np.ndarray:
+        """The shots of each (item, setting) that have at most that many ones."""
+        if self._is_small and not is_warm():
+            return ((self.weights() <= weight) & self.taken).sum(axis=2)
+        if not weight and self.packed.shape[3] <= 2:
+            words = np.ascontiguousarray(self.packed).view(f"u{self.packed.shape[3]}")[..., 0]
+            return self._looped(loops.count_zeros, words, 0, 1, int)[..., 0]
+        of_byte = np.bitwise_count(np.arange(256))
+        found = self._looped(loops.count_weights, self.packed, of_byte, weight + 2, int)
+        return found[..., :-1].sum(axis=2)
+
+    def product_moments(self, factors: np.ndarray) -> np.ndarray:
+        """Σ p and Σ p² over each circuit's shots, where p = Π factors[qubit, its bit]."""
+        whole = np.ones((8 * self.packed.shape[3], 2))
+        whole[: len(factors)] = factors
+        of_bit = np.take_along_axis(whole.reshape(-1, 8, 2), loops.bits_of_all_outcomes(8)[None], 2)
+        return self._looped(loops.add_products, self.packed, of_bit.prod(axis=1), 2, float)
+
+    @property
+    def _is_small(self) -> bool:
+        return self.packed[..., 0].size <= _FEW_SHOTS
+
+    def _looped(
+        self, loop: Any, shots: np.ndarray, given: Any, width: int, kind: Any
+    ) -> np.ndarray:
+        empty = np.empty((*self.counts.shape, width), kind)
+        return loops.over_circuits(loop, shots, self.counts, given, empty)
 
     def weights(self) -> np.ndarray:
         """The number of ones in each (item, setting, shot), and 0 for padding."""
@@ -228,11 +314,16 @@ class Measurements:
             mitigated=self._each_variant(lambda other: other[rows]),
         )
 
+    def take(self, items: Any, settings: Any) -> Measurements:
+        """The bare shots of a rectangle of circuits."""
+        packed, counts = (array[items][:, settings] for array in (self.packed, self.counts))
+        return Measurements(packed, self.n_qubits, counts)
+
     def subset(self, qubits: Sequence[int]) -> Measurements:
         """Those qubits, in that order."""
         if (qubits := list(qubits)) == list(range(self.n_qubits)):
             return self
-        packed = np.zeros((-(-len(qubits) // 8), *self.taken.shape), np.uint8)
+        packed = np.zeros((packed_size(len(qubits)), *self.taken.shape), np.uint8)
         for place, ones in enumerate(self._ones(qubits)):
             packed[place // 8] += ones.view(np.uint8) * np.uint8(128 >> place % 8)
         return replace(
@@ -275,9 +366,9 @@ class Measurements:
         totals, (item, setting, _) = self.n_shots, np.nonzero(self.taken)
         return replace(
             self,
-            packed=_padded(self.packed[self.taken], totals)[:, :, None],
-            counts=_padded(np.ones(len(item), int), totals),
-            bases=_padded(self.bases_by_item[item, setting], totals),
+            packed=padded(self.packed[self.taken], totals)[:, :, None],
+            counts=padded(np.ones(len(item), int), totals),
+            bases=padded(self.bases_by_item[item, setting], totals),
         )
 
     def by_basis(self) -> Measurements:
@@ -299,8 +390,25 @@ class Measurements:
         return replace(self, packed=self.packed ^ flips[:, None], bases=bases[None], unitaries=None)
 
 
+def packed_size(n_qubits: int) -> int:
+    """The bytes of one shot."""
+    return -(-n_qubits // 8)
+
+
+def outcome_dtype(n_bits: int) -> np.dtype:
+    """The smallest unsigned type that holds an outcome of `n_bits` bits."""
+    return np.min_scalar_type((1 << n_bits) - 1)
+
+
+def axes_of_unitaries(unitaries: np.ndarray) -> np.ndarray:
+    """The Bloch axis that a Z measurement after each unitary measures."""
+    zero, one = unitaries[..., 0, 0].conj(), unitaries[..., 0, 1].conj()
+    coherence = 2 * zero.conj() * one
+    return np.stack([coherence.real, coherence.imag, abs(zero) ** 2 - abs(one) ** 2], axis=-1)
+
+
 def check_width(n_qubits: int) -> None:
-    check_count("The number of qubits", n_qubits, 1, MAX_MEASURED_QUBITS)
+    check_count("The number of qubits", n_qubits, 1, MAX_QUBITS)
 
 
 def packed_words(bits: np.ndarray) -> np.ndarray:
@@ -326,10 +434,10 @@ def _pack(bits: np.ndarray) -> np.ndarray:
     return np.packbits(bits, axis=-1)
 
 
-def _padded(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def padded(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Consecutive rows dealt out by `counts`: (*counts.shape, row, ...), padded with zeros."""
     if counts.min() == counts.max():
         return rows.reshape(*counts.shape, counts.max(), *rows.shape[1:])
-    padded = np.zeros((*counts.shape, counts.max(), *rows.shape[1:]), rows.dtype)
-    padded[np.arange(counts.max()) < counts[..., None]] = rows
-    return padded
+    dealt = np.zeros((*counts.shape, counts.max(), *rows.shape[1:]), rows.dtype)
+    dealt[np.arange(counts.max()) < counts[..., None]] = rows
+    return dealt
