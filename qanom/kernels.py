@@ -12,6 +12,7 @@ from itertools import accumulate, pairwise, starmap
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
+from sklearn.base import clone
 
 from qanom import progress
 from qanom.acquisition.experiment import Experiment, with_stored_gates
@@ -35,7 +36,7 @@ from qanom.protocols.base import Request
 from qanom.protocols.projected import gaussian_estimate
 from qanom.records import Estimate
 from qanom.samples import Repeated, Samples
-from qanom.simulation.fidelity import fidelities
+from qanom.simulation.engines import Engine
 from qanom.tables import aligned
 
 if TYPE_CHECKING:
@@ -235,7 +236,7 @@ class QuantumKernel(UsesLab):
     def check_reading(self, n_features: int, reading: str = "estimate") -> None:
         """Have that method of the protocol refuse its settings now, and not once shots are paid."""
         if protocol := self._sampled_protocol():
-            self.lab.check_reading(protocol, self.resolved_feature_map(), n_features, reading)
+            self.lab.check_reading(protocol, self.feature_map_for(n_features), n_features, reading)
 
     def shot_times(self, blocks: Iterable[tuple[Any, Any]]) -> list[str]:
         """When a device's stored shots of those blocks were taken, in UTC, from the oldest on."""
@@ -261,9 +262,16 @@ class QuantumKernel(UsesLab):
 
     def experiments(self, n_features: int) -> list[Experiment]:
         """What rows of that width are measured as: one for each variant of the circuit."""
-        protocol = self._sampled_protocol()
-        assert protocol is not None
-        return self.lab.experiments(protocol, self.resolved_feature_map(), n_features)
+        protocol = self.resolved_protocol()
+        assert isinstance(protocol, SampledProtocol)
+        return self.lab.experiments(protocol, self.feature_map_for(n_features), n_features)
+
+    def feature_map_for(self, n_features: int) -> FeatureMap:
+        """With the device's couplers, if it follows those."""
+        feature_map = self.resolved_feature_map()
+        if getattr(feature_map, "lacks_couplers", False):
+            return clone(feature_map).set_params(couplers=self.lab.couplers(n_features))
+        return feature_map
 
     def _sampled_protocol(self) -> SampledProtocol | None:
         protocol = self.resolved_protocol()
@@ -290,7 +298,7 @@ class QuantumKernel(UsesLab):
         repetitions = np.zeros(len(angles), int)
         for table, part in zip(given, parts, strict=True):
             repetitions[part] = table.repetitions if isinstance(table, Repeated) else 0
-        samples = Samples.of(feature_map, angles, repetitions)
+        samples = Samples.of(self.feature_map_for(angles.shape[1]), angles, repetitions)
         return [samples[part] for part in parts]
 
     def _sides(self, X: Any, Y: Any, in_key_order: bool = False) -> tuple[_Side, _Side]:
@@ -307,13 +315,20 @@ class QuantumKernel(UsesLab):
         if protocol := self._sampled_protocol():
             return lab.requests(protocol, *sides, reading)
         request = lab.request(self.resolved_protocol(), *sides, None, False)  # type: ignore[arg-type]
-        return [replace(request, fidelities=partial(_fidelities, lab, *sides))]
+        which: dict[str, Any] = {
+            "rows": request.rows,
+            "columns": request.columns,
+            "prepare": lab.session.states,
+        }
+        fidelities = partial(_simulated, lab, sides[0], partial(Engine.fidelities, **which))
+        vectors = partial(_simulated, lab, sides[0], Engine.bloch_vectors)
+        return [replace(request, fidelities=fidelities, bloch_vectors=vectors)]
 
     def _entries(self, requests: Sequence[Request]) -> Estimate:
         request, protocol = requests[0], requests[0].protocol
         if protocol.has_coordinates:
             return gaussian_estimate(request, *self._coordinates(requests), protocol.gamma)
-        estimate = self._mitigated(list(map(protocol.estimate, requests)))
+        estimate = self._mitigated([each.protocol.estimate(each) for each in requests])
         for correction in self._corrections:
             estimate = correction.entries(request.points.keys[request.rows], estimate)
         return estimate
@@ -352,13 +367,16 @@ class _Side:
         return block if self.in_order else block.take(self.of_row, axis)
 
 
-def _fidelities(lab: Lab, rows: Samples, columns: Samples) -> np.ndarray:
-    feature_map, points = rows.feature_map, rows.points
-    template = with_stored_gates(feature_map.preparation(rows.n_features), lab.session)
+def _simulated(lab: Lab, samples: Samples, compute: Callable[..., np.ndarray]) -> np.ndarray:
+    """`compute(engine, preparation, parameters)`, for a protocol that takes no shots."""
+    feature_map, points = samples.feature_map, samples.points
+    template = with_stored_gates(feature_map.preparation(samples.n_features), lab.session)
     lab.usage.add_states(mix(int(template.key, 16), points.keys))
     progress.advance(len(points))
-    parameters = symbol_values(feature_map, points, lab.store)
-    return fidelities(template, parameters, rows.of_sample, columns.of_sample, lab.session.states)
+    engine = lab.engine()
+    found = compute(engine, template, symbol_values(feature_map, points, lab.store))
+    lab.usage.add_discarded(engine.discarded)
+    return found
 
 
 def _with_all_errors(

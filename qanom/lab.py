@@ -8,7 +8,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import Any, Literal, Self
 
@@ -27,6 +27,7 @@ from qanom.acquisition.usage import Usage
 from qanom.backends import Backend
 from qanom.errors import MissingShotsError, QanomError
 from qanom.feature_maps import FeatureMap
+from qanom.identity import digest
 from qanom.limits import check_choice, check_count
 from qanom.mitigation import Mitigation, choose_mitigations, techniques_of
 from qanom.mitigation.techniques import techniques_for
@@ -35,7 +36,8 @@ from qanom.protocols import Protocol, SampledProtocol
 from qanom.protocols.base import Request, ShotSource
 from qanom.records import Variant
 from qanom.samples import Samples
-from qanom.store import FolderStore, Store
+from qanom.simulation.engines import Engine
+from qanom.store import Document, FolderStore, Store
 from qanom.store.folder import timestamp
 
 PLACEMENT = ("lanes", "pin_qubits", "exclude_qubits")
@@ -73,6 +75,24 @@ class Lab:
     def budget(self) -> Budget:
         max_shots = None if self.max_shots is None else int(self.max_shots)
         return Budget(max_shots, self.max_cost, Tariff.of(self.prices))
+
+    def engine(self) -> Engine:
+        """What simulates a kernel that takes no shots."""
+        return self.backend.engine() if self.backend else Engine()
+
+    def couplers(self, n_qubits: int) -> list[list[int]]:
+        """Those among that many good, connected qubits of the device. The run keeps them."""
+
+        def chosen() -> Document:
+            if (pairs := self.backend and self.backend.couplers(n_qubits)) is None:
+                raise QanomError(
+                    "--entanglement device needs a backend that lists its couplers, such as "
+                    "willow_pink or ibm:fake_fez. Take line, or name such a backend."
+                )
+            return Document({"choice": "couplers", "couplers": pairs})
+
+        key = digest(["couplers", int(n_qubits)])
+        return self.store.remember("choice", key, chosen).description["couplers"]
 
     def with_backend(self, backend: Backend) -> Lab:
         """It keeps the store, and what was spent."""
@@ -165,7 +185,13 @@ class Lab:
             measured = acquire(lab.session, needs)
             if len(lacking) == 1:
                 lacking[0][0].expect(measured)
-        return requests
+        if protocol.is_settled(rows.n_qubits, noisy):
+            return requests
+        # Every block of an experiment must be read alike, so the first one's choice stands.
+        choose = partial(protocol.choices, requests[0])
+        key = digest(["reading", experiments[0].key])
+        chosen = self.store.remember("reading", key, lambda: Document(choose())).description
+        return [request.read_by(clone(protocol).set_params(**chosen)) for request in requests]
 
     def request(
         self, protocol: Protocol, rows: Samples, columns: Samples, source: ShotSource, noisy: bool

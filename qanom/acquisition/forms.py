@@ -10,9 +10,11 @@ from qanom.protocols import SampledProtocol
 from qanom.records import Cost, Form, Shots
 
 
-def compact_form(protocol: SampledProtocol, n_qubits: int, shots: int, calibrated: bool) -> Form:
+def compact_form(experiment: Experiment, shots: int, calibrated: bool) -> Form:
     """The smallest form that the estimator can work from. Readout correction needs outcomes."""
-    if protocol.tally_width(n_qubits) is not None and not calibrated:
+    protocol, n_qubits = experiment.protocol, experiment.n_qubits
+    whole = calibrated or protocol.reads_outcomes(n_qubits, experiment.noisy)
+    if protocol.tally_width(n_qubits) is not None and not whole:
         return "tally"
     return "histogram" if histogram_is_smaller(protocol.n_measured(n_qubits), shots) else "outcomes"
 
@@ -23,7 +25,7 @@ def form_for(experiment: Experiment, shots: int) -> Form:
         return "outcomes"
     backend = experiment.session.backend
     calibrated = backend is not None and backend.calibrates
-    return compact_form(experiment.protocol, experiment.n_qubits, shots, calibrated)
+    return compact_form(experiment, shots, calibrated)
 
 
 def stored_bytes(experiment: Experiment, cost: Cost) -> int:
@@ -39,7 +41,7 @@ def compact_bytes(experiment: Experiment, cost: Cost) -> int:
     """About what they take in memory, between being measured and being read."""
     protocol, n_qubits, backend = experiment.protocol, experiment.n_qubits, experiment.backend
     shots, n_bits = cost.shots // max(cost.circuits, 1), protocol.n_measured(n_qubits)
-    form = compact_form(protocol, n_qubits, shots, backend.calibrates)
+    form = compact_form(experiment, shots, backend.calibrates)
     return cost.circuits * (_size(protocol, n_qubits, n_bits, shots, form) + 8)
 
 
@@ -50,9 +52,10 @@ def _size(protocol: SampledProtocol, n_qubits: int, n_bits: int, shots: int, for
     return np.min_scalar_type(shots).itemsize * width
 
 
-def compact(shots: Shots, protocol: SampledProtocol, n_qubits: int, calibrated: bool) -> Shots:
+def compact(shots: Shots, experiment: Experiment, calibrated: bool) -> Shots:
+    protocol, n_qubits = experiment.protocol, experiment.n_qubits
     most = int(shots.counts.max())
-    form = compact_form(protocol, n_qubits, most, calibrated)
+    form = compact_form(experiment, most, calibrated)
     if form == "outcomes" or shots.form in (form, "tally"):
         return shots
     data = shots.histogram() if form == "histogram" else protocol.tallied(shots, n_qubits)
@@ -62,3 +65,8 @@ def compact(shots: Shots, protocol: SampledProtocol, n_qubits: int, calibrated: 
 def thin(shots: Shots, share: float | np.ndarray, rng: np.random.Generator) -> Shots:
     """A random share of each circuit's shots."""
     return shots.sample(rng, np.maximum(np.rint(share * shots.counts).astype(np.int64), 1))
+
+
+def cache_key(experiment: Experiment, segment: str) -> tuple[str, bool]:
+    """Of a segment's compact shots, whose form may depend on how they are read."""
+    return segment, experiment.protocol.reads_outcomes(experiment.n_qubits, experiment.noisy)

@@ -11,7 +11,7 @@ import numpy as np
 from qanom import progress
 from qanom.acquisition.experiment import Experiment
 from qanom.acquisition.extras import Calibration, Extra, extra_of, facts_of
-from qanom.acquisition.forms import compact, form_for
+from qanom.acquisition.forms import cache_key, compact, form_for
 from qanom.acquisition.ledger import charge_facts, charge_of
 from qanom.acquisition.pending import has_returned
 from qanom.acquisition.prices import Bill
@@ -284,7 +284,7 @@ def _store_segment(
     experiment: Experiment, batch: Batch, shots: Shots, facts: dict[str, Any]
 ) -> SegmentHeader:
     session, protocol, plan = experiment.session, experiment.protocol, batch.plan
-    counts = compact(shots, protocol, experiment.n_qubits, bool(facts["readout"]))
+    counts = compact(shots, experiment, bool(facts["readout"]))
     raw = experiment.terms.keep == "bitstrings" and session.store.persistent
     document = segment_document(batch, shots if raw else counts, facts)
     document.variables.update(protocol.describe_settings(batch.setting_values))
@@ -296,7 +296,7 @@ def _store_segment(
         number = digest([batch.first_shot, batch.shots], plan.keys, plan.settings)
     name = session.store.put("segments", f"{experiment.key}-{number}", document)
     experiment.catalog.add(header := header_of(name, document))
-    session.cached(name, lambda: counts)
+    session.cached(cache_key(experiment, name), lambda: counts)
     return header
 
 
@@ -312,5 +312,5 @@ def _check_shots(shots: Shots, shape: tuple[int, int], n_bits: int, in_part: boo
         )
     if shots.n_qubits != n_bits:
         raise JobLostError(
-            f"The backend returned shots of {shots.n_qubits} bits, not {n_bits}. They were not stored."
+            f"The backend's shots have {shots.n_qubits} bits, not {n_bits}. They were not stored."
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from qanom import progress
 from qanom.acquisition.experiment import Experiment, lost_calibration
-from qanom.acquisition.forms import compact, thin
+from qanom.acquisition.forms import cache_key, compact, thin
 from qanom.acquisition.shortfall import Rectangle, Share, allot
 from qanom.errors import MissingShotsError
 from qanom.identity import digest
@@ -133,22 +133,23 @@ class Reader:
 
     def _load(self, header: SegmentHeader, count: int) -> Shots:
         experiment, session = self.experiment, self.experiment.session
+        key = cache_key(experiment, header.name)
 
         def load() -> Shots:
             shots = read_shots(
                 session.store, header, experiment.protocol.n_measured(experiment.n_qubits)
             )
             calibrated = header.description["readout"]
-            return compact(shots, experiment.protocol, experiment.n_qubits, bool(calibrated))
+            return compact(shots, experiment, bool(calibrated))
 
         def load_fewer() -> Shots:
             rng = np.random.default_rng(int(digest([experiment.key, count], header.keys), 16))
-            stored = session.cached(header.name, load)
+            stored = session.cached(key, load)
             return thin(stored, np.minimum(count / stored.counts, 1), rng)
 
         if count == header.requested_shots:
-            return session.cached(header.name, load)
-        return session.cached((header.name, count), load_fewer)
+            return session.cached(key, load)
+        return session.cached((key, count), load_fewer)
 
     def _use(self, match: Match, stored: Shots, first: np.ndarray) -> Iterator[Block]:
         header, experiment = match.header, self.experiment
@@ -158,6 +159,9 @@ class Reader:
         )
         if header.name not in experiment.usage.measured:
             progress.advance(unseen)
+        experiment.usage.add_discarded(
+            header.description.get("details", {}).get("discarded_weight", 0)
+        )
         if not header.description.get("seeded"):
             experiment.usage.times.add(header.description["time"])
         return experiment.blocks(match, shots, self._redraw)

@@ -12,6 +12,8 @@ class Usage:
 
     def __init__(self) -> None:
         self.new = Cost()
+        # The most weight that a simulated state has lost to truncation.
+        self.discarded_weight = 0.0
         self.measured: set[str] = set()
         # When each job of a device was stored, in UTC.
         self.times: set[str] = set()
@@ -52,6 +54,9 @@ class Usage:
         if sum(map(len, self._states[1:])) > sum(map(len, self._states[:1])):
             self._states = [self._distinct_states()]
         self._states.append(keys)
+
+    def add_discarded(self, weight: float) -> None:
+        self.discarded_weight = max(self.discarded_weight, weight)
 
     def _distinct_states(self) -> np.ndarray:
         return np.unique(np.concatenate([np.empty(0, np.uint64), *self._states]))

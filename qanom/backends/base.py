@@ -17,6 +17,7 @@ from qanom.backends.retries import with_retries
 from qanom.errors import BackendError, QanomError
 from qanom.measurements.packed import packed_size
 from qanom.records import Form, Job, Result, Template
+from qanom.simulation.engines import Engine
 from qanom.store import Store
 
 # Each file costs some 15 ms, and past 32 MB each buffer takes fresh pages from the system.
@@ -214,6 +215,14 @@ class Backend(ABC):
     def serving(self, store: Store) -> Backend:
         """The backend that works for that store: itself, unless it keeps files there."""
         return self
+
+    def couplers(self, n_qubits: int) -> list[list[int]] | None:
+        """The coupled pairs among that many good, connected qubits, if it has a chip."""
+        return None
+
+    def engine(self) -> Engine:
+        """What simulates a kernel that takes no shots."""
+        return Engine()
 
     def marks(self) -> dict[str, str]:
         """Hashes of what may tell it from a backend of equal identity. They must not change."""

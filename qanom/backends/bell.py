@@ -6,10 +6,11 @@ Hadamard transform. A shot draws b, and then a given b.
 
 import numpy as np
 
-from qanom.backends.sampling import STEP, counters_of, fill_alias_table, scramble
+from qanom.backends.sampling import fill_alias_table
 from qanom.measurements.packed import outcome_dtype
 from qanom.native import compiled, in_parallel
 from qanom.records import Job, Template
+from qanom.simulation.counters import STEP, counters_of, scramble
 from qanom.simulation.simulator import states
 
 _U = np.uint64

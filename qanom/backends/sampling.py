@@ -1,8 +1,4 @@
-"""Draws shots from exact probabilities.
-
-The generator is counter-based (SplitMix64): a shot depends only on its circuit's seed and its own
-number, never on the batch, the thread or the shots drawn before it.
-"""
+"""Draws shots from exact probabilities."""
 
 import math
 
@@ -12,21 +8,9 @@ from qanom.identity import mix
 from qanom.measurements.packed import Measurements, outcome_dtype
 from qanom.native import compiled, in_parallel
 from qanom.records import Job
+from qanom.simulation.counters import STEP, counters_of, scramble, uniform
 
 _U = np.uint64
-STEP = _U(0x9E3779B97F4A7C15)
-
-
-@compiled
-def scramble(z: np.uint64) -> np.uint64:
-    z = (z ^ (z >> _U(30))) * _U(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> _U(27))) * _U(0x94D049BB133111EB)
-    return z ^ (z >> _U(31))
-
-
-@compiled
-def _uniform(counter: np.uint64) -> float:
-    return (float(scramble(counter) >> _U(12)) + 0.5) * 2.0**-52
 
 
 @compiled
@@ -77,7 +61,7 @@ def _binomial(n: int, p: float, counter: np.uint64) -> int:
     p = max(1.0 - p if flipped else p, 0.0)
     odds, k = p / (1.0 - p), 0
     if n * p < 10.0:
-        mass, left = math.exp(n * math.log1p(-p)), _uniform(counter)
+        mass, left = math.exp(n * math.log1p(-p)), uniform(counter)
         while left > mass and mass > 0.0 and k < n:
             left -= mass
             k += 1
@@ -87,7 +71,7 @@ def _binomial(n: int, p: float, counter: np.uint64) -> int:
     b = 1.15 + 2.53 * spread
     a, mode = -0.0873 + 0.0248 * b + 0.01 * p, math.floor((n + 1) * p)
     while True:
-        u, v = _uniform(counter) - 0.5, _uniform(counter + STEP)
+        u, v = uniform(counter) - 0.5, uniform(counter + STEP)
         counter += _U(2) * STEP
         margin = 0.5 - abs(u)
         k = math.floor((2 * a / margin + b) * u + n * p + 0.5)
@@ -115,10 +99,6 @@ def _multinomial(
             left -= counts[circuit, k]
             mass -= row[k]
         counts[circuit, -1] = left
-
-
-def counters_of(seeds: np.ndarray, first_shot: int) -> np.ndarray:
-    return seeds + _U(first_shot * int(STEP) % 2**64)
 
 
 def draw(probabilities: np.ndarray, seeds: np.ndarray, shots: int, first_shot: int) -> np.ndarray:

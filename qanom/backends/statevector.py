@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from dataclasses import asdict
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,15 @@ from qanom.backends.base import SEGMENT_BYTES, Backend
 from qanom.backends.bell import draw_bell
 from qanom.backends.qsim import QsimBackend
 from qanom.backends.sampling import draw, draw_counts, shots_of
-from qanom.limits import check_simulable
 from qanom.measurements import Counts
 from qanom.native import thread_count
 from qanom.protocols.swap import BellLaw
-from qanom.records import FidelityLaw, Form, Job, Result, Template
+from qanom.records import FidelityLaw, Form, Job, Result, Shots, Template
 from qanom.simulation import simulator
+from qanom.simulation.engines import Engine
 from qanom.simulation.fidelity import pair_fidelities
 from qanom.simulation.lowering import lower
+from qanom.simulation.mps import DEFAULT_BOND, BondLimit
 
 # A binomial draw costs about as much as this many single shots.
 _SHOTS_PER_BINOMIAL = 24
@@ -31,7 +33,12 @@ _WIDEST_AHEAD = 13
 class StatevectorBackend(Backend):
     """Interprets the template in batches and samples real bitstrings from its probabilities.
 
-    A circuit with a gate that the interpreter lacks runs on qsim.
+    A circuit with a gate that the interpreter lacks runs on qsim. A wide one runs as a matrix
+    product state, if that is faster or no state vector fits.
+
+    Args:
+        max_bond: The largest bond of such a state. A circuit that needs more is refused.
+        max_discarded: Above 0, it is cut to that bond instead, if it loses at most this weight.
 
     Example:
         >>> from qanom import QuantumKernel
@@ -42,33 +49,47 @@ class StatevectorBackend(Backend):
     name = "statevector"
     interprets = True
 
+    always_mps = False
+    limit = BondLimit()
+
+    def __init__(self, max_bond: int = DEFAULT_BOND, max_discarded: float = 0.0) -> None:
+        self.limit = BondLimit(max_bond, max_discarded)
+
     def identity(self) -> dict[str, Any]:
-        return {"name": self.name}
+        return {"name": self.name} | (asdict(self.limit) if self.limit.max_discarded else {})
+
+    def engine(self) -> Engine:
+        return Engine(self.limit, self.always_mps)
 
     def check(self, template: Template, shots: int, form: Form) -> None:
-        through_fidelity = template.law and (form == "tally" or template.n_measured == 1)
-        simulated = template.law.preparation if template.law and through_fidelity else template
-        check_simulable((simulated if lower(template) else template).n_qubits)
+        through_fidelity = _through_fidelity(template, form) and lower(template)
+        self.engine().check(template.law.preparation if through_fidelity else template)  # type: ignore[union-attr]
 
     def max_circuits(self, template: Template, shots: int, form: Form) -> int:
-        if lower(template) is None:
+        if (lowered := lower(template)) is None:
             return QsimBackend().max_circuits(template, shots, form)
         if template.law and form == "tally":
             return SEGMENT_BYTES // 16
-        if form != "outcomes" and _draws_counts(template, shots):
+        takes_mps = not _through_fidelity(template, form) and self.engine().takes_mps(template)
+        if form != "outcomes" and _draws_counts(template, shots) and not takes_mps:
             shots = 4 << template.n_measured
         by_size = super().max_circuits(template, shots, form)
-        if template.law and template.n_measured == 1:
+        if _through_fidelity(template, form):
             return by_size
-        return min(by_size, _WORK_PER_JOB >> template.n_qubits)
+        work = (
+            shots * self.limit.state_bytes(lowered) // 1000 if takes_mps else 1 << template.n_qubits
+        )
+        return max(1, min(by_size, _WORK_PER_JOB // max(work, 1)))
 
-    def probabilities(self, job: Job) -> Iterator[tuple[slice, np.ndarray]]:
+    def probabilities(
+        self, job: Job, engine: Engine | None = None
+    ) -> Iterator[tuple[slice, np.ndarray]]:
         """Exact outcome probabilities, for one slice of the job's circuits after another."""
         template, lowered = job.template, lower(job.template)
         assert lowered is not None
         if template.law and template.n_measured == 1:
             # The one bit is the tally, so the wide register need not be simulated.
-            yield slice(None), _hit_probabilities(template.law, job)
+            yield slice(None), _hit_probabilities(template.law, job, engine or self.engine())
         else:
             yield from simulator.probabilities(lowered, job)
 
@@ -84,27 +105,37 @@ class StatevectorBackend(Backend):
         return _drawer(os.getpid()).submit(self.run, job)
 
     def run(self, job: Job) -> Result:
-        template, seeds = job.template, job.seeds.ravel()
-        if lower(template) is None:
+        if lower(job.template) is None:
             return QsimBackend().run(job)
+        shots = self._shots(job, engine := self.engine())
+        return Result(
+            shots, True, {"discarded_weight": engine.discarded} if engine.discarded else {}
+        )
+
+    def _shots(self, job: Job, engine: Engine) -> Shots:
+        template, seeds = job.template, job.seeds.ravel()
         counts, numbers = np.full(job.shape, job.shots), (job.shots, job.first_shot)
         if template.law and job.form == "tally":
-            hits = draw_counts(_hit_probabilities(template.law, job), seeds, *numbers)[:, :1]
-            return Result(
-                Counts("tally", hits.reshape(*job.shape, 1), counts, template.n_measured), True
-            )
+            hits = draw_counts(_hit_probabilities(template.law, job, engine), seeds, *numbers)[
+                :, :1
+            ]
+            return Counts("tally", hits.reshape(*job.shape, 1), counts, template.n_measured)
+        if not _through_fidelity(template, job.form) and engine.takes_mps(template):
+            return engine.mps_shots(job)
         if isinstance(template.law, BellLaw):
-            return Result(shots_of(draw_bell(template.law.preparation, job), job), True)
+            return shots_of(draw_bell(template.law.preparation, job), job)
         counted = job.form != "outcomes" and _draws_counts(template, job.shots)
         sample = draw_counts if counted else draw
-        parts = [sample(shares, seeds[part], *numbers) for part, shares in self.probabilities(job)]
+        parts = [
+            sample(shares, seeds[part], *numbers)
+            for part, shares in self.probabilities(job, engine)
+        ]
         data = (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(*job.shape, -1)
-        shots = (
+        return (
             Counts("histogram", data, counts, template.n_measured)
             if counted
             else shots_of(data, job)
         )
-        return Result(shots, ordered=True)
 
 
 @cache
@@ -113,13 +144,19 @@ def _drawer(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1)
 
 
+def _through_fidelity(template: Template, form: Form) -> bool:
+    return template.law is not None and (form == "tally" or template.n_measured == 1)
+
+
 def _draws_counts(template: Template, shots: int) -> bool:
     return template.n_measured <= 16 and shots >= _SHOTS_PER_BINOMIAL << template.n_measured
 
 
-def _hit_probabilities(law: FidelityLaw, job: Job) -> np.ndarray:
+def _hit_probabilities(law: FidelityLaw, job: Job, engine: Engine) -> np.ndarray:
     assert job.right is not None
-    fidelity = pair_fidelities(law.preparation, job.points, job.left, job.right)
+    fidelity = pair_fidelities(
+        partial(engine.fidelities, law.preparation, job.points), job.left, job.right
+    )
     # Rounding hides the last bits of a matrix product, which depend on its shape.
     hit = np.round(law.offset + law.slope * fidelity, 12)
     return np.column_stack([hit, 1 - hit])

@@ -111,5 +111,5 @@ class FeatureMap(BaseEstimator, ABC):
             n_qubits=self.n_qubits(n_features),
             n_measured=0,
             n_symbols={"x": self.n_parameters(n_features)},
-            stock=type(self).__module__ == "qanom.feature_maps.iqp",
+            stock=type(self).__module__ in ("qanom.feature_maps.iqp", "qanom.feature_maps.zz"),
         )

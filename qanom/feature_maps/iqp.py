@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qanom.errors import QanomError
 from qanom.feature_maps.base import FeatureMap
 from qanom.limits import MAX_LAYERS, check_choice, check_count
 from qanom.records import symbol_names
@@ -14,7 +15,7 @@ from qanom.records import symbol_names
 if TYPE_CHECKING:
     import cirq
 
-ENTANGLEMENTS = ("all", "line", "ring", "none")
+ENTANGLEMENTS = ("all", "line", "ring", "device", "none")
 
 
 class IQPFeatureMap(FeatureMap):
@@ -26,7 +27,9 @@ class IQPFeatureMap(FeatureMap):
     Args:
         layers: How often the layer is repeated.
         scale: The factor from features to angles. Inside a detector it may be "auto".
-        entanglement: Which pairs interact: "all", "line", "ring" or "none".
+        entanglement: Which pairs interact: "all", "line", "ring", "none", or "device" for the
+            chip's own couplers.
+        couplers: For "device", the pairs of qubits. A kernel takes them from its backend.
 
     Example:
         >>> IQPFeatureMap(layers=1, entanglement="line").pairs(3)
@@ -36,11 +39,20 @@ class IQPFeatureMap(FeatureMap):
     name = "iqp"
 
     def __init__(
-        self, layers: int = 2, scale: float | str = 1.0, entanglement: str = "all"
+        self,
+        layers: int = 2,
+        scale: float | str = 1.0,
+        entanglement: str = "all",
+        couplers: list[list[int]] | None = None,
     ) -> None:
         self.layers = layers
         self.scale = scale
         self.entanglement = entanglement
+        self.couplers = couplers
+
+    @property
+    def lacks_couplers(self) -> bool:
+        return self.entanglement == "device" and self.couplers is None
 
     def check(self) -> None:
         super().check()
@@ -48,7 +60,8 @@ class IQPFeatureMap(FeatureMap):
         check_choice("entanglement", self.entanglement, ENTANGLEMENTS)
 
     def identity(self) -> dict[str, Any]:
-        return {"name": self.name, "layers": int(self.layers), "entanglement": self.entanglement}
+        facts = {"name": self.name, "layers": int(self.layers), "entanglement": self.entanglement}
+        return facts | ({"couplers": self.couplers} if self.entanglement == "device" else {})
 
     def sensitivity(self) -> float:
         # Near a = 0, layers turn a qubit about X and Z by turns, and only one of the two moves it.
@@ -59,13 +72,15 @@ class IQPFeatureMap(FeatureMap):
         return "XY" if self.layers % 2 else "YZ"
 
     def pairs(self, n_qubits: int) -> list[tuple[int, int]]:
-        line = list(pairwise(range(n_qubits)))
-        return {
-            "all": list(combinations(range(n_qubits), 2)),
-            "line": line,
-            "ring": [*line, (0, n_qubits - 1)] if n_qubits > 2 else line,
-            "none": [],
-        }[self.entanglement]
+        if self.entanglement == "device":
+            pairs = [(min(pair), max(pair)) for pair in self.couplers or ()]
+            if not all(0 <= j < k < n_qubits for j, k in pairs):
+                raise QanomError(f"couplers must be pairs of qubits from 0 to {n_qubits - 1}.")
+            return pairs
+        if self.entanglement == "all":
+            return list(combinations(range(n_qubits), 2))
+        line = list(pairwise(range(n_qubits))) if self.entanglement != "none" else []
+        return line + [(0, n_qubits - 1)] * (self.entanglement == "ring" and n_qubits > 2)
 
     def circuit(self, n_features: int, slot: str = "x") -> cirq.Circuit:
         import cirq

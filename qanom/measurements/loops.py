@@ -1,4 +1,4 @@
-"""The compiled loops over shots. Each takes shots (circuit, shot, ...) and every circuit's count."""
+"""Compiled loops over shots. Each takes them as (circuit, shot, ...), with their counts."""
 
 from collections.abc import Callable
 from typing import Any

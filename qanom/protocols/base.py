@@ -58,6 +58,8 @@ class Request:
     seed: int = 0
     # Noiseless fidelities of the rows with the columns, by simulation.
     fidelities: Callable[[], np.ndarray] | None = None
+    # Likewise each point's ⟨X⟩, ⟨Y⟩ and ⟨Z⟩: (point, qubit, 3).
+    bloch_vectors: Callable[[], np.ndarray] | None = None
     # Whether it is read again for an error bar, so that nothing is to be said or refused.
     is_redrawn: bool = False
 
@@ -65,6 +67,12 @@ class Request:
         """With other calibrations of the same shots. It keeps its plan, which was looked up."""
         twin = copy.copy(self)
         vars(twin).update(measurements=measurements, is_redrawn=True)
+        return twin
+
+    def read_by(self, protocol: Protocol) -> Request:
+        """By the same protocol under other settings."""
+        twin = copy.copy(self)
+        vars(twin).update(protocol=protocol)
         return twin
 
     @cached_property
@@ -208,6 +216,18 @@ class SampledProtocol(Protocol):
     def describe_settings(self, values: np.ndarray) -> dict[str, tuple[tuple[str, ...], Any]]:
         """Arrays, with their dimensions, that explain the settings to a reader of the store."""
         return {}
+
+    def is_settled(self, n_qubits: int, noisy: bool) -> bool:
+        """False if some of its parameters are to be chosen from the shots."""
+        return True
+
+    def choices(self, request: Request) -> dict[str, Any]:
+        """Those parameters, as JSON. A run keeps them."""
+        return {}
+
+    def reads_outcomes(self, n_qubits: int, noisy: bool) -> bool:
+        """Whether its present settings need more than its tally."""
+        return False
 
     def tally_width(self, n_qubits: int) -> int | None:
         """Columns of `tallied`, or None if the estimator needs whole outcomes."""

@@ -28,7 +28,7 @@ class ProjectedKernel(LocalBasisProtocol):
     it agrees with the fidelity for nearby product states. The sum is estimated without bias.
 
     Args:
-        shots: Shots a basis.
+        shots: Shots a basis. With None the expectation values are simulated, without any noise.
         gamma: γ. It changes only how the shots are read.
         bases: Letters of "XYZ".
 
@@ -40,8 +40,10 @@ class ProjectedKernel(LocalBasisProtocol):
     name = "projected"
     mitigations = ("readout",)
 
-    def __init__(self, shots: int = 250, gamma: float = DEFAULT_GAMMA, bases: str = "XYZ") -> None:
-        self.shots = shots
+    def __init__(
+        self, shots: int | None = 250, gamma: float = DEFAULT_GAMMA, bases: str = "XYZ"
+    ) -> None:
+        self.shots = shots  # type: ignore[assignment]
         self.gamma = gamma
         self.bases = bases
 
@@ -56,7 +58,8 @@ class ProjectedKernel(LocalBasisProtocol):
         return SMALLEST_GAUSSIAN
 
     def check(self) -> None:
-        super().check()
+        if self.takes_shots:
+            super().check()
         check_gamma(self.gamma)
         check_choice("bases", self.bases, ("X", "Y", "Z", "XY", "XZ", "YZ", "XYZ"))
 
@@ -74,7 +77,11 @@ class ProjectedKernel(LocalBasisProtocol):
         return True
 
     def coordinates(self, request: Request) -> tuple[np.ndarray, np.ndarray]:
-        bloch, variance = measure_qubits(request, list(range(request.n_qubits)))
+        if request.bloch_vectors is None:
+            bloch, variance = measure_qubits(request, list(range(request.n_qubits)))
+        else:
+            bloch = request.bloch_vectors().mT[:, self.setting_numbers()]
+            variance = np.zeros(bloch.shape)
         return bloch.reshape(len(bloch), -1), variance.reshape(len(bloch), -1)
 
     def estimate(self, request: Request) -> Estimate:

@@ -70,18 +70,17 @@ def fidelities(
 
 
 def pair_fidelities(
-    preparation: Template, parameters: np.ndarray, left: np.ndarray, right: np.ndarray
+    block: Callable[[np.ndarray, np.ndarray], np.ndarray], left: np.ndarray, right: np.ndarray
 ) -> np.ndarray:
     """The fidelity of each pair, read from the smallest block that holds them all."""
-    if len(parameters) ** 2 <= 3 * len(left):
-        everything = np.arange(len(parameters))
-        return fidelities(preparation, parameters, everything, everything)[left, right]
+    if len(everything := np.arange(1 + max(left.max(), right.max()))) ** 2 <= 3 * len(left):
+        return block(everything, everything)[left, right]
     # New rows against a few support vectors: the busier point of each pair is its column.
     uses = np.bincount(np.concatenate([left, right]))
     busier = uses[left] > uses[right]
     rows, row_of_pair = _distinct(np.where(busier, right, left))
     columns, column_of_pair = _distinct(np.where(busier, left, right))
-    return fidelities(preparation, parameters, rows, columns)[row_of_pair, column_of_pair]
+    return block(rows, columns)[row_of_pair, column_of_pair]
 
 
 def _distinct(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from qanom.records import Gate
+from qanom.simulation.chains import is_diagonal, matrices
 from qanom.simulation.interpreter import HADAMARDS, MATRIX, PHASES
 
 # The constant gates' table comes last, and has one row.
@@ -29,8 +30,7 @@ class _FusedGates:
 def _kind(gate: Gate) -> int:
     if gate.parts.shape == (1, 2, 2) and abs(gate.parts[0] - _HADAMARD).max() < 1e-15:
         return HADAMARDS
-    diagonal = not (gate.parts * (1 - np.eye(gate.parts.shape[1]))).any()
-    return PHASES if diagonal and len(gate.qubits) <= 2 else MATRIX
+    return PHASES if is_diagonal(gate) and len(gate.qubits) <= 2 else MATRIX
 
 
 def _fuse(gates: Sequence[Gate]) -> list[_FusedGates]:
@@ -76,8 +76,9 @@ def _phase_table(slopes: sparse.csr_array, offsets: np.ndarray, values: np.ndarr
 
 
 def _matrix_table(gate: Gate, values: np.ndarray) -> np.ndarray:
-    phases = np.exp(1j * np.pi * values[:, gate.symbol, None] * gate.turns)
-    return np.einsum("rk,kij->rij", phases, gate.parts).reshape(len(values), -1)
+    if not len(values):  # a slot that the job does not use
+        return np.empty((0, gate.parts[0].size), complex)
+    return matrices(gate, {gate.slot: values}).reshape(len(values), -1)
 
 
 class StepTable:

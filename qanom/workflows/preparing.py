@@ -12,7 +12,6 @@ from qanom.datasets import Split, load_split
 from qanom.detectors.rounds import Rounds
 from qanom.errors import MissingShotsError, QanomError
 from qanom.identity import digest
-from qanom.limits import check_simulable
 from qanom.runs.opening import Run
 from qanom.runs.rows import as_before_clocks, features_digest
 from qanom.settings.building import for_split
@@ -27,7 +26,7 @@ def rounds_of(spec: Spec, split: Split, backend: Backend | None, store: Store | 
     detector, width = build_detector(spec, backend, store), width_of(spec, split)
     rounds = detector.plan(split.train.features, split.test.features, times=split.train.times)
     if rounds.first.states:
-        check_simulable(rounds.kernel.resolved_feature_map().n_qubits(width))
+        rounds.kernel.lab.engine().check(rounds.kernel.feature_map_for(width).preparation(width))
     return rounds
 
 

@@ -104,7 +104,7 @@ def test_shots_follow_the_probabilities_and_not_the_batch():
         job, left=job.left[2:3], settings=job.settings[1:], seeds=job.seeds[2:3, 1:], shots=500
     )
     later = pickle.loads(pickle.dumps(backend)).run(replace(part, first_shot=1500)).shots
-    np.testing.assert_array_equal(later.integers(), whole.data[2:3, 1:, 1500:])
+    np.testing.assert_array_equal(later.integers(), whole.integers()[2:3, 1:, 1500:])
 
 
 def test_a_pickle_leaves_out_what_was_compiled():
