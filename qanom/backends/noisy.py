@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qanom.backends.rehearsal import RehearsalBackend
+from qanom.backends.rehearsal import RehearsalBackend, misreading
 from qanom.errors import QanomError
 from qanom.records import Template
 
@@ -112,10 +112,7 @@ class NoisyBackend(RehearsalBackend):
         for qubit in measurement.qubits:
             if self.drift_tilt:
                 noisy.append(cirq.ry(self.drift_tilt).on(qubit))
-            p01, p10 = self._readout_error(qubit)
-            # The operators |read⟩⟨prepared|, each with the root of its probability.
-            jumps = np.sqrt([1 - p01, p10, p01, 1 - p10])[:, None] * np.eye(4)
-            noisy.append(cirq.KrausChannel(jumps.reshape(4, 2, 2)).on(qubit))
+            noisy.append(misreading(*self._readout_error(qubit)).on(qubit))
         return cirq.Circuit(noisy, cirq.Moment(measurement))
 
     def _errors_of(self, op: cirq.Operation) -> Iterator[cirq.Operation]:

@@ -121,6 +121,13 @@ class PlacedBackend(Backend):
             )
         return self._programs[template.key]
 
+    def couplers(self, n_qubits: int) -> list[list[int]] | None:
+        from qanom.compilation.compiler import couplers_of_patch
+
+        if self.target.snapshot is None:
+            return None
+        return couplers_of_patch(self.target, self.exclude_qubits, self.pin_qubits, n_qubits)
+
     def check(self, template: Template, shots: int, form: Form) -> None:
         self.program(template)
 

@@ -13,15 +13,18 @@ from qanom.backends import density_matrix
 from qanom.backends.placed import PlacedBackend
 from qanom.backends.qsim import run_trajectories
 from qanom.backends.sampling import draw, shots_of
-from qanom.limits import check_simulable
-from qanom.measurements.packed import outcome_dtype
+from qanom.errors import QanomError
+from qanom.limits import MAX_SIMULATED_QUBITS, check_simulable
+from qanom.measurements.packed import Measurements, outcome_dtype, packed_size
 from qanom.records import Form, Job, Result, Template
+from qanom.simulation.counters import counters_of
+from qanom.simulation.trajectories import MAX_ALIVE, LightCones
 
 if TYPE_CHECKING:
     import cirq
 
 # Keeps a job, the most that a crash can lose, to seconds of simulation.
-_COEFFICIENTS_A_JOB = 1 << 26
+_COEFFICIENTS_A_JOB, _PRODUCTS_A_JOB = 1 << 26, 1 << 33
 
 
 def misreading(reads_one: float, reads_zero: float) -> cirq.Gate:
@@ -34,7 +37,7 @@ def misreading(reads_one: float, reads_zero: float) -> cirq.Gate:
 
 
 class RehearsalBackend(PlacedBackend):
-    """Draws shots from exact density matrices, or from qsim's trajectories for larger circuits."""
+    """Draws shots from exact density matrices, or for larger circuits from trajectories."""
 
     @abstractmethod
     def _add_noise(self, circuit: cirq.Circuit) -> cirq.Circuit:
@@ -48,12 +51,24 @@ class RehearsalBackend(PlacedBackend):
         return self._noisy_circuits[template.key, lane]
 
     def check(self, template: Template, shots: int, form: Form) -> None:
-        check_simulable(template.n_qubits)
         super().check(template, shots, form)
+        if template.n_qubits <= density_matrix.MAX_QUBITS or self._sweeps(template):
+            return
+        if template.n_qubits > MAX_SIMULATED_QUBITS:
+            raise QanomError(
+                f"To rehearse this circuit with noise, {self._cones(template, 0).most_alive} of its "
+                f"{template.n_qubits} qubits must be held at once, and at most {MAX_ALIVE} can be. "
+                "Take fewer layers or qubits, or --entanglement line."
+            )
+        check_simulable(template.n_qubits)
 
     def most_rows(self, template: Template, shots: int) -> int:
-        rows = (_COEFFICIENTS_A_JOB >> (2 * template.n_qubits)) // self.n_lanes(template)
-        return rows * template.n_shares
+        rows = _COEFFICIENTS_A_JOB >> (2 * template.n_qubits)
+        if template.n_qubits > density_matrix.MAX_QUBITS and self._sweeps(template):
+            return _PRODUCTS_A_JOB // (
+                shots * self._cones(template, 0).work * self.n_lanes(template)
+            )
+        return rows // self.n_lanes(template) * template.n_shares
 
     def probabilities(self, job: Job) -> np.ndarray:
         """The exact distribution (item, setting, outcome) that `run` draws from."""
@@ -76,17 +91,39 @@ class RehearsalBackend(PlacedBackend):
         return result
 
     def run(self, job: Job) -> Result:
-        if job.template.n_qubits > density_matrix.MAX_QUBITS:
-            outcomes, ordered = self._trajectories(job), False
-        else:
+        is_narrow = job.template.n_qubits <= density_matrix.MAX_QUBITS
+        ordered = is_narrow or self._sweeps(job.template)
+        if is_narrow:
             probabilities = self.probabilities(job).reshape(job.seeds.size, -1)
-            outcomes = draw(probabilities, job.seeds.ravel(), job.shots, job.first_shot)
-            ordered = True
-        shots = shots_of(outcomes, job)
+            shots = shots_of(draw(probabilities, job.seeds.ravel(), job.shots, job.first_shot), job)
+        else:
+            shots = self.swept_shots(job) if ordered else shots_of(self._trajectories(job), job)
         riders = tuple(self.run(rider).shots for rider in job.riders)
         return Result(shots, ordered, self.program(job.template).details(), riders)
 
+    def swept_shots(self, job: Job) -> Measurements:
+        """Trajectories that hold only the qubits of one light cone at a time."""
+        program, width = self.program(job.template), job.template.n_measured
+        packed = np.empty((*job.shape, job.shots, packed_size(width)), np.uint8)
+        for lane, items in self._items_by_lane(job):
+            counters = counters_of(job.seeds[items].ravel(), job.first_shot)
+            drawn = self._cones(job.template, lane).shots(
+                program.lane_table(job, items), counters, job.shots
+            )
+            packed[items] = drawn.reshape(len(items), *packed.shape[1:])
+        return Measurements(packed, width, np.full(job.shape, job.shots))
+
+    def _sweeps(self, template: Template) -> bool:
+        return self._cones(template, 0).most_alive <= MAX_ALIVE
+
+    def _cones(self, template: Template, lane: int) -> LightCones:
+        if (key := (template.key, lane)) not in self._light_cones:
+            symbols = self.program(template).symbols
+            self._light_cones[key] = LightCones(self.noisy_circuit(template, lane), symbols)
+        return self._light_cones[key]
+
     def _trajectories(self, job: Job) -> np.ndarray:
+        """On qsim, with all qubits at once."""
         program, width = self.program(job.template), job.template.n_measured
         outcomes = np.empty((*job.shape, job.shots), outcome_dtype(width))
         for lane, items in self._items_by_lane(job):
@@ -111,4 +148,8 @@ class RehearsalBackend(PlacedBackend):
 
     @cached_property
     def _fused(self) -> dict[tuple[str, int], density_matrix.FusedCircuit]:
+        return {}
+
+    @cached_property
+    def _light_cones(self) -> dict[tuple[str, int], LightCones]:
         return {}

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cached
 
+from qanom.calibration.regions import best_line, best_patch
 from qanom.calibration.snapshot import QubitMetrics, Snapshot
 from qanom.errors import QanomError
+from qanom.identity import digest
 
 Lanes = int | Literal["auto"]
 
 # Partial placements kept at each step. Up to six qubits in a line, that is all that a chip has.
 _BEAM_WIDTH = 20_000
+# From this many sites on, a beam may run into dead ends, so lines and patches are sought whole.
+_WIDE = 17
+# Of the usual circuit, for each qubit and for each coupler.
+_USUAL_PULSES, _USUAL_ENTANGLERS = 8, 4
 # Outweighs any real loss, so that a placement holds as many pinned qubits as it can.
 _PIN_REWARD = 1e6
 # "auto" takes a lane whose fidelity is at least this share of the best lane's.
@@ -152,8 +159,29 @@ class Chip:
         losses[list(workload.measured)] += self._readout
         return losses
 
+    def patch(self, size: int) -> list[int]:
+        """Good, connected qubits, whose couplers a feature map may follow."""
+        allowed = self.pinned if self.pinned.sum() >= size else self.usable
+        return self._region(best_patch, size, allowed)
+
+    def _region(self, find: Callable[..., list[int]], size: int, allowed: np.ndarray) -> list[int]:
+        """For the usual circuit, so that every circuit of that shape gets the same qubits."""
+        loss = np.where(allowed, self._readout + _USUAL_PULSES * self._pulse, np.inf)
+        pinned = self.pinned & allowed & ((self.pinned & allowed).sum() <= size)
+        return _found(find, size, _Losses(loss, _USUAL_ENTANGLERS * self.coupling, pinned))
+
+    def _region_for(self, workload: Workload, site_loss: np.ndarray) -> list[int]:
+        """Each site's qubit, if the sites are a line or the chip's best patch."""
+        is_line = all(b == a + 1 for a, b in workload.entanglers)
+        allowed = np.isfinite(site_loss[0])
+        region = self._region(best_line if is_line else best_patch, len(site_loss), allowed)
+        fits = region and np.isfinite(self._loss(workload, site_loss, region))
+        return region if fits and workload.entanglers else []
+
     def _search(self, workload: Workload, site_loss: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The best placements and their losses, grown a site at a time: `_BEAM_WIDTH` at most."""
+        if len(site_loss) >= _WIDE and (whole := self._region_for(workload, site_loss)):
+            return np.array([whole]), np.array([self._loss(workload, site_loss, whole)])
         order = _growth_order(workload)
         partial, loss = np.empty((1, 0), int), np.zeros(1)
         for step, site in enumerate(order):
@@ -167,6 +195,18 @@ class Chip:
             rows, qubits = rows[best], qubits[best]
             partial, loss = np.column_stack([partial[rows], qubits]), grown[rows, qubits]
         return partial[:, np.argsort(order)], loss
+
+
+class _Losses(NamedTuple):
+    of_qubits: np.ndarray
+    of_couplers: np.ndarray
+    pinned: np.ndarray
+
+
+@cached(LRUCache(64), lambda find, size, losses: (find, size, digest([], *losses)))
+def _found(find: Callable[..., list[int]], size: int, losses: _Losses) -> list[int]:
+    """Every variant of a circuit, and every protocol of a plan, asks for the same line."""
+    return find(*losses, size)
 
 
 def _growth_order(workload: Workload) -> list[int]:

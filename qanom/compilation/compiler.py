@@ -12,6 +12,7 @@ import numpy as np
 import sympy
 
 from qanom.calibration.placement import Chip, Lanes, Workload
+from qanom.compilation.commuting import side_by_side
 from qanom.compilation.lowering import ANY_PULSE, in_rotating_frames, lower, without_z_gates
 from qanom.compilation.program import Program
 from qanom.compilation.rotations import isolate_symbols
@@ -142,7 +143,7 @@ def _couplers_only(route: Route, n_sites: int) -> Workload:
 
 
 def _unplaced(template: Template, route: Route, measured: list[int], target: Target) -> Program:
-    lowered = lower(route.operations, target.gateset)
+    lowered = lower(side_by_side(route.operations), target.gateset)
     takes_z, takes_pulse = target.takes(cirq.Z**0.3), target.takes(ANY_PULSE)
     in_frames = target.turns_frames or (not (takes_z or takes_pulse) and target.takes(_PHASED_X))
     finishing = None if takes_z or takes_pulse or in_frames else target.gateset
@@ -184,3 +185,16 @@ def _with_plain_symbols(
             op = cirq.PhasedXPowGate(phase_exponent=axis, exponent=gate.exponent).on(*op.qubits)
         plain.append(op)
     return plain, list(symbol_of)
+
+
+def couplers_of_patch(
+    target: Target, exclude: Sequence[str], pin: Sequence[str], n_qubits: int
+) -> list[list[int]]:
+    """Those among that many good, connected qubits, by their places in the patch."""
+    chip = _working_chip(target, exclude, pin, n_qubits)
+    if not (patch := chip.patch(n_qubits)):
+        raise QanomError(
+            f"No {n_qubits} connected qubits were found among the {chip.usable.sum()} usable on "
+            f"{chip.snapshot.device}. Use fewer qubits, or exclude or pin fewer."
+        )
+    return np.argwhere(np.triu(np.isfinite(chip.coupling[np.ix_(patch, patch)]))).tolist()

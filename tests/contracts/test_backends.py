@@ -64,6 +64,6 @@ def test_the_identity_is_json_with_the_name(name):
 
 @pytest.mark.parametrize("name", IDEAL)
 def test_a_circuit_too_wide_to_simulate_is_refused(name):
-    template = PROTOCOLS["destructive"].template(IQPFeatureMap(1, entanglement="none"), 14)
+    template = PROTOCOLS["destructive"].template(IQPFeatureMap(3), 14)
     with pytest.raises(QanomError, match="28 qubits"):
         backend_of(name).check(template, 100, "outcomes")

@@ -13,7 +13,6 @@ from qanom.backends.charges import Charge
 from qanom.backends.rehearsal import RehearsalBackend, misreading
 from qanom.calibration.snapshot import QubitMetrics, Snapshot, qubit_name
 from qanom.errors import QanomError
-from qanom.limits import check_simulable
 from qanom.records import Form, Template
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ class FakeDevice(RehearsalBackend):
         return self.adapter.program(template, on)
 
     def check(self, template: Template, shots: int, form: Form) -> None:
-        check_simulable(template.n_qubits)
+        super().check(template, shots, form)
         self.adapter.transpiled(self.program(template))
 
     @property
