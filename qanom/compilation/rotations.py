@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 import cirq
+import numpy as np
+import sympy
 
 from qanom.errors import QanomError
 
@@ -40,6 +42,11 @@ def _rewrite(op: cirq.Operation) -> Any:
     if isinstance(gate, cirq.CZPowGate):
         half = gate.exponent / 2
         return [(cirq.Z**half).on_each(qubits), cirq.ZZ(*qubits) ** -half]
+    if isinstance(gate, cirq.ControlledGate) and isinstance(gate.sub_gate, cirq.GlobalPhaseGate):
+        base, exponent = sympy.sympify(gate.sub_gate.coefficient).as_base_exp()
+        if base.is_number and list(gate.control_values.expand()) == [(1,) * len(qubits)]:
+            turn = cirq.Z(qubits[-1]) ** (exponent * np.angle(complex(base)) / np.pi)
+            return turn.controlled_by(*qubits[:-1])
     if gate == cirq.CSWAP:
         # Cirq's form for line qubits that are not neighbours takes far more gates.
         control, a, b = qubits

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,6 +21,8 @@ if TYPE_CHECKING:
     import cirq
 
 _WIDEST_PROBE = 16
+# Runs of version 1 took a sensitivity of 1 from there up to this width, and keep their angles.
+_WIDEST_UNPROBED = 32
 
 
 class CircuitFeatureMap(FeatureMap):
@@ -45,49 +51,167 @@ class CircuitFeatureMap(FeatureMap):
         self.symbols = symbols
         self.scale = scale
 
-    def _names(self) -> list[str]:
+    @property
+    def analysed(self) -> _Analysed:
+        """Made again whenever the circuit or the symbols have changed."""
+        frozen, symbols = self.template.freeze(), self.symbols
+        given = None if symbols is None else [str(symbol) for symbol in symbols]
+        known = _ANALYSED.get(self)
+        if known is None or known.template is not frozen or known.given != given:
+            known = _ANALYSED[self] = _Analysed(frozen, given)
+        return known
+
+    def in_order(self, X: Any) -> Any:
+        columns = {str(column): column for column in getattr(X, "columns", ())}
+        named = columns and columns.keys() == set(self.analysed.names)
+        return X[[columns[name] for name in self.analysed.names]] if named else X
+
+    def check(self) -> None:
+        super().check()
+        if fault := self.analysed.fault:
+            raise QanomError(fault)
+
+    def identity(self) -> dict[str, Any]:
+        analysed = self.analysed
+        return {"name": "circuit", "circuit": analysed.digest, "symbols": analysed.names}
+
+    def sensitivity(self) -> float:
+        """By simulating small random steps. Of a wide circuit, the first qubits stand for all."""
         import cirq
 
-        if self.symbols is not None:
-            return [str(symbol) for symbol in self.symbols]
+        circuit, names = self.template, self.analysed.names
+        if (width := self.n_qubits(0)) > _WIDEST_UNPROBED:
+            first = set(sorted(circuit.all_qubits())[: _WIDEST_PROBE // 2])
+            every = self.analysed.unrolled.all_operations()
+            circuit = cirq.Circuit(op for op in every if first.issuperset(op.qubits))
+            names = sorted(cirq.parameter_names(circuit))
+        if _WIDEST_PROBE < width <= _WIDEST_UNPROBED or not names:
+            return 1.0
+        losses = []
+        for start, step in np.random.default_rng(0).standard_normal((8, 2, len(names))):
+            before, after = (
+                circuit.final_state_vector(
+                    param_resolver=dict(zip(names, values.tolist(), strict=True)),
+                    dtype=np.complex128,
+                )
+                for values in (0.2 * start, 0.2 * start + 1e-3 * step / np.linalg.norm(step))
+            )
+            losses.append(max(1 - abs(np.vdot(before, after)) ** 2, 0.0))
+        return round(2e3 * float(np.sqrt(np.mean(losses))), 2) or 1.0
+
+    def n_qubits(self, n_features: int) -> int:
+        return len(self.analysed.template.all_qubits())
+
+    def fixed_width(self) -> int:
+        return len(self.analysed.names)
+
+    def circuit(self, n_features: int, slot: str = "x") -> cirq.Circuit:
+        import cirq
+        import sympy
+
+        circuit, _, symbols = self.analysed.flattened
+        renamed = map(sympy.Symbol, symbol_names(slot, len(symbols)))
+        circuit = cirq.resolve_parameters_once(circuit, dict(zip(symbols, renamed, strict=True)))
+        qubits = sorted(self.template.all_qubits())
+        return circuit.transform_qubits({q: cirq.LineQubit(i) for i, q in enumerate(qubits)})
+
+    def parameters(self, angles: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            values = np.column_stack(self.analysed.evaluate(*angles.T)).astype(float)
+        if not np.isfinite(values).all():
+            raise QanomError("A gate of the feature map has no finite value for some rows.")
+        for column, period in enumerate(self.analysed.periods):
+            # qsim and Engine hold float32, so whole periods are taken off here.
+            if period:
+                values[:, column] -= period * np.rint(values[:, column] / period)
+        return values
+
+
+@dataclass
+class _Analysed:
+    """What follows from a circuit and its symbols. SymPy takes seconds for it on a wide one."""
+
+    template: cirq.FrozenCircuit
+    given: list[str] | None
+
+    @cached_property
+    def names(self) -> list[str]:
+        import cirq
+
+        if self.given is not None:
+            return self.given
         return sorted(
             cirq.parameter_names(self.template),
             key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(12), name),
         )
 
-    def in_order(self, X: Any) -> Any:
-        columns = {str(column): column for column in getattr(X, "columns", ())}
-        named = columns and columns.keys() == set(self._names())
-        return X[[columns[name] for name in self._names()]] if named else X
-
-    def check(self) -> None:
+    @cached_property
+    def fault(self) -> str | None:
         import cirq
 
-        super().check()
-        present, names = cirq.parameter_names(self.template), self._names()
+        present, names = cirq.parameter_names(self.template), self.names
         if not present or present - set(names):
-            raise QanomError(
+            return (
                 f"A feature map needs a column for each of its symbols, and at least one: the "
                 f"circuit has {sorted(present)} and the columns are {names}."
             )
         if len(set(names)) < len(names):
-            raise QanomError(f"Each column needs a symbol of its own, not {names}.")
+            return f"Each column needs a symbol of its own, not {names}."
         if any(qubit.dimension != 2 for qubit in self.template.all_qubits()):
-            raise QanomError("A feature map acts on qubits, not on qudits.")
+            return "A feature map acts on qubits, not on qudits."
         # One by one, since Cirq calls a circuit that ends in measurements unitary.
-        if not all(map(cirq.has_unitary, self._probed(self._unrolled()).all_operations())):
-            raise QanomError("A feature map must be unitary: leave out measurements and noise.")
+        if not all(map(cirq.has_unitary, self._probed(self.unrolled).all_operations())):
+            return "A feature map must be unitary: leave out measurements and noise."
+        return None
+
+    @cached_property
+    def unrolled(self) -> cirq.Circuit:
+        import cirq
+
+        circuit = cirq.unroll_circuit_op(self.template, deep=True, tags_to_check=None).unfreeze()
+        return cirq.map_operations_and_unroll(circuit, lambda op, _: _without_subcircuits(op))
+
+    @cached_property
+    def digest(self) -> str:
+        return digest([self._describe(op) for op in self.unrolled.all_operations()])
+
+    @cached_property
+    def flattened(self) -> tuple[cirq.Circuit, list[Any], list[Any]]:
+        """The circuit with a plain symbol for each expression, the expressions, the symbols."""
+        import cirq
+
+        circuit, symbol_of = cirq.flatten(self.unrolled)
+        expressions = sorted(symbol_of, key=str)
+        return circuit, expressions, [symbol_of[expression] for expression in expressions]
+
+    @cached_property
+    def evaluate(self) -> Callable[..., list[np.ndarray]]:
+        import sympy
+
+        # Symbols are told apart by name, as in Cirq, whatever their assumptions.
+        columns = {name: sympy.Symbol(f"column{number}") for number, name in enumerate(self.names)}
+        return sympy.lambdify(
+            list(columns.values()),
+            [e.xreplace({s: columns[s.name] for s in e.free_symbols}) for e in self.flattened[1]],
+        )
+
+    @cached_property
+    def periods(self) -> list[float | None]:
+        import cirq
+
+        circuit, _, symbols = self.flattened
+        driven = defaultdict(list)
+        for op in circuit.all_operations():
+            for symbol in cirq.parameter_symbols(op):
+                driven[symbol].append(op.gate)
+        return [_period(driven[symbol], symbol) for symbol in symbols]
 
     def _probed(self, part: Any) -> Any:
         """Part of the circuit, at fixed values that differ from symbol to symbol."""
         import cirq
 
-        values = {name: 0.3 + 0.5 / (2 + index) for index, name in enumerate(self._names())}
+        values = {name: 0.3 + 0.5 / (2 + index) for index, name in enumerate(self.names)}
         return cirq.resolve_parameters(part, values)
-
-    def identity(self) -> dict[str, Any]:
-        operations = [self._describe(op) for op in self._unrolled().all_operations()]
-        return {"name": "circuit", "circuit": digest(operations), "symbols": self._names()}
 
     def _describe(self, operation: cirq.Operation) -> str:
         """The text form, since Cirq's JSON refuses functions such as sin and users' own gates."""
@@ -101,73 +225,28 @@ class CircuitFeatureMap(FeatureMap):
         matrix = cirq.unitary(self._probed(operation)).astype(complex)
         return text + digest(sorted(cirq.parameter_names(operation)), matrix.round(6) + 0.0)
 
-    def sensitivity(self) -> float:
-        """By simulating small random steps, or 1 for a circuit too wide for that."""
-        if self.n_qubits(0) > _WIDEST_PROBE:
-            return 1.0
-        names, losses = self._names(), []
-        for start, step in np.random.default_rng(0).standard_normal((8, 2, len(names))):
-            before, after = (
-                self.template.final_state_vector(
-                    param_resolver=dict(zip(names, values.tolist(), strict=True)),
-                    dtype=np.complex128,
-                )
-                for values in (0.2 * start, 0.2 * start + 1e-3 * step / np.linalg.norm(step))
-            )
-            losses.append(max(1 - abs(np.vdot(before, after)) ** 2, 0.0))
-        return round(2e3 * float(np.sqrt(np.mean(losses))), 2) or 1.0
 
-    def n_qubits(self, n_features: int) -> int:
-        return len(self.template.all_qubits())
-
-    def fixed_width(self) -> int:
-        return len(self._names())
-
-    def _unrolled(self) -> cirq.Circuit:
-        import cirq
-
-        return cirq.unroll_circuit_op(self.template, deep=True, tags_to_check=None).unfreeze()
-
-    def _flattened(self) -> tuple[cirq.Circuit, list[Any], list[Any]]:
-        """The circuit with a plain symbol for each expression, the expressions, the symbols."""
-        import cirq
-
-        circuit, symbol_of = cirq.flatten(self._unrolled())
-        expressions = sorted(symbol_of, key=str)
-        return circuit, expressions, [symbol_of[expression] for expression in expressions]
-
-    def circuit(self, n_features: int, slot: str = "x") -> cirq.Circuit:
-        import cirq
-        import sympy
-
-        circuit, _, symbols = self._flattened()
-        renamed = map(sympy.Symbol, symbol_names(slot, len(symbols)))
-        circuit = cirq.resolve_parameters_once(circuit, dict(zip(symbols, renamed, strict=True)))
-        qubits = sorted(self.template.all_qubits())
-        return circuit.transform_qubits({q: cirq.LineQubit(i) for i, q in enumerate(qubits)})
-
-    def parameters(self, angles: np.ndarray) -> np.ndarray:
-        import sympy
-
-        circuit, expressions, symbols = self._flattened()
-        # Symbols are told apart by name, as in Cirq, whatever their assumptions.
-        columns = {name: sympy.Dummy() for name in self._names()}
-        evaluate = sympy.lambdify(
-            list(columns.values()),
-            [e.xreplace({s: columns[s.name] for s in e.free_symbols}) for e in expressions],
-        )
-        with np.errstate(all="ignore"):
-            values = np.column_stack(evaluate(*angles.T)).astype(float)
-        if not np.isfinite(values).all():
-            raise QanomError("A gate of the feature map has no finite value for some rows.")
-        for column, symbol in enumerate(symbols):
-            # qsim and Engine hold float32, so whole periods are taken off here.
-            if period := _period(circuit, symbol):
-                values[:, column] -= period * np.rint(values[:, column] / period)
-        return values
+_ANALYSED: WeakKeyDictionary[CircuitFeatureMap, _Analysed] = WeakKeyDictionary()
 
 
-def _period(circuit: cirq.Circuit, symbol: Any) -> float | None:
+def _without_subcircuits(op: cirq.Operation) -> list[cirq.Operation]:
+    """Cirq leaves a controlled one whole, and then finds no expression in it."""
+    import cirq
+
+    plain = op.untagged
+    inner = plain.sub_operation.untagged if isinstance(plain, cirq.ControlledOperation) else plain
+    if not (isinstance(inner, cirq.CircuitOperation) and cirq.is_parameterized(op)):
+        return [op]
+    every = inner.mapped_circuit(deep=True).all_operations()
+    parts = [part for each in every for part in _without_subcircuits(each)]
+    if isinstance(plain, cirq.ControlledOperation):
+        return [
+            p.controlled_by(*plain.controls, control_values=plain.control_values) for p in parts
+        ]
+    return parts
+
+
+def _period(gates: list[Any], symbol: Any) -> float | None:
     """A period of the circuit in `symbol`, if it only drives Pauli and controlled rotations."""
     import cirq
 
@@ -175,7 +254,6 @@ def _period(circuit: cirq.Circuit, symbol: Any) -> float | None:
         *(cirq.XPowGate, cirq.YPowGate, cirq.ZPowGate, cirq.CZPowGate, cirq.CXPowGate),
         *(cirq.XXPowGate, cirq.YYPowGate, cirq.ZZPowGate),
     )
-    gates = [op.gate for op in circuit.all_operations() if symbol in cirq.parameter_symbols(op)]
     slopes = {gate.exponent / symbol if isinstance(gate, rotations) else None for gate in gates}
     if len(slopes) != 1 or None in slopes:
         return None

@@ -65,7 +65,7 @@ class WeightedCircuit:
     def __init__(self, template: Any, symbols: Sequence[Any] | None, weights: list[Any]) -> None:
         if not hasattr(template, "all_operations"):
             raise QanomError(f"template must be a Cirq circuit, not {template!r}.")
-        self.weights, present = list(map(str, weights)), CircuitFeatureMap(template)._names()
+        self.weights, present = list(map(str, weights)), CircuitFeatureMap(template).analysed.names
         data = [n for n in present if n not in self.weights] if symbols is None else symbols
         self.data, self.width = list(map(str, data)), len(data)
         if not (self.width and self.weights and set(self.weights) <= set(present)):
@@ -73,13 +73,13 @@ class WeightedCircuit:
                 f"weights must name some of the circuit's symbols, and leave others for the "
                 f"columns: it has {present}, and the weights are {self.weights}."
             )
-        self.plain = _FlattenedOnce(template, self.data + self.weights)
+        self.plain = CircuitFeatureMap(template, self.data + self.weights)
 
     def n_weights(self, n_features: int) -> int:
         return len(self.weights)
 
     def n_parameters(self, n_features: int) -> int:
-        return len(self.plain._flattened()[1])
+        return len(self.plain.analysed.flattened[1])
 
     def circuit(self, n_features: int, slot: str) -> cirq.Circuit:
         return self.plain.circuit(n_features, slot)
@@ -99,11 +99,12 @@ class WeightedCircuit:
         import sympy
 
         real = {
-            name: sympy.Symbol(f"v{n}", real=True) for n, name in enumerate(self.plain._names())
+            name: sympy.Symbol(f"v{n}", real=True)
+            for n, name in enumerate(self.plain.analysed.names)
         }
         values = [
             value.xreplace({symbol: real[symbol.name] for symbol in value.free_symbols})
-            for value in self.plain._flattened()[1]
+            for value in self.plain.analysed.flattened[1]
         ]
         weights = [real[name] for name in self.weights]
         held = [value.free_symbols for value in values]
@@ -126,13 +127,6 @@ class WeightedCircuit:
             return np.bincount(where[:, 1], shares, len(weights))
 
         return values, pull_back
-
-
-class _FlattenedOnce(CircuitFeatureMap):
-    def _flattened(self) -> tuple[cirq.Circuit, list[Any], list[Any]]:
-        if not hasattr(self, "_parts"):
-            self._parts = super()._flattened()
-        return self._parts
 
 
 def beside(angles: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import cirq
 
 _WIDEST_WITHOUT_TOLERANCE = 12
-_SERVING_SHARE, _SERVING_HITS, _TOLERATED_SHARE = 0.25, 200, 0.4
+_SERVING_SHARE, _SERVING_HITS, TOLERATED_SHARE = 0.25, 200, 0.4
 
 
 class InversionTest(PairProtocol):
@@ -83,7 +83,7 @@ class InversionTest(PairProtocol):
 
         if share(0) >= min(_SERVING_SHARE, _SERVING_HITS / self.shots):
             return {"tolerance": 0}
-        return {"tolerance": bisect_left(range(request.n_qubits), _TOLERATED_SHARE, key=share)}
+        return {"tolerance": bisect_left(range(request.n_qubits), TOLERATED_SHARE, key=share)}
 
     def estimate(self, request: Request) -> Estimate:
         if 2 * self._flips >= request.n_qubits:

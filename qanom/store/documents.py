@@ -39,6 +39,8 @@ class Document:
 
 def _tag(value: Any) -> Any:
     """As strict JSON. A key that starts with "$" gains another, so that it is never a tag."""
+    if type(value) in (str, int) or (type(value) is float and math.isfinite(value)):
+        return value
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, dict):

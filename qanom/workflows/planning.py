@@ -25,13 +25,17 @@ from qanom.runs.opening import Run
 from qanom.runs.status import Holdings
 from qanom.settings.building import PROTOCOL_SETTINGS, resolved
 from qanom.settings.combining import AMOUNTS, as_flags, command_line, unused
+from qanom.settings.parts import build_detector
 from qanom.spec import Spec
 from qanom.store import FolderStore, MemoryStore, Store
 from qanom.workflows import preparing
 from qanom.workflows.allocation import allocate
+from qanom.workflows.forecast import spread_over_noise
 
 log = logging.getLogger("qanom")
 
+# Below it, more than a fifth of the variance of the measured entries is noise.
+_CLEAR_OF_NOISE = 2
 _DEVICE_COUNTS = ("circuits", "shots", "gates", "seconds")
 
 
@@ -70,6 +74,14 @@ def plan(
         words = command_line("--backend", spec.acquisition.backend).removeprefix("qanom ")
         notes.append(f"Device time and cost depend on the device. For those, add: {words}")
     priced, bill = tariff.has_prices and backend is not None, whole.schedule.bill
+    figures = _figures(spec, whole, whole.cost, bill)
+    pilot = build_detector(spec, backend, fitted)
+    ratio = spread_over_noise(pilot, split.train.features, figures.get("predicted_fidelity") or 1)
+    if ratio is not None and ratio < _CLEAR_OF_NOISE:
+        notes.append(
+            f"The kernel's spread will be only about {ratio:.2g} times its shot noise. Take more "
+            "shots, fewer qubits, another --scale, or --protocol projected."
+        )
     others = _other_protocols(spec, split, backend, fitted)
     for note in notes:
         log.info("%s", note)
@@ -82,7 +94,9 @@ def plan(
         "settings": spec.acquisition.settings,
         "shots_a_circuit": spec.acquisition.shots,
         **chosen,
-        **_figures(spec, whole, whole.cost, bill),
+        **figures,
+        "spread_over_shot_noise": ratio,
+        "stands_above_noise": None if ratio is None else ratio >= _CLEAR_OF_NOISE,
         "jobs": whole.schedule.n_jobs if backend else None,
         "shots_at_most": most.cost.shots if most.cost != whole.cost else None,
         "cost_at_most": tariff.cost(most.schedule.bill) if priced and most is not whole else None,

@@ -64,7 +64,7 @@ def test_sensitivity_gives_the_fall_of_the_fidelity_near_zero(layers):
     [
         ({"layers": 0}, "layers must be a whole number"),
         ({"layers": 1.5}, "layers must be a whole number"),
-        ({"entanglement": "star"}, "all, line, ring, none"),
+        ({"entanglement": "star"}, "all, line, ring, device, none"),
         ({"scale": -1}, "scale must be a positive number"),
         ({"scale": np.nan}, "scale must be a positive number"),
         ({"scale": "auto"}, "chosen from training rows"),

@@ -32,6 +32,8 @@ class IBMMock(Loopback):
     """Jobs take `overrun` times the documented time. The next `counting` usages are not ready."""
 
     name = "ibm:ibm_nairobi"
+    # In place of the fake, which cannot run a whole chip.
+    simulator = None
     prices = MappingProxyType({"price_per_second": 1.6})
 
     def __init__(self, monkeypatch):
@@ -125,7 +127,7 @@ class IBMMock(Loopback):
         sizes = [(item.circuit, len(item.circuit_arguments)) for item in program.items]
         demand(program.shots <= self.fake.configuration().max_shots, "too many shots")
         demand(program.shots * sum(n for _, n in sizes) <= 10_000_000, "too many executions")
-        demand(sum(n * c.count_ops().get("cx", 0) for c, n in sizes) <= 5_000_000, "too many gates")
+        demand(sum(n * c.num_nonlocal_gates() for c, n in sizes) <= 5_000_000, "too many gates")
         demand(type(body.get("cost", 1)) is int and 0 < body.get("cost", 1) <= 10_800, "bad cost")
         for circuit, _ in sizes:
             demand(not (objection := is_isa_circuit(circuit, self.fake.target)), objection)
@@ -168,9 +170,11 @@ class IBMMock(Loopback):
         program, data = self.program(job), []
         for item in program.items:
             circuits = [item.circuit.assign_parameters(row) for row in item.circuit_arguments]
-            result = self.fake.run(
-                circuits, shots=program.shots, memory=True, seed_simulator=len(self.jobs)
-            ).result()
+            result = (
+                (self.simulator or self.fake)
+                .run(circuits, shots=program.shots, memory=True, seed_simulator=len(self.jobs))
+                .result()
+            )
             # The service's arrays hold classical bit i at index i.
             text = np.array([result.get_memory(number) for number in range(len(circuits))])
             bits = text.view("U1").reshape(*text.shape, -1)[..., ::-1] == "1"
