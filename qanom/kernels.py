@@ -14,17 +14,14 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 import numpy as np
 from sklearn.base import clone
 
-from qanom import progress
-from qanom.acquisition.experiment import Experiment, with_stored_gates
+from qanom.acquisition.experiment import Experiment
 from qanom.acquisition.needs import Needs
 from qanom.acquisition.reader import look_up
 from qanom.calibration.redraws import N_REDRAWS, with_calibration_error
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
 from qanom.feature_maps.resolve import as_feature_map
-from qanom.feature_maps.stored import symbol_values
-from qanom.identity import mix
-from qanom.lab import Lab, UsesLab
+from qanom.lab import UsesLab
 from qanom.limits import MAX_QUBITS, check_choice, check_count, check_memory
 from qanom.mitigation import Mitigation
 from qanom.mitigation.base import combine_variants
@@ -320,8 +317,8 @@ class QuantumKernel(UsesLab):
             "columns": request.columns,
             "prepare": lab.session.states,
         }
-        fidelities = partial(_simulated, lab, sides[0], partial(Engine.fidelities, **which))
-        vectors = partial(_simulated, lab, sides[0], Engine.bloch_vectors)
+        fidelities = partial(lab.simulated, sides[0], partial(Engine.fidelities, **which))
+        vectors = partial(lab.simulated, sides[0], Engine.bloch_vectors)
         return [replace(request, fidelities=fidelities, bloch_vectors=vectors)]
 
     def _entries(self, requests: Sequence[Request]) -> Estimate:
@@ -365,18 +362,6 @@ class _Side:
 
     def expand(self, block: np.ndarray, axis: int = 0) -> np.ndarray:
         return block if self.in_order else block.take(self.of_row, axis)
-
-
-def _simulated(lab: Lab, samples: Samples, compute: Callable[..., np.ndarray]) -> np.ndarray:
-    """`compute(engine, preparation, parameters)`, for a protocol that takes no shots."""
-    feature_map, points = samples.feature_map, samples.points
-    template = with_stored_gates(feature_map.preparation(samples.n_features), lab.session)
-    lab.usage.add_states(mix(int(template.key, 16), points.keys))
-    progress.advance(len(points))
-    engine = lab.engine()
-    found = compute(engine, template, symbol_values(feature_map, points, lab.store))
-    lab.usage.add_discarded(engine.discarded)
-    return found
 
 
 def _with_all_errors(

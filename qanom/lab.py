@@ -5,9 +5,9 @@ from __future__ import annotations
 import datetime
 import numbers
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property, partial
 from itertools import product
 from typing import Any, Literal, Self
@@ -15,8 +15,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
+from qanom import progress
 from qanom.acquisition.dispatch import acquire
-from qanom.acquisition.experiment import Experiment, Terms
+from qanom.acquisition.experiment import Experiment, Terms, with_stored_gates
 from qanom.acquisition.forms import compact_bytes
 from qanom.acquisition.needs import Need, Needs, needs_of
 from qanom.acquisition.prices import Budget, Tariff, check_amount
@@ -27,7 +28,8 @@ from qanom.acquisition.usage import Usage
 from qanom.backends import Backend
 from qanom.errors import MissingShotsError, QanomError
 from qanom.feature_maps import FeatureMap
-from qanom.identity import digest
+from qanom.feature_maps.stored import symbol_values
+from qanom.identity import digest, mix
 from qanom.limits import check_choice, check_count
 from qanom.mitigation import Mitigation, choose_mitigations, techniques_of
 from qanom.mitigation.techniques import techniques_for
@@ -37,6 +39,7 @@ from qanom.protocols.base import Request, ShotSource
 from qanom.records import Variant
 from qanom.samples import Samples
 from qanom.simulation.engines import Engine
+from qanom.simulation.mps import BondLimit
 from qanom.store import Document, FolderStore, Store
 from qanom.store.folder import timestamp
 
@@ -77,8 +80,25 @@ class Lab:
         return Budget(max_shots, self.max_cost, Tariff.of(self.prices))
 
     def engine(self) -> Engine:
-        """What simulates a kernel that takes no shots."""
-        return self.backend.engine() if self.backend else Engine()
+        """What simulates a kernel that takes no shots. Without a backend, the run's own does."""
+        if self.backend is not None:
+            return self.backend.engine()
+        facts = [record.description for record in self.store.records("bond")]
+        return Engine(BondLimit(**facts[0]["limit"]), facts[0]["always_mps"]) if facts else Engine()
+
+    def simulated(self, samples: Samples, compute: Callable[..., np.ndarray]) -> np.ndarray:
+        """`compute(engine, preparation, parameters)`, for a protocol that takes no shots."""
+        feature_map, points, engine = samples.feature_map, samples.points, self.engine()
+        template = with_stored_gates(feature_map.preparation(samples.n_features), self.session)
+        self.usage.add_states(mix(int(template.key, 16), points.keys))
+        progress.advance(len(points))
+        found = compute(engine, template, symbol_values(feature_map, points, self.store))
+        self.usage.add_discarded(engine.discarded)
+        if engine.limit != BondLimit():
+            facts = {"limit": asdict(engine.limit), "always_mps": engine.always_mps}
+            record = Document(facts | {"discarded_weight": engine.discarded})
+            self.store.remember("bond", digest(template.key, points.keys), lambda: record)
+        return found
 
     def couplers(self, n_qubits: int) -> list[list[int]]:
         """Those among that many good, connected qubits of the device. The run keeps them."""

@@ -155,3 +155,10 @@ def test_wide_shots_are_stored_and_read_again(tmp_path):
     assert (first == QuantumKernel(LINE, ProjectedKernel(gamma=0.01), None, tmp_path)(X)).all()
     bits = open_run(tmp_path).shots["bits"]
     assert bits.shape == (4, 3, 250, 156) and (bits[1, 2, :5, 7] == bits.values[1, 2, :5, 7]).all()
+
+
+def test_a_run_without_shots_keeps_its_bond_for_later_analysis(tmp_path):
+    deep, X = IQPFeatureMap(5, entanglement="line"), rows(3, 30, 0.2)
+    first = QuantumKernel(deep, "exact", MPSBackend(2, 0.5), tmp_path)(X)
+    assert (first == QuantumKernel(deep, "exact", None, tmp_path)(X)).all()
+    assert open_run(tmp_path).store.records("bond")[0].description["discarded_weight"] > 0

@@ -7,10 +7,30 @@ from qanom.protocols import ProjectedKernel
 LINE = IQPFeatureMap(entanglement="line")
 
 
+class AlongTheLine:
+    """Aer's matrix product states, which are quick only if neighbours have successive numbers."""
+
+    def run(self, circuits, **options):
+        from qiskit_aer import AerSimulator
+
+        simulator = AerSimulator(method="matrix_product_state")
+        return simulator.run(list(map(self.renumbered, circuits)), **options)
+
+    def renumbered(self, circuit):
+        from qiskit import QuantumCircuit
+
+        read = {s.qubits[0]: circuit.find_bit(s.clbits[0]).index for s in circuit.data if s.clbits}
+        compact = QuantumCircuit(len(read), len(read))
+        for step in circuit.data:
+            places = [read[qubit] for qubit in step.qubits]
+            compact.append(step.operation, places, places if step.clbits else [])
+        return compact
+
+
 def fez_mock(mock_of):
     mock = mock_of("ibm")
     mock.fake = pytest.importorskip("qiskit_ibm_runtime.fake_provider").FakeFez()
-    mock.simulator = pytest.importorskip("qiskit_aer").AerSimulator(method="matrix_product_state")
+    mock.simulator = AlongTheLine()
     return mock
 
 
