@@ -41,8 +41,8 @@ def calibrate(spec: Spec, folder: Path, shots: int) -> dict[str, Any]:
     survey = ReadoutSurvey(backend, shots, settings.seed)
     assert isinstance(backend, PlacedBackend)
     # All that can be refused is refused before a shot is spent.
-    published = backend.program(_template(spec))
-    budget = build_detector(spec, backend, None).build_kernel().budget
+    published = backend.program(_template(spec, backend))
+    budget = build_detector(spec, backend, None).build_kernel().lab.budget
     budget.check(Bill(), Bill.of(map(survey.charge, survey.jobs)), backend.paid)
     _check_writable(folder)
     log.info("Measuring readout with %s shots.", f"{survey.cost.shots:,}")
@@ -90,14 +90,14 @@ def _measure(
         spent.append(replace(charge, receipt=receipt))
 
 
-def _template(spec: Spec) -> Template:
-    kernel = build_detector(spec, None, None).build_kernel()
+def _template(spec: Spec, backend: PlacedBackend) -> Template:
+    kernel = build_detector(spec, backend, None).build_kernel()
     kernel.check()
     width = spec.acquisition.qubits or DEFAULT_QUBITS
     check_count("qubits", width, 1, MAX_QUBITS)
     if not isinstance(protocol := kernel.resolved_protocol(), SampledProtocol):
         raise QanomError(f"The {protocol.name} protocol has no circuit to place.")
-    return protocol.template(kernel.feature_map, width)
+    return protocol.template(kernel.feature_map_for(width), width)
 
 
 def _placed_by(snapshot: Snapshot, program: Program, backend: PlacedBackend) -> Program:

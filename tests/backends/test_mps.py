@@ -162,3 +162,12 @@ def test_a_run_without_shots_keeps_its_bond_for_later_analysis(tmp_path):
     first = QuantumKernel(deep, "exact", MPSBackend(2, 0.5), tmp_path)(X)
     assert (first == QuantumKernel(deep, "exact", None, tmp_path)(X)).all()
     assert open_run(tmp_path).store.records("bond")[0].description["discarded_weight"] > 0
+
+
+def test_randomized_shots_of_a_wide_register_give_a_subsets_kernel():
+    X, product = rows(3, 80, 1), IQPFeatureMap(1, entanglement="none")
+    found = QuantumKernel(product, RandomizedMeasurements(qubits=[3, 40, 77])).estimate(X)
+    expected = np.prod(np.cos((X[:, None] - X)[..., [3, 40, 77]] / 2) ** 2, axis=2)
+    assert (abs(found.value - expected) < 5 * found.stderr).all() and found.stderr.max() < 0.1
+    with pytest.raises(QanomError, match="only noise"):
+        QuantumKernel(product, "randomized")(X)

@@ -9,10 +9,12 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
+from qanom.limits import MAX_OVERLAP_QUBITS
+
 DESIGNS = ("auto", "haar", "pauli", "orthogonal")
 
 # An array has at most 3**6 settings. The next one takes a new frame.
-_MOST_GENERATORS = 6
+_MOST_GENERATORS, _PERIOD = 6, 12
 # Arrays are chosen for states in which changing one qubit's axis leaves this correlation between
 # two settings' estimates. Those are strongly entangled, and the hardest.
 _AXIS_CORRELATION = 1 / 3
@@ -80,6 +82,8 @@ def _codewords(generators: np.ndarray) -> np.ndarray:
 @cache
 def _generators(n_qubits: int) -> np.ndarray:
     """Generators of nested ternary codes, each with as little variance as a local search finds."""
+    if n_qubits > MAX_OVERLAP_QUBITS:  # only subsets are read, so a short code is repeated
+        return _generators(_PERIOD)[:, np.arange(n_qubits) % _PERIOD]
     depth = min(n_qubits, _MOST_GENERATORS)
     # What each possible column adds to the weight of each codeword.
     columns = _codewords(np.eye(depth, dtype=int))
