@@ -21,6 +21,14 @@ from qanom.cli.output import json_option, show
 @click.option("--keep", type=click.Choice(["bitstrings", "counts"]), help="Override the spec.")
 @click.option("--seeds", type=click.IntRange(1), help="Take only the spec's first seeds.")
 @click.option("--max-qubits", type=click.IntRange(1), help="Leave out wider cells.")
+@click.option(
+    "--baseline",
+    "baselines",
+    multiple=True,
+    metavar="MODULE:NAME",
+    help="A further classical detector.",
+)
+@click.option("--tune", is_flag=True, help="Tune the baselines and choose a cell, on other rows.")
 @options.cluster_options
 @json_option
 def command(
@@ -30,6 +38,8 @@ def command(
     keep: str | None,
     seeds: int | None,
     max_qubits: int | None,
+    baselines: tuple[str, ...],
+    tune: bool,
     jobs: int | None,
     scheduler: str | None,
     as_json: bool,
@@ -38,7 +48,15 @@ def command(
     from qanom.studies.grid import read_study
     from qanom.studies.running import run_study
 
-    study = read_study(spec, tables, keep=keep, n_seeds=seeds, max_qubits=max_qubits)
+    study = read_study(
+        spec,
+        tables,
+        keep=keep,
+        n_seeds=seeds,
+        max_qubits=max_qubits,
+        baselines=baselines,
+        tune=tune,
+    )
     result = run_study(study, folder, jobs=jobs, scheduler=scheduler)
     show(result, as_json)
     if result["failed"]:

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from qanom.report.bootstrap import Interval, Replicates, RowBootstrap, Scored
+from qanom.report.control import NO_CIRCUIT
+from qanom.report.diagnostics import LEAST_CONCENTRATION
 from qanom.report.metrics import background_rejection
 
+CHOSEN = "qanom, tuned"
 EFFICIENCIES = np.linspace(0.02, 1, 99)
 
 # Each detector is compared with at most this many earlier ones along an axis, so that the pairs
@@ -42,6 +46,17 @@ class Contender:
     replicates: Replicates
     intervals: dict[str, Interval]
     curve: np.ndarray
+    # For a control, the model whose circuit it leaves out.
+    control_of: str | None = None
+
+    @property
+    def is_chosen(self) -> bool:
+        """Whether it is, for each seed, the cell that did best on the validation rows."""
+        return self.model == CHOSEN
+
+    @property
+    def is_noise(self) -> bool:
+        return bool(self.cells["concentration"].median() < LEAST_CONCENTRATION)
 
     @property
     def is_baseline(self) -> bool:
@@ -68,18 +83,39 @@ class Panel:
         self.grid, self.dataset = cells[["grid", "dataset"]].iloc[0]
         self.title = self.dataset if self.grid == "grid" else f"{self.grid} ({self.dataset})"
         self.cells, self.axes, self.signal_efficiency = cells, axes, signal_efficiency
-        own, classical = cells[~cells["baseline"]], cells[cells["baseline"]]
+        is_control = cells["control_of"].notna()
+        own, classical = cells[~cells["baseline"]], cells[cells["baseline"] & ~is_control]
         self.models = list(own["model"].unique())
         splits = classical.drop_duplicates("scores").itertuples()
         keys = np.concatenate([np.unique(scored(split).keys) for split in splits])
         bootstrap = RowBootstrap(keys, signal_efficiency, len(cells))
         splitting = [axis for axis in axes if _changes_the_split(classical, axes, axis)]
+        chosen = own[own["chosen"]]
+        its_controls = cells[is_control & cells["scores"].isin(chosen["scores"])]
+        parts = [
+            (chosen.assign(model=CHOSEN), splitting),
+            (own, axes),
+            (its_controls.assign(model=f"{NO_CIRCUIT} ({CHOSEN})", control_of=CHOSEN), splitting),
+            (cells[is_control], axes),
+            (classical, splitting),
+        ]
         self.variants = [
             self._variant(group.drop_duplicates("seed"), told, bootstrap, scored)
-            for part, told in ((own, axes), (classical, splitting))
+            for part, told in parts
             for _, group in part.groupby([*told, "model"], sort=False)
         ]
         self._reference = reference if reference in set(cells["model"]) else None
+
+    @cached_property
+    def best(self) -> Contender:
+        """The model and values of the highest mean average precision."""
+        own = (v for v in self.variants if not (v.is_baseline or v.is_chosen))
+        return max(own, key=lambda variant: variant.intervals["average_precision"].value)
+
+    @cached_property
+    def leader(self) -> Contender:
+        """What the finding speaks of: the chosen cells on the splits of the best, or else that."""
+        return next((v for v in self.variants if v.is_chosen and v.meets(self.best)), self.best)
 
     @property
     def is_log(self) -> bool:
@@ -103,19 +139,26 @@ class Panel:
         seeds = list(map(scored, cells.itertuples()))
         replicates = bootstrap.replicates(seeds, list(cells["seed"]))
         curve = rejection_curve(seeds)
-        return Contender(model, at, name, cells, replicates, replicates.intervals(), curve)
+        of = next(iter(cells["control_of"].dropna()), None)
+        return Contender(model, at, name, cells, replicates, replicates.intervals(), curve, of)
 
     def reference_of(self, variant: Contender) -> Contender | None:
         """The reference model at the same values. A lone model meets its own first variant."""
         if self._reference is None and len(self.models) == 1 and self.axes:
-            return self.variants[0]
+            return next(other for other in self.variants if not other.is_chosen)
         model = self._reference or self.models[0]
         found = [other for other in self.variants if other.model == model and other.meets(variant)]
         return found[0] if len(found) == 1 else None
 
     def rivals_of(self, variant: Contender) -> list[Contender]:
-        """Its reference, and the baselines on its splits."""
-        baselines = [other for other in self.variants if other.is_baseline and other.meets(variant)]
+        """Its reference, its control, and the baselines on its splits."""
+        baselines = [
+            other
+            for other in self.variants
+            if other.is_baseline
+            and other.control_of in (None, variant.model)
+            and other.meets(variant)
+        ]
         rivals = dict.fromkeys([self.reference_of(variant), *baselines])
         return [rival for rival in rivals if rival is not None and rival is not variant]
 
@@ -124,7 +167,7 @@ class Panel:
         earlier: dict[tuple[Any, ...], list[Contender]] = defaultdict(list)
         for variant in (variant for variant in self.variants if not variant.is_baseline):
             place, rivals = (variant.model, *variant.at.values()), self.rivals_of(variant)
-            for free in range(len(place)):
+            for free in range(0 if variant.is_chosen else len(place)):
                 line = earlier[free, *place[:free], *place[free + 1 :]]
                 rivals += line[:_MOST_RIVALS]
                 line.append(variant)

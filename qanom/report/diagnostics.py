@@ -9,6 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
+# Below these, shot noise is most of the variance of a kernel's entries, or they are all alike.
+LEAST_CONCENTRATION, LEAST_SPREAD = 1.0, 0.01
+
 _RIDGES = (1e-5, 1e-4, 1e-3, 0.01, 0.025, 0.05, 0.1)
 _MOST_TRAINING_ERROR = 0.045
 _BANDWIDTHS = 2.0 ** np.arange(-2, 7)
@@ -89,12 +92,25 @@ class KernelSample:
         """Between rows that differ. Equal rows have 1 under any kernel."""
         return self.value[np.triu_indices(len(self.value), 1)][pdist(self.angles) > 0]
 
+    @property
+    def spread(self) -> float | None:
+        return float(self.entries.std()) if self.entries.size else None
+
+    @property
+    def concentration(self) -> float | None:
+        """The entries' own spread, without what their noise adds, over that noise."""
+        if (spread := self.spread) is None:
+            return None
+        noise = rms_off_diagonal(self.stderr)
+        return math.sqrt(max((spread / noise) ** 2 - 1, 0)) if noise else math.inf
+
     def figures(self) -> dict[str, float | None]:
         entries, classical = self.entries, rbf_kernel(self.angles)
         return {
             "rows": len(self.value),
             "mean_entry": float(entries.mean()) if entries.size else None,
-            "spread": float(entries.std()) if entries.size else None,
+            "spread": self.spread,
+            "concentration": self.concentration,
             "noise": rms_off_diagonal(self.stderr),
             "effective_rank": effective_rank(self.value),
             "rbf_alignment": alignment(self.value, classical),

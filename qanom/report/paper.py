@@ -13,7 +13,7 @@ from qanom.report import page
 from qanom.report.bootstrap import RANKING_METRICS, Interval
 from qanom.report.comparisons import EFFICIENCIES, Contender, Panel
 
-BASELINE_DASHES = (":", "--", "-.", (0, (8, 2)))
+BASELINE_DASHES = (":", "--", "-.", (0, (8, 2)), (0, (5, 1, 1, 1, 1, 1)))
 
 _ESCAPED = str.maketrans(
     {letter: "\\" + letter for letter in "&%$#_{}"}
@@ -90,9 +90,11 @@ def roc_figure(panels: Sequence[Panel]) -> Figure:
 
 def _drawn(panel: Panel) -> list[Contender]:
     """All of them while their colours differ, or else those at the last value of the first axis."""
-    own = [variant for variant in panel.variants if not variant.is_baseline]
-    baselines = [v for v in panel.variants if v.is_baseline]
-    if panel.axes and (len(own) > len(page.PALETTE) or len(baselines) > len(BASELINE_DASHES)):
+    own = [v for v in panel.variants if not (v.is_baseline or v.is_chosen)]
+    baselines = [v for v in panel.variants if v.is_baseline and not v.control_of]
+    n_splits = len({tuple(v.at.values()) for v in baselines})
+    baselines.sort(key=lambda variant: -variant.intervals["average_precision"].value)
+    if panel.axes and (len(own) > len(page.PALETTE) or n_splits > 1):
         own = [variant for variant in own if variant.at[panel.axes[0]] == own[-1].at[panel.axes[0]]]
     return own[: 2 * len(page.PALETTE)] + [v for v in baselines if v.meets(own[-1])]
 

@@ -34,11 +34,13 @@ def _offline(kernel: QuantumKernel) -> QuantumKernel:
     return clone(kernel).set_params(backend=None, store=kernel.lab.store)
 
 
-def kernel_sample(detector: Detector, train: np.ndarray) -> KernelSample | None:
+def kernel_sample(
+    detector: Detector, train: np.ndarray, most: int = _SAMPLE_ROWS
+) -> KernelSample | None:
     blocks = detector.measured_blocks()
     if not blocks or len(blocks[0].rows) < 2:
         return None
-    count = _SAMPLE_ROWS if detector.encoding_.width <= _WIDEST_SIMULATED else _WIDE_SAMPLE_ROWS
+    count = most if detector.encoding_.width <= _WIDEST_SIMULATED else _WIDE_SAMPLE_ROWS
     rows = blocks[0].rows
     if (np.diff(rows) > 0).all():  # the first rows of a sorted table are all of one kind
         rows = np.random.RandomState(0).permutation(rows)

@@ -14,8 +14,10 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from qanom.errors import QanomError, UnknownSettingError
-from qanom.report.baselines import BASELINES
+from qanom.report.baselines import BASELINES, TUNED_BASELINES
 from qanom.report.bootstrap import SIGNAL_EFFICIENCY
+from qanom.report.comparisons import CHOSEN
+from qanom.report.control import NO_CIRCUIT
 from qanom.settings.building import check_known, resolved
 from qanom.settings.parts import build_detector
 from qanom.spec import LIST_SETTINGS, SECTION_OF, Spec, read_toml, section_options
@@ -47,6 +49,7 @@ class _Layout(BaseModel):
     title: str | None = None
     seeds: Seeds = 1
     reference: str | None = None
+    tune: bool = False
     signal_efficiency: Annotated[float, Field(gt=0, le=1)] = SIGNAL_EFFICIENCY
     datasets: Named = {}
     models: Named = {}
@@ -69,6 +72,9 @@ class Study:
     cells: list[Cell]
     reference: str | None
     signal_efficiency: float
+    tune: bool = False
+    # The user's own, as "module:name".
+    baselines: tuple[str, ...] = ()
 
 
 def read_study(
@@ -78,6 +84,8 @@ def read_study(
     keep: str | None = None,
     n_seeds: int | None = None,
     max_qubits: int | None = None,
+    baselines: Sequence[str] = (),
+    tune: bool = False,
 ) -> Study:
     """Settings apply in this order: the spec's sections, data set, grid, model, overrides."""
     document = read_toml(path)
@@ -117,12 +125,18 @@ def read_study(
     ]
     if not cells:
         raise QanomError(f"{path} leaves no cell to run.")
-    if taken := layout.models.keys() & set(BASELINES):
+    own = tuple(
+        dict.fromkeys([*(n for cell in cells for n in cell.spec.analysis.baseline), *baselines])
+    )
+    tune = tune or layout.tune
+    classical = [NO_CIRCUIT, *BASELINES, *TUNED_BASELINES * tune, *own]
+    if taken := layout.models.keys() & {*classical, CHOSEN}:
         raise QanomError(f"{path}: {min(taken)!r} is a baseline. Give the model another name.")
-    if layout.reference not in (None, *layout.models, *BASELINES):
-        names = ", ".join([*layout.models, *BASELINES])
+    if layout.reference not in (None, *layout.models, *classical):
+        names = ", ".join([*layout.models, *classical])
         raise QanomError(f"{path}: reference must be one of {names}, not {layout.reference!r}.")
-    return Study(layout.title or path.stem, path, cells, layout.reference, layout.signal_efficiency)
+    title = layout.title or path.stem
+    return Study(title, path, cells, layout.reference, layout.signal_efficiency, tune, own)
 
 
 def _table_name(layout: _Layout, common: dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,23 +13,27 @@ import numpy as np
 import pandas as pd
 import xarray
 
-from qanom.report.bootstrap import Scored
+from qanom.report.bootstrap import RANKING_METRICS, Scored
 from qanom.report.comparisons import Panel
-from qanom.report.metrics import METRIC_NAMES, background_rejection
-from qanom.report.study import FILES, study_report
+from qanom.report.control import NO_CIRCUIT
+from qanom.report.finding import Finding
+from qanom.report.metrics import METRIC_NAMES, background_rejection, detection_metrics
+from qanom.report.study import FILES, files_along, study_report
 from qanom.store.overwriting import STUDY
 from qanom.studies import tasks
 from qanom.studies.grid import Cell, Study
+from qanom.studies.validation import merit, validation_rows
 from qanom.workflows.destination import REPORT, SCORES
 
-RESULTS = ("results.csv", "results.nc", "summary.csv", "differences.csv", REPORT, *FILES)
+_RESULTS = ("results.csv", "results.nc", "summary.csv", "differences.csv", REPORT, *FILES)
 _COSTS = ("circuits", "total_shots", "train_shots", "test_shots", "train_seconds", "test_seconds")
-_VALUES = [*METRIC_NAMES, "rejection", *_COSTS]
+_VALUES = [*METRIC_NAMES, "rejection", *_COSTS, "spread", "concentration"]
+_NOTES = ["scores", "error", "control_of", "chosen"]
 # What the comparisons need to know of a cell's split. results.csv leaves it out.
 _OF_THE_SPLIT = ["split", "clock", "training_rows"]
 _INTERVAL = ("seeds", "metric", "value", "low", "high")
 # A plug-in may give a setting any name, also one that the results have.
-_TAKEN = {*_VALUES, *_INTERVAL, "grid", "dataset", "model", "baseline", "scores", "error"}
+_TAKEN = {*_VALUES, *_INTERVAL, "grid", "dataset", "model", "baseline", *_NOTES}
 _TAKEN |= {"name", "against", "cell", *_OF_THE_SPLIT}
 # Grids with different axes multiply into a data set that is nearly all gaps.
 _MOST_DENSE_ENTRIES = 2_000_000
@@ -40,17 +44,28 @@ class Placed:
     """A cell, and where in the study its files lie."""
 
     cell: Cell
-    run: str
-    result: str
-    baselines: str
+    run: str = ""
+    result: str = ""
+    split_key: str = ""
     failure: str = ""
     clock: str | None = None
     # A digest of them.
     training_rows: str = ""
+    bench: tasks.Bench = field(default_factory=tasks.Bench)
+
+    @property
+    def baselines(self) -> str:
+        return tasks.baselines_name(self.cell.spec.acquisition.seed, self.split_key, self.bench)
 
     def homes(self) -> list[tuple[str, str]]:
         """Each result that the cell needs, with the folder of the task that gives it."""
         return [(self.result, self.run), (self.baselines, self.baselines.rpartition("/")[0])]
+
+
+def files_of(study: Study) -> list[str]:
+    """All that `write_results` may replace."""
+    axes = {_column(name) for cell in study.cells for name in cell.axes}
+    return [*_RESULTS, *(name for axis in sorted(axes) for name in files_along(axis))]
 
 
 def write_results(
@@ -59,10 +74,13 @@ def write_results(
     settings = {_column(name): name for entry in placed for name in entry.cell.axes}
     axes = list(settings)
     index = ["grid", "dataset", "model", *axes, "seed"]
-    rows = [row for entry in placed for row in _rows(entry, settings, failures, folder)]
-    table = pd.DataFrame(
-        rows, columns=[*index, "baseline", *_VALUES, "scores", "error", *_OF_THE_SPLIT]
-    )
+    first_models = {cell.grid: cell.model for cell in reversed(study.cells)}
+    rows = [
+        row
+        for entry in placed
+        for row in _rows(entry, settings, failures, folder, first_models[entry.cell.grid])
+    ]
+    table = pd.DataFrame(rows, columns=[*index, "baseline", *_VALUES, *_NOTES, *_OF_THE_SPLIT])
     table[_VALUES] = table[_VALUES].astype(float)
     for name in axes:  # an axis may mix numbers with words, such as "auto"
         if table[name].dtype.kind not in "if" or table[name].isna().any():
@@ -97,6 +115,7 @@ def write_results(
         "differences": str(folder / "differences.csv"),
         "dataset": str(folder / "results.nc"),
         "report": str(folder / REPORT),
+        "findings": [Finding.of(panel).facts() for panel in panels],
     }
 
 
@@ -113,33 +132,53 @@ def _device_seconds(placed: list[Placed], folder: Path) -> float | None:
 
 
 def _compare(study: Study, table: pd.DataFrame, folder: Path) -> list[Panel]:
-    """Reads the scores of every cell, and gives each its background rejection in `table`."""
+    """Reads the scores of every cell, and gives each its metrics in `table`."""
     read = lru_cache(64)(lambda name: pd.read_csv(folder / name, float_precision="round_trip"))
 
-    def scored(cell: Any) -> Scored:
+    def all_scored(cell: Any) -> Scored:
         split = read(cell.split)
         keys, labels = split["key"].to_numpy(np.uint64), split["label"].to_numpy(int)
-        if cell.baseline:
-            one = Scored(keys, labels, split[cell.model].to_numpy())
-        else:
+        if not cell.baseline:
             own = read(cell.scores)
-            one = Scored(keys, labels, own["score"].to_numpy(), own["anomaly"].to_numpy(bool))
-        rejection[cell.Index] = background_rejection(labels, one.score, study.signal_efficiency)
-        return one
+            return Scored(keys, labels, own["score"].to_numpy(), own["anomaly"].to_numpy(bool))
+        column = cell.model if pd.isna(cell.control_of) else tasks.CONTROL
+        return Scored(keys, labels, read(cell.scores)[column].to_numpy())
 
-    rejection: dict[int, Any] = {}
+    def scored(cell: Any) -> Scored:
+        one = all_scored(cell)
+        rows = ~validation_rows(one.keys, one.labels) if study.tune else slice(None)
+        return Scored(*(None if part is None else part[rows] for part in vars(one).values()))  # type: ignore[arg-type]
+
+    def metrics(cell: Any) -> dict[str, Any]:
+        one = scored(cell)
+        found = detection_metrics(
+            one.labels, one.score, one.score > 0 if cell.baseline else one.flagged
+        )
+        found["rejection"] = background_rejection(one.labels, one.score, study.signal_efficiency)
+        return {name: found[name] for name in RANKING_METRICS} if cell.baseline else found
+
+    done = table[table["error"].isna()]
+    alike = done.groupby(["scores", "model"], sort=False).ngroup().to_numpy()
+    distinct = done.drop_duplicates(["scores", "model"]).itertuples()
+    found = pd.DataFrame(list(map(metrics, distinct)), dtype=float)
+    table.update(found.iloc[alike].set_axis(done.index))
+    table["chosen"] = False
+    if study.tune:
+        own = done[~done["baseline"]]
+        every = map(all_scored, own.itertuples())
+        merits = pd.Series([merit(one.keys, one.labels, one.score) for one in every], own.index)
+        table.loc[
+            merits.groupby([own[n] for n in ("grid", "dataset", "split")]).idxmax(), "chosen"
+        ] = True
     varied: dict[str, dict[str, None]] = defaultdict(dict)
     for cell in study.cells:
         varied[cell.grid] |= dict.fromkeys(map(_column, cell.axes))
-    panels = [
+    return [
         Panel(cells, list(varied[grid]), scored, study.signal_efficiency, study.reference)
         for (grid, _), cells in table[table["error"].isna()].groupby(
             ["grid", "dataset"], sort=False
         )
     ]
-    by_file = table.assign(rejection=pd.Series(rejection, dtype=float))
-    table["rejection"] = by_file.groupby(["scores", "model"])["rejection"].transform("first")
-    return panels
 
 
 def _column(setting: str) -> str:
@@ -153,9 +192,13 @@ def _label(value: Any) -> str:
 
 
 def _rows(
-    entry: Placed, settings: dict[str, str], failures: dict[str, str], folder: Path
+    entry: Placed,
+    settings: dict[str, str],
+    failures: dict[str, str],
+    folder: Path,
+    first_model: str,
 ) -> list[dict[str, Any]]:
-    """The cell's own row, then one for each classical baseline on its split."""
+    """The cell's own row, its control's, then one for each classical baseline on its split."""
     cell, options = entry.cell, entry.cell.spec.options()
     place = {"grid": cell.grid, "dataset": cell.dataset, "seed": options["seed"]}
     place |= {column: options.get(name) for column, name in settings.items()}
@@ -165,14 +208,18 @@ def _rows(
         return [own | {"error": failure}]
     result = tasks.read_result(folder / entry.result) or {}
     result["total_shots"] = result.get("shots")
+    if result.get("spread") is not None and not result["shots"]:
+        result["concentration"] = math.inf
     scores, split = (
         Path(name).with_name(SCORES).as_posix() for name in (entry.result, entry.baselines)
     )
     classical = place | {"baseline": True, "scores": split, "split": split}
-    baselines = (tasks.read_result(folder / entry.baselines) or {}).get("baselines", {})
+    control = NO_CIRCUIT if cell.model == first_model else f"{NO_CIRCUIT} ({cell.model})"
+    baselines = (tasks.read_result(folder / entry.baselines) or {}).get("baselines", ())
     return [
         own | {name: result.get(name) for name in _VALUES} | {"scores": scores, "split": split},
-        *(classical | {"model": name} | row for name, row in baselines.items()),
+        classical | {"model": control, "control_of": cell.model, "scores": scores},
+        *(classical | {"model": name} for name in baselines),
     ]
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
 from qanom.backends.distributed import dask_client, most_in_flight
 from qanom.datasets import Split, load_split, read_source
@@ -19,14 +21,16 @@ from qanom.identity import digest
 from qanom.limits import format_bytes
 from qanom.progress import new_bar
 from qanom.records import Cost
+from qanom.report.baselines import check_baselines
 from qanom.settings.parts import build_backend
 from qanom.spec import Data
 from qanom.store.atomic import PARTIAL
 from qanom.store.overwriting import STUDY, has_record
 from qanom.studies import tasks
 from qanom.studies.grid import Cell, Study
-from qanom.studies.results import RESULTS, Placed, write_results
-from qanom.studies.tasks import Outcome, Task
+from qanom.studies.results import Placed, files_of, write_results
+from qanom.studies.tasks import Bench, Outcome, Task
+from qanom.studies.validation import validation_rows
 from qanom.workflows import preparing
 
 _MARKER, _LOCK = "study.toml", ".study-lock"
@@ -42,14 +46,15 @@ def run_study(
     entries = [e.name for e in folder.iterdir()] if folder.is_dir() else []
     if folder.is_file() or (entries and _LOCK not in entries and not _is_study(folder)):
         raise QanomError(f"{folder} exists and is not a study. Choose another folder.")
-    placed = [splits.place(cell) for cell in study.cells]
+    placed = _with_benches(study, [splits.place(cell) for cell in study.cells])
+    splits.check(study)
     failures: dict[str, str] = {}
-    to_do: dict[str, dict[str, Cell]] = defaultdict(dict)
+    to_do: dict[str, dict[str, Placed]] = defaultdict(dict)
     for entry in placed:
         for name, home in () if entry.failure else entry.homes():
             tasks.check_unchanged(folder / name)
             if not tasks.is_done(folder / name, entry.cell.spec if name == entry.result else None):
-                to_do[home][name] = entry.cell
+                to_do[home][name] = entry
 
     def work() -> Iterator[Task]:
         for home, cells in to_do.items():
@@ -72,6 +77,23 @@ def run_study(
     return summary | measured | {"seconds": time.perf_counter() - started}
 
 
+def _with_benches(study: Study, placed: list[Placed]) -> list[Placed]:
+    """A tuned baseline gets as many trials as its grid has cells on the same split."""
+
+    def split_of(entry: Placed) -> tuple[str, str, int, str]:
+        return (
+            entry.cell.grid,
+            entry.cell.dataset,
+            entry.cell.spec.acquisition.seed,
+            entry.split_key,
+        )
+
+    n_cells = Counter(map(split_of, placed))
+    return [
+        replace(p, bench=Bench(study.baselines, study.tune * n_cells[split_of(p)])) for p in placed
+    ]
+
+
 def _is_study(folder: Path) -> bool:
     return (folder / _MARKER).is_file() and (folder / "runs").is_dir()
 
@@ -88,7 +110,7 @@ def _holding(study: Study, folder: Path) -> Iterator[None]:
             leftover.unlink()
         spec, marker = study.source.read_bytes(), folder / _MARKER
         is_copied = marker.is_file() and marker.read_bytes() == spec
-        replaced = RESULTS if is_copied else (*RESULTS, _MARKER)
+        replaced = [*files_of(study), *[_MARKER] * (not is_copied)]
         if not has_record(folder):
             STUDY.make_room(folder, replaced)
         for name in replaced:
@@ -128,17 +150,28 @@ class _Splits:
             key, facts = self._key(spec.data, seed)
             run = tasks.run_name(spec, key, lambda: self._split(spec.data, seed))
         except QanomError as error:
-            return Placed(cell, "", "", "", str(error))
-        names = tasks.result_name(spec, run), tasks.baselines_name(seed, key)
-        return Placed(cell, run, *names, **facts)
+            return Placed(cell, failure=str(error))
+        return Placed(cell, run, tasks.result_name(spec, run), key, **facts)
 
-    def task(self, home: str, cells: dict[str, Cell]) -> Task:
-        spec = next(iter(cells.values())).spec
+    def check(self, study: Study) -> None:
+        """Refuse, before any cell runs, baselines that do not fit and rows too few to tune on."""
+        firsts = {cell.spec.data: cell.spec.acquisition.seed for cell in study.cells}
+        for data, seed in firsts.items() if study.tune or study.baselines else ():
+            try:
+                split = self._split(data, seed)
+            except QanomError:  # its cells are listed as failed
+                continue
+            check_baselines(split.train.features, study.baselines)
+            if study.tune and split.test.labels is not None:
+                validation_rows(np.arange(len(split.test)), split.test.labels)
+
+    def task(self, home: str, cells: dict[str, Placed]) -> Task:
+        first = next(iter(cells.values()))
         specs = {
-            name: cell.spec if home.startswith("runs") else None for name, cell in cells.items()
+            name: p.cell.spec if home.startswith("runs") else None for name, p in cells.items()
         }
-        seed = spec.acquisition.seed
-        return Task(home, self._split(spec.data, seed), seed, specs)
+        data, seed = first.cell.spec.data, first.cell.spec.acquisition.seed
+        return Task(home, self._split(data, seed), seed, specs, first.bench)
 
 
 def _on_workers(

@@ -8,8 +8,9 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from pydantic_core import to_json, to_jsonable_python
@@ -19,9 +20,10 @@ from qanom.errors import QanomError
 from qanom.identity import digest, mix, row_keys
 from qanom.kernels import QuantumKernel
 from qanom.records import Cost
-from qanom.report.baselines import baseline_scores
+from qanom.report.baselines import BASELINES, baseline_scores, tuned_scores
+from qanom.report.control import control_scores
 from qanom.report.evaluation import Scores, summarise
-from qanom.report.metrics import detection_metrics
+from qanom.report.probing import kernel_sample
 from qanom.runs.opening import Run
 from qanom.runs.rows import split_document
 from qanom.settings.building import for_split, measuring_settings
@@ -31,6 +33,7 @@ from qanom.spec import TERMS, Acquisition, Data, Spec
 from qanom.store import FolderStore
 from qanom.store.atomic import write_file
 from qanom.store.overwriting import EARLIER, STUDY, has_record
+from qanom.studies.validation import merit
 from qanom.tables import write_csv
 from qanom.workflows import preparing
 from qanom.workflows.destination import REPORT, SCORES, SUMMARY
@@ -38,6 +41,9 @@ from qanom.workflows.running import record_end, record_start
 
 Files = dict[str, bytes]
 _OF_A_CELL = (SCORES, SUMMARY)
+# The column of a cell's scores that has its control's.
+CONTROL = "no_circuit"
+_SAMPLE_ROWS = 40
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,7 @@ def run_name(spec: Spec, split_key: str, split: Callable[[], Split]) -> str:
 
 
 def result_name(spec: Spec, run: str) -> str:
-    passing = {*Data.model_fields, *TERMS}
+    passing = {*Data.model_fields, *TERMS, "baseline"}
     key = digest({k: v for k, v in _chosen(spec).items() if k not in passing})
     return f"{run}/analyses/{_short(spec.analysis.detector)}-{key[:8]}/{SUMMARY}"
 
@@ -102,14 +108,23 @@ def is_done(path: Path, spec: Spec | None) -> bool:
     result = read_result(path) if path.with_name(SCORES).exists() else None
     if result is None or spec is None:
         return result is not None
+    if "concentration" not in result:  # it lacks its control too
+        return False
     now, then = to_jsonable_python(spec.options()), result.get("options", {})
     # The table is known by its content, and the last two follow from it.
-    names = (now.keys() & then.keys()) - {*Data.model_fields, "qubits", "training"}
+    names = (now.keys() & then.keys()) - {*Data.model_fields, "qubits", "training", "baseline"}
     return all(now[name] == then[name] for name in names - {*TERMS})
 
 
-def baselines_name(seed: int, split_key: str) -> str:
-    return f"baselines/{seed}-{split_key}/{SUMMARY}"
+class Bench(NamedTuple):
+    """The baselines beyond the usual ones: the user's own, and the trials of each tuned one."""
+
+    own: tuple[str, ...] = ()
+    n_trials: int = 0
+
+
+def baselines_name(seed: int, split_key: str, bench: Bench) -> str:
+    return f"baselines/{seed}-{split_key}-{digest([BASELINES, bench])[:8]}/{SUMMARY}"
 
 
 @dataclass(frozen=True)
@@ -120,6 +135,7 @@ class Task:
     split: Split
     seed: int
     specs: dict[str, Spec | None]
+    bench: Bench
 
     def run(self, root: Path) -> Outcome:
         failures, new = {}, Cost()
@@ -160,15 +176,15 @@ class Task:
     def _baselines(self, path: Path) -> dict[str, Any]:
         train, test = self.split.train, self.split.test
         assert test.labels is not None
-        scores, result = baseline_scores(train.features, test.features, self.seed), {}
-        for name, score in scores.items():
-            metrics = detection_metrics(test.labels, score, score > 0)
-            result[name] = {key: metrics[key] for key in ("average_precision", "roc_auc")}
         # Generated data gives each seed other rows under the same numbers.
-        keys = mix(row_keys(test.features), test.rows)
+        keys, rows = mix(row_keys(test.features), test.rows), (train.features, test.features)
+        scores = baseline_scores(*rows, self.seed, own=self.bench.own)
+        if self.bench.n_trials:
+            judge = partial(merit, keys, test.labels)
+            scores |= tuned_scores(*rows, self.seed, self.bench.n_trials, judge)
         frame = pd.DataFrame({"row": test.rows, "key": keys, "label": test.labels, **scores})
         write_table(frame, path.with_name(SCORES))
-        return {"baselines": result}
+        return {"baselines": list(scores)}
 
     def _cell(self, root: Path, name: str, spec: Spec) -> dict[str, Any]:
         split, backend, store = self.split, build_backend(spec), FolderStore(root / self.folder)
@@ -187,11 +203,17 @@ class Task:
             scores = Scores.of(detector, split.test)
             tested = time.perf_counter()
             record_end(store)
-        write_table(scores.frame(), (root / name).with_name(SCORES))
-        return summarise(spec, detector, scores) | {
+        frame = scores.frame().assign(**{CONTROL: control_scores(detector, split)})
+        write_table(frame, (root / name).with_name(SCORES))
+        summary = summarise(spec, detector, scores)
+        sample = kernel_sample(detector, split.train.features, _SAMPLE_ROWS)
+        return summary | {
+            "spread": sample and sample.spread,
+            # JSON has no infinity, which a kernel without shots has.
+            "concentration": sample and sample.concentration if summary["shots"] else None,
             "device_seconds": detector.kernel_.spending()["device_seconds"],
             "train_shots": train_shots,
-            "test_shots": detector.kernel_.usage.shots - train_shots,
+            "test_shots": summary["shots"] - train_shots,
             "train_seconds": trained - started,
             "test_seconds": tested - trained,
         }
