@@ -23,6 +23,7 @@ from qanom.backends.noisy import NoisyBackend
 from qanom.backends.resolve import resolve_backend
 from qanom.compilation.schedule import physical_moments
 from qanom.errors import DriftError
+from qanom.errors import LostSignalError
 from qanom.protocols import InversionTest, ProjectedKernel, Protocol, RandomizedMeasurements
 from qanom.records import Job, Result
 
@@ -129,8 +130,14 @@ def techniques(arguments: argparse.Namespace) -> None:
     ]
 
     def row(label: str, protocol: Protocol, options: dict) -> list[str]:
-        errors = (technique_errors(b, protocol, options, range(arguments.draws)) for b in backends)
-        cells = [f"{each.mean():.3f} / {each.max():.3f}" for each in errors]
+        def cell(backend: object) -> str:
+            try:
+                errors = technique_errors(backend, protocol, options, range(arguments.draws))
+            except LostSignalError:
+                return "refused"
+            return f"{errors.mean():.3f} / {errors.max():.3f}"
+
+        cells = map(cell, backends)
         return [label, *cells, *technique_cost(protocol, options)]
 
     show(
