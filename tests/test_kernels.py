@@ -76,7 +76,7 @@ def test_a_clones_settings_are_its_own_and_each_changes_the_result():
         ([X[:0]], r"a table \(row, feature\)"),
         ([X, X[:, :2]], "X has 3 columns and Y 2"),
         ([X * 1e12], "too large"),
-        ([np.zeros((2, 33))], "number of qubits"),
+        ([np.zeros((2, 1025))], "number of qubits"),
         ([np.zeros((2_000_000, 1))], "memory"),
     ],
 )

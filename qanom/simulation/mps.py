@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 
 from qanom.errors import QanomError
-from qanom.limits import check_count, check_memory
+from qanom.limits import MAX_SIMULATED_QUBITS, check_count, check_memory
 from qanom.records import GateList
 from qanom.simulation.chains import Chain, Layer, Values, chain_of, matrices
 
@@ -39,7 +39,8 @@ class BondLimit:
                 f"exactly, and --max-bond is {self.max_bond:,}. That fits "
                 f"{self.max_bond.bit_length() - 1} layers of --entanglement line for one row, and "
                 "about half as many for a pair. Take fewer layers or couplers, raise --max-bond, "
-                "or allow truncation with --max-discarded."
+                "allow truncation with --max-discarded, or take at most "
+                f"{MAX_SIMULATED_QUBITS} qubits on the default backend."
             )
         check_memory(4 * self.state_bytes(lowered), "That bond", "Lower --max-bond.")
 

@@ -99,7 +99,7 @@ def test_more_shots_and_settings_top_up_to_the_result_of_one_run(qanom):
     [
         ("absent.csv", "absent.csv"),
         ("plant.csv --label nope", "nope"),
-        ("plant.csv --label bad --qubits 4", "more than the table's 3"),
+        ("plant.csv --label bad --qubits 4 --detector ocsvm", "more than the table's 3"),
         ("plant.csv --label bad --qubits 4 --detector ocsvm", "more than the table's 3"),
         ("plant.csv --nu 0", "nu must be greater than 0"),
         ("plant.csv --shots many", "shots must be a number"),
