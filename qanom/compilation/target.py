@@ -5,21 +5,31 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from typing import TYPE_CHECKING, Any
 
 import cirq
-import cirq_google
 import networkx as nx
 
 from qanom.calibration.published import entangler_metrics, published_snapshot
 from qanom.calibration.snapshot import Snapshot, qubit_name
 
-# Named as in Google's metrics. CZ follows sqrt-iSWAP because the devices that take both do not
-# calibrate it, and SYC is last because a swept ZZ takes the most of it.
-_ENTANGLERS = {
-    "sqrt_iswap": (cirq.SQRT_ISWAP, cirq.SqrtIswapTargetGateset),
-    "cz": (cirq.CZ, cirq.CZTargetGateset),
-    "sycamore": (cirq_google.SYC, cirq_google.SycamoreTargetGateset),
-}
+if TYPE_CHECKING:
+    import cirq_google
+
+
+def _entanglers() -> dict[str, tuple[cirq.Gate, Any]]:
+    """Each with its gate set, by its name in Google's metrics.
+
+    CZ follows sqrt-iSWAP because the devices that take both do not calibrate it, and SYC is last
+    because a swept ZZ takes the most of it.
+    """
+    import cirq_google
+
+    return {
+        "sqrt_iswap": (cirq.SQRT_ISWAP, cirq.SqrtIswapTargetGateset),
+        "cz": (cirq.CZ, cirq.CZTargetGateset),
+        "sycamore": (cirq_google.SYC, cirq_google.SycamoreTargetGateset),
+    }
 
 
 @dataclass(frozen=True)
@@ -66,7 +76,7 @@ class Target:
         target = cls(gateset or _native_gateset(device, calibration), device)
         if device is None or device.metadata is None:
             return target
-        gates = {key: gate for key, (gate, _) in _ENTANGLERS.items() if gate in target.gateset}
+        gates = {key: gate for key, (gate, _) in _entanglers().items() if gate in target.gateset}
         entangler = next(iter(gates), None)
         # IonQ lists edges in place of a graph, and Pasqal lists pairs that are too far apart.
         graph = nx.Graph(device.metadata.nx_graph)
@@ -92,6 +102,6 @@ def _native_gateset(
     )
     if isinstance(stated, cirq.CompilationTargetGateset):
         return stated
-    native = [key for key, (gate, _) in _ENTANGLERS.items() if stated and gate in stated]
+    native = [key for key, (gate, _) in _entanglers().items() if stated and gate in stated]
     calibrated = [key for key in native if set(entangler_metrics(key)) & set(calibration or ())]
-    return _ENTANGLERS[(calibrated or native or ["cz"])[0]][1]()
+    return _entanglers()[(calibrated or native or ["cz"])[0]][1]()

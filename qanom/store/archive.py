@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-import h5netcdf
 import h5py
 import numpy as np
 
@@ -32,10 +31,10 @@ def _digest(document: Document) -> str:
 
 def write_archive(store: FolderStore | ArchiveStore, path: Path) -> None:
     checksums = {}
-    with h5netcdf.File(path, "w") as file:
+    with h5py.File(path, "w", track_order=True) as file:
         for name in (name for shelf in SHELVES for name in store.names(shelf)):
             document = store.get(name)
-            write_group(file.create_group(name.removesuffix(".h5")), document)
+            write_group(file.create_group(name.removesuffix(".h5"), track_order=True), document)
             checksums[name] = _digest(document)
         file.attrs["comment"] = "A qanom run. xarray.open_datatree shows its groups."
         write_group(file, Document({"header": store.header(), "documents": checksums}))

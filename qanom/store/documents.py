@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import h5netcdf
 import h5py
 import numpy as np
 
 _DESCRIPTION = "description"
+_BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 _CHECKED_BYTES = 1 << 20
 _DATES = {"$datetime": datetime.datetime, "$date": datetime.date, "$time": datetime.time}
 
@@ -64,27 +64,36 @@ def _untag(table: dict[str, Any]) -> Any:
     return {key.removeprefix("$"): value for key, value in table.items()}
 
 
-def write_group(group: h5netcdf.Group, document: Document) -> None:
+def write_group(group: h5py.Group, document: Document) -> None:
+    """As netCDF-4 has it: each dimension is a scale, which is empty unless it is a variable too."""
     # A variable, not attributes: those cannot hold None, booleans or more than 64 KiB.
-    text = np.array(json.dumps(_tag(document.description)), dtype=object)
-    for name, (dimensions, array) in {_DESCRIPTION: ((), text), **document.variables}.items():
-        for dimension, size in zip(dimensions, array.shape, strict=True):
-            if dimension not in group.dimensions:
-                group.dimensions[dimension] = size
-        if array.dtype.kind in "OU":
-            group.create_variable(name, dimensions, h5py.string_dtype(), data=array.astype(object))
-        elif not array.ndim:
-            group.create_variable(name, (), data=array)
-        elif array.size:
-            # On a large array HDF5's own checksum takes longer than the whole file's.
-            checked = (
-                {"chunks": array.shape, "fletcher32": True}
-                if array.nbytes <= _CHECKED_BYTES
-                else {}
-            )
-            group.create_variable(name, dimensions, data=array, **checked)
-        else:
-            group.create_variable(name, dimensions, array.dtype)
+    group[_DESCRIPTION] = json.dumps(_tag(document.description))
+    datasets = {
+        name: _dataset(group, name, array) for name, (_, array) in document.variables.items()
+    }
+    scales: dict[str, h5py.Dataset] = {}
+    for name, (dimensions, array) in document.variables.items():
+        for axis, (dimension, size) in enumerate(zip(dimensions, array.shape, strict=True)):
+            if dimension not in scales:
+                is_bare = dimension not in datasets
+                scale = (
+                    group.create_dataset(dimension, (size,), ">f4")
+                    if is_bare
+                    else datasets[dimension]
+                )
+                scale.make_scale(f"{_BARE_DIMENSION}{size:10}" if is_bare else dimension)
+                scales[dimension] = scale
+            if dimension != name:
+                h5py.h5ds.attach_scale(datasets[name].id, scales[dimension].id, axis)
+
+
+def _dataset(group: h5py.Group, name: str, array: np.ndarray) -> h5py.Dataset:
+    if array.dtype.kind in "OU":
+        return group.create_dataset(name, data=array.astype(object), dtype=h5py.string_dtype())
+    # On a large array HDF5's own checksum takes longer than the whole file's.
+    checked = array.ndim and 0 < array.nbytes <= _CHECKED_BYTES
+    options = {"chunks": array.shape, "fletcher32": True} if checked else {}
+    return group.create_dataset(name, data=array, **options)
 
 
 def read_group(group: h5py.Group, names: Collection[str] | None = None) -> Document:
@@ -101,7 +110,7 @@ def read_group(group: h5py.Group, names: Collection[str] | None = None) -> Docum
 
 
 def _is_bare_dimension(dataset: h5py.Dataset) -> bool:
-    return bytes(dataset.attrs.get("NAME", b"")).startswith(b"This is a netCDF dimension")
+    return bytes(dataset.attrs.get("NAME", b"")).startswith(_BARE_DIMENSION.encode())
 
 
 def _dimensions(dataset: h5py.Dataset) -> tuple[str, ...]:
@@ -112,7 +121,7 @@ def _dimensions(dataset: h5py.Dataset) -> tuple[str, ...]:
 def encode(document: Document) -> bytes:
     """The file's bytes. Building them in memory keeps a full disk away from the HDF5 library."""
     buffer = io.BytesIO()
-    with h5netcdf.File(buffer, "w") as file:
+    with h5py.File(buffer, "w", track_order=True) as file:
         write_group(file, document)
     return buffer.getvalue()
 

@@ -87,7 +87,7 @@ def upgraded_readout(record: Document) -> Document:
 def checksum(document: Document, content: bytes) -> str:
     """It guards against damage, not forgery, so packed bits, the bulk of a run, take a fast one.
 
-    All else keeps its name from version 1, by which other records refer to it.
+    All else takes that of version 1, so that analysing an older run leaves it one.
     """
     fast = PACKED_BITS in document.description.get("requires", ())
     return (xxhash.xxh3_64 if fast else hashlib.sha256)(content).hexdigest()[:16]

@@ -78,9 +78,9 @@ AXES = dict.fromkeys(TERMS, ([10**6, 10**7], {"price_per_job": 1})) | {
     "all_pairs": ([False, True], OCSVM),
     "estimator": (["cross", "shadow"], RANDOMIZED),
     "subset": ([[0], [0, 1]], RANDOMIZED),
-    "max_bond": ([4, 8], 'backend = "mps"'),
-    "max_discarded": ([0, 0.1], 'backend = "mps"'),
-    "tolerance": (["auto", 0], 'protocol = "inversion"'),
+    "max_bond": ([4, 8], {"backend": "mps"}),
+    "max_discarded": ([0, 0.1], {"backend": "mps"}),
+    "tolerance": (["auto", 0], {"protocol": "inversion"}),
     "gamma": ([1.0, 2.0], OCSVM),
     "snapshot": (["a.json", "b.json"], DEVICE),
 }

@@ -28,31 +28,37 @@ def to_qiskit(program: Program, index_of: Callable[[int], int] = int) -> Any:
     from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
     from qiskit.circuit import ParameterVector
 
-    *moments, last = program.circuit.moments
-    (measurement,) = last.operations
-    symbols = program.swept_symbols
-    angles = dict(zip(symbols, ParameterVector("t", len(symbols)), strict=True))
-    used = sorted(index_of(qubit.x) for qubit in program.circuit.all_qubits())  # type: ignore[attr-defined]
-    bits = ClassicalRegister(len(measurement.qubits), MEASUREMENT_KEY)
+    lanes = [[index_of(qubit.x) for qubit in lane] for lane in program.lanes]  # type: ignore[attr-defined]
+    angles, width = ParameterVector("t", len(program.swept_symbols)), len(program.symbols)
+    column = {symbol: number for number, symbol in enumerate(program.symbols)}
+    measured = [lane[site] for lane in lanes for site in program.measured]
+    sites = {site.x for site in program.gates.all_qubits()}  # type: ignore[attr-defined]
+    used = sorted({lane[site] for lane in lanes for site in sites} | {*measured})
+    bits = ClassicalRegister(len(measured), MEASUREMENT_KEY)
     circuit = QuantumCircuit(QuantumRegister(used[-1] + 1, "q"), bits)
-    for moment in moments:
+    for moment in program.gates:
         for op in moment:
-            gate, on = op.gate, [index_of(qubit.x) for qubit in op.qubits]  # type: ignore[attr-defined]
-            if len(on) == 2:
-                assert gate == cirq.CZ
-                circuit.cz(*on)
-            elif isinstance(gate, cirq.ZPowGate):
-                swept = cirq.is_parameterized(gate)
-                circuit.rz(angles[str(gate.exponent)] if swept else np.pi * gate.exponent, *on)
-            else:
-                before, tilt, after = cirq.deconstruct_single_qubit_matrix_into_angles(
-                    cirq.unitary(op)
-                )
-                circuit.u(tilt, after, before, *on)
+            gate, turns = op.gate, None
+            if len(op.qubits) == 1 and not isinstance(gate, cirq.ZPowGate):
+                turns = cirq.deconstruct_single_qubit_matrix_into_angles(cirq.unitary(op))
+            for number, lane in enumerate(lanes):
+                on = [lane[site.x] for site in op.qubits]  # type: ignore[attr-defined]
+                if turns is not None:
+                    before, tilt, after = turns
+                    circuit.u(tilt, after, before, *on)
+                elif isinstance(gate, cirq.ZPowGate):
+                    swept = column.get(str(gate.exponent))
+                    circuit.rz(
+                        np.pi * gate.exponent if swept is None else angles[number * width + swept],
+                        *on,
+                    )
+                else:
+                    assert gate == cirq.CZ
+                    circuit.cz(*on)
         # Qiskit would cancel folds and echoes, and time the echoes otherwise.
         if program.template.keeps_gates:
             circuit.barrier(used)
-    circuit.measure([index_of(qubit.x) for qubit in measurement.qubits], bits)  # type: ignore[attr-defined]
+    circuit.measure(measured, bits)
     return circuit
 
 
