@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +14,11 @@ from qanom.errors import QanomError
 from qanom.kernels import as_dataset
 from qanom.mitigation import choose_mitigations
 from qanom.protocols import RandomizedMeasurements
-from qanom.protocols.base import Request
-from qanom.protocols.local_bases import values_of_axes
 from qanom.protocols.randomized.protocol import check_overlap_width, chosen_qubits
-from qanom.records import Block, Estimate, Plan, Points
+from qanom.records import Estimate
 from qanom.shots import Measurements
 from qanom.shots.arrays import from_outcomes
+from qanom.shots.given import estimate_from
 from qanom.shots.products import OVERLAP, as_tomography, mean_products
 from qanom.shots.schemes import idle_qubits, scheme_of
 
@@ -91,10 +89,7 @@ def overlaps_of(
     if checked and shots.n_settings == 1:
         raise QanomError("One setting shows no overlap. Take the kernel of marginals.")
     protocol.check()
-    every, given = np.arange(len(shots)), _GivenShots(shots)
-    points = Points(np.empty((len(shots), 0)), every.astype(np.uint64), 0 * every)
-    request = Request(protocol, given, points, every, every, mitigations, shots.n_qubits, True)
-    estimate = protocol.estimate(request)
+    estimate = estimate_from(shots, protocol, mitigations)
     if checked and (idle := idle_qubits(shots)):
         named = ", ".join(str(place if qubits is None else qubits[place]) for place in idle)
         raise QanomError(
@@ -146,17 +141,3 @@ def _check_purities(purity: np.ndarray, stderr: np.ndarray, n_settings: int) -> 
         raise QanomError(f"{found}, which no state has. Perhaps {causes}.")
     if purity[point] > _DOUBTFUL_PURITY:
         log.warning("%s. The settings are too few, or %s.", found, causes)
-
-
-@dataclass
-class _GivenShots:
-    shots: Measurements
-
-    def read(self, plan: Plan) -> Iterator[Block]:
-        shots = self.shots.take(slice(None), plan.settings)
-        yield Block(plan.left, np.arange(len(plan.settings)), shots)
-
-    def settings(self, count: int) -> np.ndarray:
-        if self.shots.axes is None:
-            raise QanomError("This estimator needs the unitaries, and they were not given.")
-        return values_of_axes(self.shots.axes)

@@ -24,7 +24,7 @@ N_GROUPS = 8
 _HALF_SAMPLES = 32
 _MOST_PAIRS = 5e11
 # The most qubits on which all strings are estimated, in Pauli bases and under other unitaries.
-_WIDEST_TOMOGRAPHY, _WIDEST_FIT = 8, 5
+WIDEST_TOMOGRAPHY, WIDEST_FIT = 8, 5
 _U = np.uint64
 
 
@@ -64,14 +64,14 @@ def mean_products(rows: Measurements, columns: Measurements, factors: Factors) -
     """For shots whose settings are known. Their readout is not corrected."""
     sides = [rows] if columns is rows else [rows, columns]
     if rows.bases is not None:
-        runs = [_Runs.of(side) for side in sides]
+        runs = [Runs.of(side) for side in sides]
         if all(side.are_random for side in runs):
             return _from_pairs(runs[0], runs[-1], factors)
     if all(complete := [as_tomography(side) for side in sides]):
         return _from_strings(complete[0], complete[-1], factors)  # type: ignore[arg-type]
     raise QanomError(
         f"This estimate needs random bases, or two shots in each of the 3^{rows.n_qubits} Pauli "
-        f"bases (up to {_WIDEST_TOMOGRAPHY} qubits). These bases follow a design or a bias, or are "
+        f"bases (up to {WIDEST_TOMOGRAPHY} qubits). These bases follow a design or a bias, or are "
         "too few to tell. Take the kernel of marginals, or a subset of the qubits."
     )
 
@@ -86,7 +86,7 @@ def check_pairs(pairs_of_shots: float, n_qubits: int) -> None:
 
 def as_tomography(shots: Measurements) -> Measurements | None:
     """The shots with one setting for each basis, if they show every Pauli string twice."""
-    if shots.n_qubits > (_WIDEST_FIT if shots.bases is None else _WIDEST_TOMOGRAPHY):
+    if shots.n_qubits > (WIDEST_FIT if shots.bases is None else WIDEST_TOMOGRAPHY):
         return None
     shots = shots if shots.bases is None else shots.by_basis()
     return shots if pauli_values(shots, np.arange(shots.n_qubits)[None]).shots.min() > 1 else None
@@ -121,7 +121,7 @@ def _from_strings(rows: Measurements, columns: Measurements, factors: Factors) -
     return Products(np.array(between), np.array(own), (y**2).sum(axis=1) - y_bias)
 
 
-class _Runs(NamedTuple):
+class Runs(NamedTuple):
     """Each state's shots in order, in runs under one setting."""
 
     shots: Measurements
@@ -129,7 +129,7 @@ class _Runs(NamedTuple):
     edges: np.ndarray
 
     @classmethod
-    def of(cls, shots: Measurements) -> _Runs:
+    def of(cls, shots: Measurements) -> Runs:
         """Single shots form runs where all states keep their bases for a fixed number of them."""
         totals = shots.n_shots
         if shots.packed.shape[2] > 1:
@@ -154,23 +154,27 @@ class _Runs(NamedTuple):
         return np.ascontiguousarray(words.swapaxes(2, 3))
 
 
-def _from_pairs(rows: _Runs, columns: _Runs, factors: Factors) -> Products:
+def own_products(runs: Runs, factors: Factors) -> np.ndarray:
+    """Of each state with itself, for random bases: (1 + replicates, state)."""
+    same = np.arange(len(runs.edges)).repeat(2).reshape(-1, 2)
+    return _pair_means(runs, runs, same, factors)
+
+
+def _from_pairs(rows: Runs, columns: Runs, factors: Factors) -> Products:
     width, shape = rows.shots.n_qubits, (len(rows.edges), len(columns.edges))
     check_pairs(float(rows.shots.cost.shots) * columns.shots.cost.shots, width)
-    shared, opposite = np.indices((width + 1,) * 2)
-    table = factors.apart ** (width - shared) * factors.opposite**opposite
-    table *= factors.equal ** np.maximum(shared - opposite, 0)
-    own, theirs = (
-        _pair_means(side, side, np.arange(len(side.edges)).repeat(2).reshape(-1, 2), table)
-        for side in (rows, columns)
-    )
-    between = _pair_means(rows, columns, np.indices(shape).reshape(2, -1).T, table)
+    own, theirs = own_products(rows, factors), own_products(columns, factors)
+    between = _pair_means(rows, columns, np.indices(shape).reshape(2, -1).T, factors)
     # A state's shots stand on both sides of its mean with itself.
     return Products(between.reshape(-1, *shape), 2 * own - own[0], theirs[0])
 
 
-def _pair_means(first: _Runs, second: _Runs, pairs: np.ndarray, table: np.ndarray) -> np.ndarray:
+def _pair_means(first: Runs, second: Runs, pairs: np.ndarray, factors: Factors) -> np.ndarray:
     """For pairs (pair, 2) of states: the mean, then replicates of the first state's noise."""
+    width = first.shots.n_qubits
+    shared, opposite = np.indices((width + 1,) * 2)
+    table = factors.apart ** (width - shared) * factors.opposite**opposite
+    table *= factors.equal ** np.maximum(shared - opposite, 0)
     ours, theirs, totals = first.planes, second.planes, np.empty((len(pairs), 2, N_GROUPS))
 
     def fill(part: slice) -> None:

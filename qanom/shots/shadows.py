@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import qanom.shots.physics as physics
 from qanom.errors import QanomError
 from qanom.limits import MAX_LOCALITY, check_count, check_memory
 from qanom.measurements.packed import Measurements, check_width, stacked
@@ -17,7 +18,9 @@ from qanom.shots.arrays import as_bases, as_bits
 from qanom.shots.joining import concatenate, natural_order
 from qanom.shots.paulis import pauli_values
 
-_PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+if TYPE_CHECKING:
+    import xarray
+
 _AXES = ("state", "shot", "qubit")
 
 
@@ -125,16 +128,78 @@ class Shadows:
 
     def expectations(self, paulis: Sequence[str]) -> np.ndarray:
         """Estimates (state, string) of Pauli strings such as "ZXZI", which start at qubit 0."""
-        words = [paulis] if isinstance(paulis, str) else list(paulis)
-        regions = [self._region_of(word) for word in words]
-        values = np.ones((len(self), len(words)))
-        for size in set(map(len, regions)) - {0}:
-            columns = [column for column, region in enumerate(regions) if len(region) == size]
-            distinct, which = np.unique([regions[c] for c in columns], axis=0, return_inverse=True)
-            letters = [["XYZ".index(words[c][q]) for q in regions[c]] for c in columns]
-            cells = np.ravel_multi_index(tuple(np.transpose(letters)), (3,) * size)
-            values[:, columns] = self._values(distinct)[:, which.ravel(), cells]
+        letters = physics.letters_of(paulis, self.n_qubits)
+        values = np.ones((len(self), len(letters)))
+        for columns, regions, only in physics.by_weight(letters):
+            values[:, columns] = self._values(regions, only)[..., 0]
         return values
+
+    def expectation(self, observable: str | Mapping[str, float]) -> xarray.Dataset:
+        """`value` and `stderr` (state) of Σ c ⟨P⟩. The error allows for strings that share shots.
+
+        Args:
+            observable: A Pauli string, or a dictionary from strings to their coefficients c.
+
+        Example:
+            >>> Shadows([[0, 0], [1, 1]] * 50, [[2, 2]] * 100).expectation("ZZ").to_pandas()
+                   value   stderr
+            state
+            0        1.0  0.02773
+        """
+        return physics.dataset(*physics.expectation(self.measurements, observable))
+
+    def purity(self, qubits: Sequence[int] | None = None) -> xarray.Dataset:
+        """`value` and `stderr` (state) of tr ρ², without the bias of shot noise.
+
+        If the shots show every string on the k qubits twice, it is 2^-k Σ ⟨P⟩². Otherwise the bases
+        must be random, and it is the mean of tr(σ σ') over pairs of snapshots σ = ⊗(3 |s⟩⟨s| - 1),
+        or of 2^k (-2)^-Hamming(s, s') over pairs under one setting. In any other case it is NaN.
+
+        Args:
+            qubits: Those of the reduced state ρ. By default all.
+
+        Example:
+            >>> rng = np.random.default_rng(0)
+            >>> mixed = Shadows(rng.integers(0, 2, (999, 2)), rng.integers(0, 3, (999, 2)))
+            >>> mixed.purity([0])["value"].values.round(1)
+            array([0.5])
+        """
+        return physics.dataset(*physics.purity(self._on(qubits)))
+
+    def entropy(self, qubits: Sequence[int] | None = None) -> xarray.Dataset:
+        """`value` and `stderr` (state) of the second Rényi entropy -log₂ tr ρ², in bits.
+
+        It is NaN if the purity's interval allows every value from 0 to the number of qubits.
+
+        Args:
+            qubits: As for `purity`.
+
+        Example:
+            >>> Shadows([[0, 0]], [[2, 2]]).entropy([0, 1])["stderr"].values
+            array([inf])
+        """
+        shots = self._on(qubits)
+        return physics.dataset(*physics.entropy(*physics.purity(shots), shots.n_qubits))
+
+    def fidelity(self, ket: Any, qubits: Sequence[int] | None = None) -> xarray.Dataset:
+        """`value` and `stderr` (state) of ⟨ψ|ρ|ψ⟩ = 2^-k Σ ⟨ψ|P|ψ⟩ ⟨P⟩.
+
+        If the shots lack one of those strings, the bases must be random, and it is the mean of
+        ⟨ψ|σ|ψ⟩ over the snapshots σ. Otherwise it is NaN. Being unbiased, it may pass 0 or 1.
+
+        Args:
+            ket: The target ψ, or one for each state: amplitudes with qubit 0 as the most
+                significant, or Qiskit's `Statevector`.
+            qubits: Those of ρ, in the order of the target's. By default all.
+
+        Example:
+            >>> Shadows([[0, 1]] * 50, [[2, 2]] * 50).fidelity([0, 1, 0, 0])["value"].values
+            array([1.])
+        """
+        return physics.dataset(*physics.fidelity(self._on(qubits), ket))
+
+    def _on(self, qubits: Sequence[int] | None) -> Measurements:
+        return self.measurements.subset(physics.checked_qubits(qubits, self.n_qubits))
 
     def marginals(self, subsets: Sequence[Sequence[int]]) -> np.ndarray:
         """Reduced density matrices (state, subset, 2^k, 2^k), for subsets of k qubits each.
@@ -149,7 +214,7 @@ class Shadows:
         check_memory(48 * len(self) * len(listed) * side**2, "Those marginals", "Take fewer.")
         total = np.tile(np.eye(side, dtype=complex), (len(self), len(listed), 1, 1))
         for acts in list(product((False, True), repeat=regions.shape[1]))[1:]:
-            factors = product(*(_PAULIS if on else [np.eye(2)] for on in acts))
+            factors = product(*(physics.PAULIS[:3] if on else [np.eye(2)] for on in acts))
             strings = np.array([reduce(np.kron, factor) for factor in factors])
             values = self._values(regions[:, list(acts)])
             if (unseen := np.isnan(values)).any():
@@ -157,21 +222,10 @@ class Shadows:
             total += np.tensordot(np.where(unseen, 0, values), strings, 1)
         return total / side
 
-    def _region_of(self, word: str) -> list[int]:
-        if not isinstance(word, str) or len(word) != self.n_qubits or word.strip("IXYZ"):
-            raise QanomError(
-                f"A Pauli string has one of I, X, Y and Z for each of the {self.n_qubits} qubits, "
-                f"not {word!r}."
-            )
-        region = [qubit for qubit, letter in enumerate(word) if letter != "I"]
-        if len(region) > MAX_LOCALITY:
-            raise QanomError(f"{word} acts on more than {MAX_LOCALITY} qubits.")
-        return region
-
-    def _values(self, regions: np.ndarray) -> np.ndarray:
-        mean, _, fitting = pauli_values(self.measurements, regions)
+    def _values(self, regions: np.ndarray, only: np.ndarray | None = None) -> np.ndarray:
+        mean, _, fitting = pauli_values(self.measurements, regions, only=only)
         if self.random_bases:
-            return 3 ** regions.shape[1] * mean * fitting / self.n_shots[:, None, None]
+            return 3.0 ** regions.shape[1] * mean * fitting / self.n_shots[:, None, None]
         return np.where(fitting > 0, mean, np.nan)
 
 

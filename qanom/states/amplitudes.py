@@ -10,14 +10,12 @@ from qanom.backends import Backend
 from qanom.backends.sampling import draw, shots_of
 from qanom.identity import digest
 from qanom.limits import check_memory, check_simulable
-from qanom.native import compiled, in_parallel
 from qanom.protocols.local_bases import unitaries_of_values
 from qanom.records import Job, Result
+from qanom.shots.turning import probabilities
 
 if TYPE_CHECKING:
     import cirq
-
-_PROBABILITIES_AT_ONCE = 1 << 22
 
 
 class AmplitudeBackend(Backend):
@@ -38,12 +36,9 @@ class AmplitudeBackend(Backend):
 
     def run(self, job: Job) -> Result:
         turns, drawn = unitaries_of_values(job.settings), []
-        step = max(1, _PROBABILITIES_AT_ONCE >> job.template.n_qubits)
         for point, seeds in zip(job.points[job.left].tolist(), job.seeds, strict=True):
-            mixture = _mixture(self._states[tuple(point)])
-            for start in range(0, len(turns), step):
-                shares = _probabilities(mixture, turns[start : start + step])
-                drawn.append(draw(shares, seeds[start : start + step], job.shots, job.first_shot))
+            for part, shares in probabilities(_mixture(self._states[tuple(point)]), turns):
+                drawn.append(draw(shares, seeds[part], job.shots, job.first_shot))
         return Result(shots_of(np.concatenate(drawn), job), ordered=True)
 
 
@@ -69,29 +64,3 @@ def _mixture(state: np.ndarray) -> np.ndarray:
     weights, vectors = np.linalg.eigh(state)
     kept = weights > 1e-12
     return np.ascontiguousarray((vectors[:, kept] * np.sqrt(weights[kept])).T)
-
-
-def _probabilities(mixture: np.ndarray, turns: np.ndarray) -> np.ndarray:
-    shares = np.zeros((len(turns), mixture.shape[1]))
-    in_parallel(
-        lambda part: _add_probabilities(mixture, turns[part], shares[part]),
-        len(turns),
-        mixture.size * turns.shape[1],
-    )
-    return shares
-
-
-@compiled
-def _add_probabilities(mixture: np.ndarray, turns: np.ndarray, shares: np.ndarray) -> None:
-    for setting in range(len(turns)):
-        for vector in mixture:
-            state, half = vector.copy(), len(vector)
-            for turn in turns[setting]:
-                half //= 2
-                for start in range(0, len(state), 2 * half):
-                    for low in range(start, start + half):
-                        zero, one = state[low], state[low + half]
-                        state[low] = turn[0, 0] * zero + turn[0, 1] * one
-                        state[low + half] = turn[1, 0] * zero + turn[1, 1] * one
-            for outcome, amplitude in enumerate(state):
-                shares[setting, outcome] += amplitude.real**2 + amplitude.imag**2

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from qanom.shots import Measurements
-from qanom.shots.paulis import Expectations, batches, string_shares
+from qanom.shots.paulis import Expectations, batches, parity_influences, string_shares
 
 _MANY_SETTINGS = 16
 
@@ -43,13 +43,10 @@ class Parities:
         self, shots: Measurements, regions: np.ndarray, slopes: np.ndarray, seen: Expectations
     ) -> np.ndarray:
         """As `pauli_influences`."""
-        weights, found = slopes / np.maximum(seen.shots, 1), np.zeros(shots.taken.shape)
-        for batch in batches(len(regions), shots.taken.size):
-            of_setting = self._by_setting(weights[:, batch], regions[batch])
-            found -= 2 * np.einsum("iru,irus->ius", of_setting, shots.shot_parities(regions[batch]))
-        counts = shots.counts[..., None]
-        found = (found - found.sum(axis=2, keepdims=True) / counts) * shots.taken
-        return (found * np.sqrt(counts / (counts - 1))).reshape(len(shots), -1)
+        weights = slopes / np.maximum(seen.shots, 1)
+        return parity_influences(
+            shots, regions, lambda batch: self._by_setting(weights[:, batch], regions[batch])
+        )
 
     def _has_plain_mean(self, size: int) -> bool:
         return size == 1 and (self._axes is not None or self._n_settings >= _MANY_SETTINGS)

@@ -9,12 +9,11 @@ import numpy as np
 from qanom.errors import QanomError
 from qanom.limits import MAX_QUBITS, check_count
 from qanom.shots.joining import positions_by_name
+from qanom.shots.kets import checked_state, is_from_qiskit
 
 if TYPE_CHECKING:
     import cirq
 
-# Single precision, after a deep circuit.
-_TOLERANCE = 1e-4
 _KINDS = "States are Cirq circuits, state vectors or density matrices, or `Shadows`."
 
 
@@ -23,7 +22,7 @@ class Preparations:
 
     def __init__(self, given: Any) -> None:
         try:
-            listed = [given] if _is_circuit(given) or _is_from_qiskit(given) else list(given)
+            listed = [given] if _is_circuit(given) or is_from_qiskit(given) else list(given)
         except TypeError:
             raise QanomError(f"{_KINDS} This is a {type(given).__name__}.") from None
         if not listed:
@@ -34,7 +33,9 @@ class Preparations:
         widths = []
         for index, state in enumerate(listed):
             try:
-                checked, width = (_circuit if _is_circuit(state) else _array)(state)
+                checked, width = (
+                    _circuit(state) if _is_circuit(state) else checked_state(state, _KINDS)
+                )
             except QanomError as error:
                 raise QanomError(f"State {index} {error}") from None
             self.states.append(checked)
@@ -66,11 +67,6 @@ def _is_circuit(state: Any) -> bool:
     return hasattr(state, "all_operations")
 
 
-def _is_from_qiskit(state: Any) -> bool:
-    """A `Statevector` or a `DensityMatrix`, whose qubit 0 is the least significant."""
-    return hasattr(state, "reverse_qargs")
-
-
 def _circuit(circuit: cirq.AbstractCircuit) -> tuple[cirq.AbstractCircuit, int]:
     import cirq
 
@@ -84,25 +80,3 @@ def _circuit(circuit: cirq.AbstractCircuit) -> tuple[cirq.AbstractCircuit, int]:
     if any(qubit.dimension != 2 for qubit in circuit.all_qubits()):
         raise QanomError("acts on qudits, not on qubits.")
     return circuit, len(circuit.all_qubits())
-
-
-def _array(given: Any) -> tuple[np.ndarray, int]:
-    try:
-        state = np.asarray(given.reverse_qargs() if _is_from_qiskit(given) else given, complex)
-    except (TypeError, ValueError):
-        raise QanomError(f"is a {type(given).__name__}. {_KINDS}") from None
-    state = state.ravel() if state.ndim == 2 and 1 in state.shape else state
-    side = len(state) if state.ndim else 0
-    if state.shape not in ((side,), (side, side)) or side < 2 or side & (side - 1):
-        raise QanomError(f"has the shape {state.shape}, but n qubits have 2^n amplitudes. {_KINDS}")
-    if not np.isfinite(state).all():
-        raise QanomError("has entries that are NaN or infinite.")
-    total = (np.vdot(state, state) if state.ndim == 1 else state.trace()).real
-    if abs(total - 1) > _TOLERANCE:
-        size = f"norm is {np.sqrt(total):.6g}" if state.ndim == 1 else f"trace is {total:.6g}"
-        raise QanomError(f"is not normalised: its {size}, not 1.")
-    if state.ndim == 2 and (
-        abs(state - state.conj().T).max() > _TOLERANCE or np.linalg.eigvalsh(state)[0] < -_TOLERANCE
-    ):
-        raise QanomError("is no density matrix: it is not Hermitian and positive.")
-    return state, side.bit_length() - 1
