@@ -170,6 +170,17 @@ def checked_unitaries(given: Any) -> np.ndarray:
     return unitaries[0]
 
 
+def checked_positions(given: Any) -> np.ndarray:
+    """(qubit, coordinate)."""
+    positions = np.asarray(given)
+    if positions.ndim not in (1, 2) or positions.dtype.kind not in "iuf" or not positions.size:
+        raise QanomError("Positions are numbers in an array (qubit, coordinate).")
+    positions = positions.reshape(len(positions), -1).astype(float)
+    if not np.isfinite(positions).all() or len(np.unique(positions, axis=0)) < len(positions):
+        raise QanomError("Every qubit needs a finite position of its own.")
+    return positions
+
+
 def in_bit_order(shots: Measurements, bit_order: str) -> Measurements:
     """From shots whose leftmost bit is qubit 0, to those that `bit_order` means."""
     check_choice("bit_order", bit_order, BIT_ORDERS)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,8 +31,19 @@ class Expectations(NamedTuple):
         mean = sums / np.maximum(counts, 1)
         return cls(mean, np.maximum(squares / np.maximum(counts, 1) - mean**2, counts == 0), counts)
 
+    @classmethod
+    def joined(cls, parts: Iterable[Expectations]) -> Expectations:
+        """Their observables, in one row a state."""
+        arrays = zip(*parts, strict=True)
+        return cls(*(np.hstack([a.reshape(len(a), -1) for a in each]) for each in arrays))
+
     def of(self, states: Any) -> Expectations:
         return Expectations(*(part[states] for part in self))
+
+    @property
+    def usual(self) -> np.ndarray:
+        """The mean over the shots of all states."""
+        return (self.shots * self.mean).sum(axis=0) / np.maximum(self.shots.sum(axis=0), 1)
 
     @property
     def noise(self) -> np.ndarray:
@@ -44,6 +55,10 @@ class Expectations(NamedTuple):
     def unseen_noise(self) -> np.ndarray:
         """What shots that all agree hide of it: as if two more had gone each way."""
         return 8 * np.minimum(self.mean**2, 1) / (self.shots + 2) ** 2
+
+    @property
+    def stderr(self) -> np.ndarray:
+        return np.sqrt(self.noise + self.unseen_noise)
 
 
 def pauli_values(

@@ -47,7 +47,8 @@ class _Strings(NamedTuple):
 def dataset(value: np.ndarray, stderr: np.ndarray) -> xarray.Dataset:
     import xarray
 
-    return xarray.Dataset({"value": ("state", value), "stderr": ("state", stderr)})
+    axes = ("state", "string")[: value.ndim]
+    return xarray.Dataset({"value": (axes, value), "stderr": (axes, stderr)})
 
 
 def checked_qubits(qubits: Any, n_qubits: int) -> list[int]:

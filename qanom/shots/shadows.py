@@ -17,6 +17,7 @@ from qanom.measurements.packed import Measurements, check_width, stacked
 from qanom.shots.arrays import as_bases, as_bits
 from qanom.shots.joining import concatenate, natural_order
 from qanom.shots.paulis import pauli_values
+from qanom.shots.two_copies import BellShots
 
 if TYPE_CHECKING:
     import xarray
@@ -230,14 +231,14 @@ class Shadows:
 
 
 def as_measurements(states: Any) -> Measurements | None:
-    """Of `Measurements`, `Shadows`, PennyLane's shadows or a list of them. None for all else."""
+    """Of `Measurements`, their views, PennyLane's shadows or a list of them. None for all else."""
     parts = states if isinstance(states, list | tuple) else [states]
     if not parts or not all(
-        isinstance(p, Measurements | Shadows) or _has_recipes(p) for p in parts
+        isinstance(p, Measurements | Shadows | BellShots) or _has_recipes(p) for p in parts
     ):
         return None
     parts = [_from_pennylane(part) if _has_recipes(part) else part for part in parts]
-    return concatenate([part.measurements if isinstance(part, Shadows) else part for part in parts])
+    return concatenate([getattr(part, "measurements", part) for part in parts])
 
 
 def checked_subsets(subsets: Any, n_qubits: int) -> list[tuple[int, ...]]:

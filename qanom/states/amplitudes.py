@@ -2,44 +2,80 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qanom.backends import Backend
 from qanom.backends.sampling import draw, shots_of
-from qanom.identity import digest
+from qanom.identity import digest, mix
 from qanom.limits import check_memory, check_simulable
+from qanom.measurements.packed import outcome_dtype
 from qanom.protocols.local_bases import unitaries_of_values
 from qanom.records import Job, Result
+from qanom.shots.paulis import batches
 from qanom.shots.turning import probabilities
 
 if TYPE_CHECKING:
     import cirq
+
+_MIXTURES = 256
 
 
 class AmplitudeBackend(Backend):
     """Holds vectors and density matrices. A point names one by its hash, which a run stores."""
 
     def __init__(self) -> None:
-        self._states: dict[tuple[float, ...], np.ndarray] = {}
+        self.states: dict[tuple[float, ...], Callable[[], np.ndarray]] = {}
 
     def identity(self) -> dict[str, Any]:
         return {"name": "statevector"}
 
-    def hold(self, state: np.ndarray) -> list[float]:
-        """Keep a state, and give the numbers that stand for it."""
-        key = bytes.fromhex(digest("state", state.round(7) + 0.0))
-        numbers = np.frombuffer(key, "<u2").astype(float).tolist()
-        self._states[tuple(numbers)] = state
-        return numbers
-
     def run(self, job: Job) -> Result:
-        turns, drawn = unitaries_of_values(job.settings), []
-        for point, seeds in zip(job.points[job.left].tolist(), job.seeds, strict=True):
-            for part, shares in probabilities(_mixture(self._states[tuple(point)]), turns):
+        """A point that names two states asks for their Bell measurement."""
+        turns, drawn = unitaries_of_values(job.settings), list[np.ndarray]()
+        mixture = lru_cache(_MIXTURES)(lambda numbers: _mixture(self.states[numbers]()))
+        shots = job.first_shot + np.arange(job.shots)
+        for point, seeds in zip(job.points[job.left], job.seeds, strict=True):
+            first, *second = (mixture(tuple(own)) for own in point.reshape(-1, 4).tolist())
+            if second:
+                drawn += [bell_outcomes(first, *second, mix(seed, shots))[None] for seed in seeds]
+                continue
+            for part, shares in probabilities(first, turns):
                 drawn.append(draw(shares, seeds[part], job.shots, job.first_shot))
         return Result(shots_of(np.concatenate(drawn), job), ordered=True)
+
+
+def hash_of(state: np.ndarray) -> list[float]:
+    """The four numbers that stand for it."""
+    key = bytes.fromhex(digest("state", state.round(7) + 0.0))
+    return np.frombuffer(key, "<u2").astype(float).tolist()
+
+
+def bell_outcomes(first: np.ndarray, second: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """One for each seed, without the joint register of the two mixtures.
+
+    The second half of the bits is b = s ⊕ t, for outcomes s and t of their vectors ψ and φ. The
+    first half is then an outcome of the Hadamard transform of ψ(s) φ(s ⊕ b).
+    """
+    side, uniform = first.shape[1], mix(seeds, np.arange(3)[:, None]) / 2.0**64
+    width, totals = side.bit_length() - 1, [(abs(m) ** 2).cumsum() for m in (first, second)]
+    (i, s), (j, t) = (
+        np.divmod(total.searchsorted(total[-1] * own), side)
+        for total, own in zip(totals, uniform, strict=False)
+    )
+    found = np.empty(len(seeds), outcome_dtype(2 * width))
+    for part in batches(len(seeds), side):
+        b = (s ^ t)[part]
+        vectors = first[i[part]] * second[j[part, None], np.arange(side) ^ b[:, None]]
+        for _ in range(width):
+            even, odd = vectors[:, 0::2], vectors[:, 1::2]
+            vectors = np.hstack([even + odd, even - odd])
+        total = (abs(vectors) ** 2).cumsum(axis=1)
+        found[part] = (total < total[:, -1:] * uniform[2, part, None]).sum(axis=1) << width | b
+    return found
 
 
 def simulated(circuit: cirq.AbstractCircuit) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The Pauli bases in which qanom measures a state. All states share them."""
+"""The bases in which qanom measures a state. All states share them."""
 
 from __future__ import annotations
 
@@ -11,12 +11,15 @@ from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
 from qanom.identity import mix
 from qanom.limits import MAX_SETTINGS
-from qanom.protocols.base import Request
+from qanom.protocols.base import Request, SampledProtocol
 from qanom.protocols.local_bases import LocalBasisProtocol, values_of_axes
 from qanom.records import Estimate, Plan, Points, Template
 from qanom.states.regions import Region, Regions
 
 _MOST_GENERATORS = 7
+# Wider arrays leave few shots for their first setting, XX…X, which shows a GHZ state's sign. It
+# then gets a share of one in this many.
+_WIDEST_EVEN = 32
 
 
 class PauliBases(LocalBasisProtocol):
@@ -70,9 +73,12 @@ class PauliBases(LocalBasisProtocol):
         return replace(super().template(feature_map, n_features), measured_on=self.measured_on)
 
     def plan(self, points: Points, left: np.ndarray, right: np.ndarray | None = None) -> Plan:
-        each, more = divmod(self.shots, self.n_settings)
+        spare = self.shots - self.n_settings if len(self.code) > _WIDEST_EVEN else 0
+        extra = min(self.shots // _WIDEST_EVEN, spare)
+        each, more = divmod(self.shots - extra, self.n_settings)
         shots = np.tile(each + (self.setting_numbers() < more), (len(left), 1))
-        return replace(super().plan(points, left), shots=shots if more else each)
+        shots[:, 0] += extra
+        return replace(super().plan(points, left), shots=shots if more or extra else each)
 
     def setting_values(self, n_qubits: int, count: int, seed: int) -> np.ndarray:
         if self.code:
@@ -81,6 +87,31 @@ class PauliBases(LocalBasisProtocol):
         else:
             letters = mix(mix(seed, np.arange(count))[:, None], np.arange(n_qubits)) % 3
         return values_of_axes(np.eye(3)[letters])
+
+    def estimate(self, request: Request) -> Estimate:
+        raise NotImplementedError("These shots are read as `Measurements`.")
+
+
+class ZBasis(SampledProtocol):
+    """Measures every qubit of a circuit as it is. The arguments are those of `PauliBases`."""
+
+    mitigations = ("readout",)
+
+    def __init__(self, shots: int, measured_on: tuple[tuple[str, ...], ...] | None = None) -> None:
+        self.shots = shots
+        self.measured_on = measured_on
+
+    def identity(self) -> dict[str, Any]:
+        return {"name": "z-basis", "version": 1}
+
+    def template(self, feature_map: FeatureMap, n_features: int) -> Template:
+        return replace(super().template(feature_map, n_features), measured_on=self.measured_on)
+
+    def _layout(self, feature_map: FeatureMap, n_features: int) -> tuple[Any, list[Any]]:
+        import cirq
+
+        qubits = cirq.LineQubit.range(feature_map.n_qubits(n_features))
+        return feature_map.circuit(n_features), qubits
 
     def estimate(self, request: Request) -> Estimate:
         raise NotImplementedError("These shots are read as `Measurements`.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+import xarray
 from sklearn.utils.validation import check_is_fitted
 
 from qanom.detectors.rules import Verdicts
@@ -22,23 +23,26 @@ from qanom.shots import Measurements, Shadows
 from qanom.shots.joining import check_same_kind, check_same_width, matched
 from qanom.shots.products import check_pairs
 from qanom.shots.shadows import as_measurements
+from qanom.shots.two_copies import BellShots
 from qanom.states import reasons
-from qanom.states.bases import PauliBases
+from qanom.states.bases import PauliBases, ZBasis
 from qanom.states.findings import Findings
 from qanom.states.kernels import KERNELS
-from qanom.states.marginals import Marginals, PauliStrings
+from qanom.states.marginals import observables_of
 from qanom.states.measuring import Round
 from qanom.states.nearest import NearestModel
-from qanom.states.parities import Parities
+from qanom.states.pairs import PAIRED, PairModel, compared, pairs_of
 from qanom.states.preparations import Preparations
 from qanom.states.regions import Regions
 from qanom.states.surprise import SurpriseModel
+from qanom.states.training import TrainingStates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from qanom.store import Store
 
+PROTOCOLS = ("pauli", "bell", *PAIRED)
 _LEAST_STATES = 3
 
 
@@ -46,26 +50,31 @@ _LEAST_STATES = 3
 class StateDetector(Thresholded, UsesLab):
     """Learns what normal quantum states look like from their shots, and flags the others.
 
-    States are Cirq circuits of any shape, state vectors or density matrices, which are measured
-    here, or `Shadows` or `Measurements`, which were measured already. Qiskit's `Statevector` and
-    `DensityMatrix` keep Qiskit's order of qubits.
+    States are circuits of any shape (Cirq's, Qiskit's or OpenQASM), state vectors or density
+    matrices, which are measured here, or `Shadows`, `BellShots` or `Measurements`, which were
+    measured already. Qiskit's `Statevector` and `DensityMatrix` keep Qiskit's order of qubits.
 
     With the kernel of marginals, each Pauli string within the subsets, each subset's purity and
     their sums along the ring are compared with the training states that the kernel finds most
     similar. With z a difference in units of shot noise and of the training states' scatter, the
     distance from the normal states is s = √(2 Σ log(1 - p + p exp(z² / 2))), where p = 1 / √m in a
-    family of m. With the other kernels s is the mean squared distance from the five nearest
-    training states. The threshold and the p-values come from scoring each of those without itself.
+    family of m. A clear change in the parity of all qubits, or with two copies in their purity,
+    adds to it. With the other kernels and with pairs, s is the mean of 2 - 2 K over the five
+    nearest training states. The threshold and the p-values come from scoring each of those
+    without itself.
 
     Args:
-        shots: Shots a state, over all its bases.
+        shots: Shots a state, over all its bases, or a pair of states.
         backend: As for `QuantumKernel`. Vectors and matrices need a noiseless simulator.
         store: The run folder. With None the shots stay in memory.
         random_state: The seed of random bases and of simulated shots.
-        kernel: "marginals", "shadow" or "overlap". See `state_kernel`.
+        protocol: "pauli" measures each state in one-qubit bases. "bell" measures two copies of it
+            side by side, for its purities and squared strings. "inversion" and "swap" run a
+            circuit for each pair of a state and a training state.
+        kernel: For "pauli": "marginals", "shadow" or "overlap". See `state_kernel`.
         locality: The most qubits in a marginal.
-        subsets: "neighbours" along a ring, "all", "auto" for the neighbours and all pairs, or a
-            list of tuples of qubits.
+        subsets: "neighbours" along a ring, "all", "auto" for the neighbours, all pairs and the
+            parity of all qubits, or a list of tuples of qubits, as from `lattice_subsets`.
         false_alarm_rate: The share of normal states to flag.
         mitigation: "auto", "none" or "readout", or a list with `Mitigation` objects.
         max_shots: A limit on all shots. A backend that may cost money needs it or `max_cost`.
@@ -109,6 +118,7 @@ class StateDetector(Thresholded, UsesLab):
     store: str | os.PathLike[str] | Store | None = None
     random_state: int = 0
     _: KW_ONLY
+    protocol: str = "pauli"
     kernel: str = "marginals"
     locality: int = 3
     subsets: Any = "auto"
@@ -138,7 +148,7 @@ class StateDetector(Thresholded, UsesLab):
     # Scores are computed in single precision.
     _rounding = 1e-6, 1e-9
 
-    def fit(self, X: Any, y: Any = None, *, times: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, times: Any = None, new: Any = None) -> Self:
         """Learn what is normal from the states in X. If it fails, the detector stays as it was.
 
         Args:
@@ -146,6 +156,7 @@ class StateDetector(Thresholded, UsesLab):
             y: Ignored.
             times: When each was measured, if they are a log of something that drifts. The
                 threshold then allows for states resembling their neighbours in time.
+            new: States that will be scored. Their circuits go out in the same round.
         """
         given = self._given(X)
         if len(given) < _LEAST_STATES:
@@ -155,24 +166,30 @@ class StateDetector(Thresholded, UsesLab):
             )
         if times is not None and np.shape(times) != (len(given),):
             raise QanomError(f"times needs one value for each of the {len(given):,} states.")
-        regions = Regions.of(given.n_qubits, self.locality, self.subsets)
-        states = self._measured(given, len(given))
-        order = (
-            np.arange(len(states))
-            if times is None
-            else np.argsort(np.asarray(times), kind="stable")
-        )
-        states = states if times is None else states[order]
-        observables = Parities(states) if states.bases is None else PauliStrings()
-        surprise = SurpriseModel(Marginals(regions, observables), states, is_log=times is not None)
-        nearest = None
-        if self.kernel != "marginals":
-            nearest = NearestModel(self.kernel, states, surprise.training)
-        scores = -(surprise.left_out.score if nearest is None else nearest.left_out[0])
+        regions = self._regions(given)
+        order = np.argsort(np.zeros(len(given)) if times is None else times, kind="stable")
+        states = given if times is None else given[order]
+        if new is not None and (both := self.first_round(states, new)):
+            both.send()
 
-        self._surprise, self._nearest, self._example = surprise, nearest, states[0]
-        self._usual_parts = np.median(surprise.left_out.parts, axis=0)
-        self.regions_, self.n_qubits_, self.lag_ = regions, states.n_qubits, surprise.training.lag
+        model: PairModel | SurpriseModel
+        nearest = None
+        if self.protocol in PAIRED:
+            assert isinstance(states, Preparations)
+            model = PairModel(self.protocol, states, self._pair_shots)
+            regions = Regions.of(states.n_qubits, 1)
+        else:
+            states = self._measured(states, len(states))
+            marginals, whole = observables_of(states, regions, self.protocol == "bell")
+            model = SurpriseModel(marginals, whole, states, is_log=times is not None)
+            regions = marginals.regions
+            if self.kernel != "marginals":
+                nearest = NearestModel(self.kernel, states, model.training)
+        scores = -(model.left_out.score if nearest is None else nearest.left_out[0])
+
+        self._model, self._nearest, self._example = model, nearest, states[0]
+        self._usual_parts = np.median(model.left_out.parts, axis=0)
+        self.regions_, self.n_qubits_, self.lag_ = regions, regions.n_qubits, model.training.lag
         self.training_scores_ = scores[np.argsort(order)]
         self._set_threshold(scores, self.false_alarm_rate, np.median(scores))
         return self
@@ -213,7 +230,7 @@ class StateDetector(Thresholded, UsesLab):
         if along.shape != (len(given),) or along.dtype.kind not in "iufM" or pd.isna(along).any():
             raise QanomError(f"along needs a number or a date for each of the {len(given)} states.")
         states = self._comparable(given)
-        trained = np.isin(states.keys(), self._surprise.training.keys)
+        trained = np.isin(states.keys(), self._model.training.keys)
         with style():
             return timeline(
                 self.findings(states), self.regions_, -self.offset_, trained, along, name
@@ -223,35 +240,92 @@ class StateDetector(Thresholded, UsesLab):
         """Each state's score, its error bar and each region's part in it, in one pass."""
         check_is_fitted(self, "offset_")
         states = self._comparable(self._given(X))
-        score, stderr, parts = self._surprise.score(states, error_bars and not self._nearest)
+        if isinstance(self._model, PairModel):
+            score, stderr, parts = self._model.score(states, self._pair_shots)
+        else:
+            score, stderr, parts = self._model.score(states, error_bars and not self._nearest)
         if self._nearest is not None:
             score, stderr = self._nearest.score(states)
         return Findings(score, stderr, np.maximum(parts - self._usual_parts, 0))
 
-    def measure(self, X: Any) -> Shadows:
-        """The `Shadows` of circuits or vectors. Those that are not stored take one round."""
-        return Shadows.of(self._measured(self._given(X), 0))
+    def measure(self, X: Any) -> Any:
+        """The states' `Shadows`, or their `BellShots`. Those not yet stored take one round."""
+        if self.protocol in PAIRED:
+            raise QanomError(
+                f"The {self.protocol} protocol measures pairs of states, and no state by itself. "
+                "Take their kernel, or the protocol pauli or bell."
+            )
+        shots = self._measured(self._given(X), 0)
+        return BellShots(shots) if self.protocol == "bell" else Shadows.of(shots)
 
-    def plan(self, X: Any) -> Cost:
-        """What `measure` would send now, readout calibrations included. It measures nothing."""
-        given = self._given(X)
-        if not isinstance(given, Preparations):
-            return Cost()
-        return self.for_planning()._round(given).cost
+    def overlaps(self, X: Any) -> xarray.Dataset:
+        """`value` and `stderr` (row, column) of tr(ρ ρ'), by the inversion or the swap test.
+
+        A state is not measured against itself, so the diagonal is NaN.
+        """
+        check_choice("For overlaps, protocol", self.protocol, PAIRED)
+        states = self._given(X)
+        assert isinstance(states, Preparations)
+        wanted = ~np.eye(len(states), dtype=bool)
+        value, stderr, _ = compared(self.protocol, states, states, wanted, self._pair_shots)
+        block = "row", "column"
+        return xarray.Dataset({"value": (block, value), "stderr": (block, stderr)})
+
+    def plan(self, X: Any, new: Any = None) -> Cost:
+        """What `fit` would send now, readout calibrations included. It measures nothing."""
+        planned = self.for_planning().first_round(X, new)
+        return planned.cost if planned else Cost()
+
+    def first_round(self, X: Any, new: Any = None) -> Round | None:
+        """The circuits that train on X and score `new`, unless those are measured already."""
+        training, later = self._given(X), None if new is None else self._given(new)
+        if not isinstance(training, Preparations):
+            return None
+        states = training + later if isinstance(later, Preparations) else training
+        if self.protocol not in PAIRED:
+            return self._round(states)
+        met = TrainingStates(training.keys())
+        wanted = ~met.hidden_from(states.keys())[0]
+        return self._round(*pairs_of(states, training[met.references], wanted)[:2])
 
     def _given(self, X: Any) -> Measurements | Preparations:
+        check_choice("protocol", self.protocol, PROTOCOLS)
         check_choice("kernel", self.kernel, KERNELS)
         check_count("shots", self.shots, 2, MAX_SHOTS_PER_CIRCUIT)
         check_rate(self.false_alarm_rate)
-        measured = as_measurements(X)
-        return Preparations(X) if measured is None else measured
+        if self.protocol != "pauli" and self.kernel != "marginals":
+            raise QanomError(f"The {self.kernel} kernel needs the protocol pauli.")
+        if (measured := as_measurements(X)) is None:
+            return X if isinstance(X, Preparations) else Preparations.of(X)
+        if self.protocol in PAIRED:
+            raise QanomError(
+                f"The {self.protocol} protocol runs circuits, and these states are measured "
+                "already. Leave the protocol out."
+            )
+        if self.protocol == "bell":
+            return BellShots(measured).measurements
+        if isinstance(X, BellShots):
+            raise QanomError('These are shots of two copies. Give protocol="bell".')
+        return measured
 
-    def _comparable(self, given: Measurements | Preparations) -> Measurements:
-        if isinstance(given, Preparations):  # before any shot is paid for
-            check_same_width(self._example.n_qubits, given.n_qubits)
-            check_same_kind(self._example, has_bases=True)
-            given.check_names(self._example.names)
-        return matched(self._measured(given, len(self.training_scores_)), self._example)
+    def _width(self, given: Measurements | Preparations) -> int:
+        return given.n_qubits // (1 + (self.protocol == "bell" and isinstance(given, Measurements)))
+
+    def _regions(self, given: Measurements | Preparations) -> Regions:
+        return Regions.of(self._width(given), self.locality, self.subsets)
+
+    def _comparable(self, given: Measurements | Preparations) -> Any:
+        """Checked before any shot is paid for."""
+        example = self._example
+        check_same_width(self.n_qubits_, self._width(given))
+        if isinstance(example, Preparations):
+            return given
+        if self.protocol == "bell":
+            return self._measured(given, 0)
+        if isinstance(given, Preparations):
+            check_same_kind(example, has_bases=True)
+            given.check_names(example.names)
+        return matched(self._measured(given, len(self.training_scores_)), example)
 
     def _measured(self, given: Measurements | Preparations, n_references: int) -> Measurements:
         if isinstance(given, Measurements):
@@ -261,11 +335,19 @@ class StateDetector(Thresholded, UsesLab):
             check_pairs(pairs, given.n_qubits)
         return self._round(given).measure()
 
-    def _round(self, states: Preparations) -> Round:
+    def _pair_shots(self, states: Preparations, pairs: np.ndarray) -> Measurements:
+        return self._round(states, pairs).measure()
+
+    def _round(self, states: Preparations, pairs: np.ndarray | None = None) -> Round:
         plain = self.mitigation in ("auto", "none") and self.noise_factors is None
         if self.kernel != "marginals" and (self.decoupling or not plain):
             raise QanomError(f"The {self.kernel} kernel takes no mitigation, but marginals do.")
-        regions = Regions.of(states.n_qubits, self.locality, self.subsets)
-        bases = PauliBases.for_kernel(self.kernel, regions, int(self.shots))
-        check_count("twirls", self.twirls, 0, bases.shots // bases.n_settings)
-        return Round(self.lab, bases, states)
+        items, shots = np.arange(len(states))[:, None], int(self.shots)
+        bases: PauliBases | ZBasis = ZBasis(shots)
+        joined = {"pauli": None, "bell": "swap"}.get(self.protocol, self.protocol)
+        if joined is None:
+            bases = PauliBases.for_kernel(self.kernel, self._regions(states), shots)
+        else:
+            items = items.repeat(2, axis=1) if pairs is None else pairs
+        check_count("twirls", self.twirls, 0, shots // bases.n_settings)
+        return Round(self.lab, bases, states, items, joined)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from qanom.errors import QanomError
 from qanom.identity import digest
 from qanom.lab import Lab
-from qanom.states.bases import PauliBases
+from qanom.states.bases import PauliBases, ZBasis
 from qanom.states.shapes import Shape
 from qanom.store import Document, Store
 
@@ -22,7 +22,9 @@ class DeviceQubits:
     measured: list[list[str]]
 
     @classmethod
-    def chosen(cls, lab: Lab, bases: PauliBases, shapes: Sequence[Shape]) -> DeviceQubits | None:
+    def chosen(
+        cls, lab: Lab, bases: PauliBases | ZBasis, shapes: Sequence[Shape]
+    ) -> DeviceQubits | None:
         """It holds `bases` to them. None if the backend has no qubits to choose from."""
         if (backend := lab.backend) is None or not shapes:
             return None
@@ -37,7 +39,7 @@ class DeviceQubits:
             # Later shapes may need couplers that the first does not, unless it has run already.
             experiment = lab.experiments(bases, first, first.n_features)[0]
             suits = first.is_connected or experiment.is_begun
-            measured = qubits_of(first if suits else Shape.chain(first.width))
+            measured = qubits_of(first if suits else first.chain())
         if measured is None:
             return None
         bases.measured_on = tuple(map(tuple, measured))

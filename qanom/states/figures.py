@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 from matplotlib import dates
 from matplotlib.colors import PowerNorm
@@ -78,6 +80,29 @@ def pairs(parts: np.ndarray, regions: Regions) -> Figure:
     for axis in (axes.xaxis, axes.yaxis):
         if (qubits := range(regions.n_qubits)).stop <= _MOST_NAMED:
             axis.set_ticks(qubits, list(map(qubit_name, qubits)), fontsize=8)
+    return figure
+
+
+def rates(
+    points: np.ndarray,
+    curves: Mapping[str, Sequence[np.ndarray]],
+    boundaries: Sequence[Sequence[float]],
+    name: str,
+) -> Figure:
+    """Each curve is squares between the points, and their errors (replicate, gap)."""
+    figure = Figure(figsize=(10, 3.6), layout="constrained")
+    axes = figure.add_subplot(xlabel=literal(name), ylabel="rate of change ± 2 errors")
+    gaps = (points[1:] + points[:-1]) / 2
+    for label, (square, errors) in curves.items():
+        low, rate, high = (np.sqrt((square + z * errors.std(axis=0)).clip(0)) for z in (-2, 0, 2))
+        (line,) = axes.plot(gaps, rate, ".-", label=label, ms=4, linewidth=1)
+        axes.fill_between(gaps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    for number, (value, start, stop, _) in enumerate(boundaries):
+        label = None if number else "boundary, and its interval"
+        axes.axvspan(start, stop, color=PALETTE[-1], alpha=0.25, linewidth=0, zorder=0)
+        axes.axvline(value, color="black", linestyle="--", linewidth=1, label=label)
+    axes.set_ylim(bottom=0)
+    axes.legend(ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
     return figure
 
 

@@ -1,5 +1,8 @@
 """What a `StateDetector` finds in some states."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,5 +13,9 @@ class Findings(NamedTuple):
 
     score: np.ndarray
     stderr: np.ndarray
-    # What each region adds beyond its usual part: (state, region).
+    # What each of `Regions.members` adds: (state, region).
     parts: np.ndarray
+
+    @classmethod
+    def joined(cls, blocks: Iterable[Findings]) -> Findings:
+        return cls(*map(np.concatenate, zip(*blocks, strict=True)))

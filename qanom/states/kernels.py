@@ -17,6 +17,7 @@ from qanom.shots import Measurements, Shadows
 from qanom.shots.joining import concatenate, matched, states_settings
 from qanom.shots.products import N_GROUPS, OVERLAP, mean_products, shadow_factors
 from qanom.shots.shadows import as_measurements
+from qanom.shots.two_copies import BellShots
 from qanom.states.marginals import Marginals, PauliStrings
 from qanom.states.parities import Parities
 from qanom.states.regions import Regions
@@ -63,6 +64,8 @@ def state_kernel(
     """
     check_choice("kernel", kernel, KERNELS)
     check_gamma(gamma)
+    if isinstance(X, BellShots) or isinstance(Y, BellShots):
+        raise QanomError("Two copies of one state show no kernel between states. Take single ones.")
     rows, columns = as_measurements(X), as_measurements(Y)
     if rows is None or (columns is None and Y is not None):
         raise QanomError("A kernel takes measured states. `StateDetector.measure` gives them.")

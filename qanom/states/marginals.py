@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from qanom.limits import check_memory
 from qanom.shots import Measurements
 from qanom.shots.paulis import Expectations, pauli_influences, pauli_values
+from qanom.states.bell import SquaredStrings, WholePurity
 from qanom.states.parities import Parities
 from qanom.states.regions import Regions
+from qanom.states.whole import WholeParities
 
 # Of a reference state's observable, with the working copies of a fit.
 _BYTES_PER_VALUE = 60
@@ -34,13 +38,17 @@ class Marginals:
     regions and the state n qubits.
     """
 
-    def __init__(self, regions: Regions, observables: PauliStrings | Parities) -> None:
+    def __init__(
+        self, regions: Regions, observables: PauliStrings | Parities | SquaredStrings
+    ) -> None:
         self.regions, self.observables = regions, observables
         counts, sizes = np.transpose([family.shape for family in regions.families])
         each = np.array([observables.count(size) for size in sizes.tolist()])
         self.n_observables = int(counts @ each)
         # In observables.
         self.region_size = np.repeat(each, counts)
+        # The qubits of each observable.
+        self.sizes = np.repeat(sizes, counts * each)
         weights = 3.0 ** (1 - sizes) * np.minimum(regions.n_qubits / counts, 1)
         self.weights = np.repeat(weights, counts * each)
 
@@ -54,8 +62,7 @@ class Marginals:
     def observe(self, states: Measurements) -> Expectations:
         self._check_memory(len(states))
         families = (self.observables.observe(states, family) for family in self.regions.families)
-        parts = zip(*families, strict=True)
-        return Expectations(*(np.hstack([a.reshape(len(a), -1) for a in part]) for part in parts))
+        return Expectations.joined(families)
 
     def stderr(self, states: Measurements, seen: Expectations, slopes: np.ndarray) -> np.ndarray:
         """Of each state's Σ slopes × `seen.mean`."""
@@ -76,6 +83,16 @@ class Marginals:
         """
         vectors = np.where(seen.shots > 0, seen.mean, unseen) * np.sqrt(self.weights)
         return vectors, np.einsum("ij,ij->i", vectors, vectors) - seen.noise @ self.weights
+
+
+def observables_of(
+    states: Measurements, regions: Regions, two_copies: bool
+) -> tuple[Marginals, WholeParities | WholePurity | None]:
+    """What such shots show of the regions, and of all qubits together."""
+    if two_copies:
+        return Marginals(replace(regions, with_whole=True), SquaredStrings()), WholePurity()
+    marginals = Marginals(regions, Parities(states) if states.bases is None else PauliStrings())
+    return marginals, WholeParities(states) if regions.with_whole else None
 
 
 def squared_distances(

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from qanom.acquisition.needs import Needs
+from qanom.backends import Backend
 from qanom.calibration.readout import invert_confusion
 from qanom.errors import QanomError
 from qanom.lab import Lab
@@ -19,22 +21,22 @@ from qanom.protocols.local_bases import axes_of_values
 from qanom.records import Cost
 from qanom.samples import Samples
 from qanom.shots.joining import concatenate
-from qanom.states.amplitudes import AmplitudeBackend, simulated
-from qanom.states.bases import PauliBases
+from qanom.states.amplitudes import AmplitudeBackend
+from qanom.states.bases import PauliBases, ZBasis
 from qanom.states.device_qubits import DeviceQubits
-from qanom.states.preparations import Preparations
-from qanom.states.shapes import Shape, shape_of
+from qanom.states.preparations import Preparation, Preparations
+from qanom.states.shapes import JoinedShape, Shape
 
 
 @dataclass(frozen=True)
 class _Group:
-    """The states of one shape, and their places among all."""
+    """The circuits of one shape, and their places among all."""
 
     lab: Lab
     samples: Samples
-    places: list[int]
+    places: np.ndarray
 
-    def measurements(self, bases: PauliBases) -> list[Measurements]:
+    def measurements(self, bases: PauliBases | ZBasis) -> list[Measurements]:
         """For each variant of the circuits."""
         every = replace(self.samples, of_sample=np.arange(len(self.samples.points)))
         requests = self.lab.requests(bases, every, every)
@@ -42,40 +44,45 @@ class _Group:
 
 
 class Round:
-    """Some states, whose circuits of all shapes are planned, checked and sent together."""
+    """Circuits of all shapes, which are planned, checked and sent together.
 
-    def __init__(self, lab: Lab, bases: PauliBases, states: Preparations) -> None:
-        size, backend, holder = len(states) * bases.shots, lab.backend, AmplitudeBackend()
-        check_memory(8 * size * (states.n_qubits + 10), "Holding the shots", "Take fewer at once.")
+    Args:
+        items: For each circuit, the position of its state, or those of its two: (item, 1 or 2).
+        joined: How a `JoinedShape` makes one circuit of two states.
+    """
+
+    def __init__(
+        self,
+        lab: Lab,
+        bases: PauliBases | ZBasis,
+        states: Preparations,
+        items: np.ndarray,
+        joined: str | None = None,
+    ) -> None:
+        size, backend, holder = items.size * bases.shots, lab.backend, AmplitudeBackend()
+        each = 80 + (1 if joined else 8 * states.n_qubits)
+        check_memory(each * size, "Holding the shots", "Take fewer states at once.")
         lab.check(bases)
-        self.lab, self.bases, amplitudes = lab, bases, Shape(states.n_qubits, ())
+        _check_circuits(states, backend, joined)
+        self.lab, self.bases, self.groups = lab, bases, list[_Group]()
         self.simulator = lab.with_backend(holder) if backend else replace(lab)
-        found: dict[str, tuple[Shape, dict[int, list[float]]]] = {}
-        for place, state in enumerate(states.states):
-            is_array = isinstance(state, np.ndarray)
-            if not is_array and (shaped := shape_of(state)):
-                shape, values = shaped
-            elif backend is not None and (backend.noisy or backend.scarce):
-                what = "is given by its amplitudes" if is_array else "has a channel or a wide gate"
-                raise QanomError(
-                    f"State {place} {what}, so it needs a noiseless simulator. This backend takes "
-                    "circuits of unitary gates on up to three qubits each."
-                )
-            else:
-                shape, values = amplitudes, holder.hold(state if is_array else simulated(state))
-            found.setdefault("" if shape is amplitudes else shape.key, (shape, {}))[1][place] = (
-                values
-            )
-        self.names = states.names[0] if states.names else None
-        self.groups = [
-            _Group(
-                lab if key else self.simulator,
-                Samples.each_alone(shape, np.array(list(values.values()), float)),
-                list(values),
-            )
-            for key, (shape, values) in found.items()
-        ]
-        shapes = [shape for key, (shape, _) in found.items() if key]
+        self.names = states.names[0] if states.names and not joined else None
+
+        kinds = np.array([state.shape.key if state.shape else "" for state in states])[items]
+        kinds[(kinds == "").any(axis=1)] = ""  # amplitudes meet only amplitudes
+        # Cantor's numbering of pairs gives each pair of repetitions shots of its own.
+        i, j = states.repetitions[items[:, [0, -1]]].T
+        repetitions = (i + j - 2) * (i + j - 1) // 2 + j if joined else i
+        _, first, group = np.unique(kinds, True, True, axis=0)
+        for number in np.argsort(first):
+            places, is_held = np.flatnonzero(group == number), not kinds[first[number], 0]
+            sides = [[states.listed[index] for index in side] for side in items[places].T]
+            if is_held:
+                holder.states |= {tuple(s.hash): s.amplitudes for side in sides for s in side}
+            shape, values = _template(sides, is_held, joined)
+            samples = Samples.of(shape, values, repetitions[places])
+            self.groups.append(_Group(self.simulator if is_held else lab, samples, places))
+        shapes: list[Any] = [g.samples.feature_map for g in self.groups if g.lab is lab]
         self.device_qubits = DeviceQubits.chosen(lab, bases, shapes)
         self.circuits, self.arrays = map(self._needs, (lab, self.simulator))
 
@@ -87,11 +94,14 @@ class Round:
     def cost(self) -> Cost:
         return self.lab.schedule(self.circuits).cost + self.simulator.schedule(self.arrays).cost
 
-    def measure(self) -> Measurements:
+    def send(self) -> None:
         if self.device_qubits is not None:
             self.device_qubits.keep(self.lab.store)
         self.lab.measure(self.circuits, later=self.arrays)
         self.simulator.measure(self.arrays)
+
+    def measure(self) -> Measurements:
+        self.send()
         order = np.argsort(np.concatenate([group.places for group in self.groups]))
         variants = zip(*(group.measurements(self.bases) for group in self.groups), strict=True)
         shots, *others = (
@@ -103,10 +113,37 @@ class Round:
         return replace(shots, mitigated=Mitigated(tuple(others), combine))
 
 
+def _check_circuits(states: Preparations, backend: Backend | None, joined: str | None) -> None:
+    for state in (state for state in states if state.shape is None):
+        is_array = isinstance(state.given, np.ndarray)
+        what = "is given by its amplitudes" if is_array else "has a channel or a wide gate"
+        if joined == "inversion":
+            raise QanomError(
+                f"{state.name} {what}, so the inversion test cannot undo it. Take the swap test."
+            )
+        if backend is not None and (backend.noisy or backend.scarce):
+            raise QanomError(
+                f"{state.name} {what}, so it needs a noiseless simulator. This backend takes "
+                "circuits of unitary gates on up to three qubits each."
+            )
+
+
+def _template(
+    sides: list[list[Preparation]], is_held: bool, joined: str | None
+) -> tuple[Shape, np.ndarray]:
+    """The shape that those states, or pairs of states, share, and each one's angles."""
+    shapes = [(not is_held and side[0].shape) or Shape(side[0].width, ()) for side in sides]
+    values = [np.array([s.hash if is_held else s.angles for s in side], float) for side in sides]
+    if not joined:
+        return shapes[0], values[0]
+    shape = JoinedShape(joined, *shapes)
+    return shape, shape.angles_of(*values)
+
+
 def _measurements_of(request: Request) -> Measurements:
-    """Every point's shots as shadows, each with its bases and the calibration that it ran under."""
+    """Every point's single shots, each with its bases and the calibration that it ran under."""
     width, protocol = request.n_qubits, request.protocol
-    assert isinstance(protocol, PauliBases)
+    assert isinstance(protocol, PauliBases | ZBasis)
     n_settings = protocol.n_settings
     eigenvalues, circuits, rows = list[np.ndarray](), [], []
     for block in request.blocks:
@@ -125,13 +162,16 @@ def _measurements_of(request: Request) -> Measurements:
     order = np.lexsort([*packed.T[::-1], circuit])
     point, setting = np.divmod(circuit[order], n_settings)
     by_point = partial(padded, counts=np.bincount(point))
-    letters = axes_of_values(request.measurements.settings(n_settings)).argmax(axis=2)
+    bases = None
+    if isinstance(protocol, PauliBases):
+        letters = axes_of_values(request.measurements.settings(n_settings)).argmax(axis=2)
+        bases = letters.astype(np.uint8)[by_point(setting)]
     is_corrected = (np.array(eigenvalues) != [1, -1]).any()
     return Measurements(
         by_point(packed[order])[:, :, None],
         width,
         by_point(np.ones(len(point), int)),
-        letters.astype(np.uint8)[by_point(setting)],
+        bases,
         readout=Readout(np.array(eigenvalues), by_point(calibration[order]))
         if is_corrected
         else None,

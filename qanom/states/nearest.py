@@ -8,7 +8,7 @@ from qanom.shots import Measurements
 from qanom.states.kernels import whole_state_distances
 from qanom.states.training import TrainingStates
 
-_NEIGHBOURS = 5
+NEIGHBOURS = 5
 _STATES_AT_ONCE = 500
 
 
@@ -27,5 +27,5 @@ class NearestModel:
     def _scored(self, states: Measurements) -> np.ndarray:
         squares = whole_state_distances(states, self.states, self.kernel)
         squares[:, self.training.hidden_from(states.keys())[0]] = np.nan
-        scores = np.nanmean(np.sort(squares, axis=2)[..., :_NEIGHBOURS], axis=2)
+        scores = np.nanmean(np.sort(squares, axis=2)[..., :NEIGHBOURS], axis=2)
         return np.array([scores[0], scores[1:].std(axis=0)])

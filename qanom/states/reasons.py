@@ -11,6 +11,9 @@ _MOST_REASONS = 5
 _LEAST_SHARE = 0.25
 # A qubit is named with a partner if they keep this share of its part between them.
 _JOINT_SHARE = 0.7
+# Shot noise seldom gives a qubit's regions this much.
+_CLEAR_PART = 25.0
+WHOLE = "all"
 
 
 def qubit_name(qubit: int) -> str:
@@ -34,6 +37,11 @@ def pair_parts(parts: np.ndarray, regions: Regions) -> np.ndarray:
 def reason(parts: np.ndarray, regions: Regions) -> str:
     """Such as "q3;q6+q7": each the qubit whose regions hold most of what is still unexplained."""
     left, members, named, most = parts.astype(float), regions.members, [], 0.0
+    if regions.with_whole:
+        whole, left, members = left[-1], left[:-1], members[:-1]
+        # A faulty qubit spoils the whole state too, and is then the better reason.
+        if whole > 0 and (left @ members).max() < min(whole, _CLEAR_PART):
+            return WHOLE
     for _ in range(_MOST_REASONS):
         gains = left @ members
         chosen, gain = [int(gains.argmax())], gains.max()

@@ -9,9 +9,11 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 
 from qanom.errors import QanomError
 from qanom.limits import MAX_LOCALITY, check_choice, check_count
+from qanom.shots.arrays import checked_positions
 from qanom.shots.shadows import checked_subsets
 
 SUBSETS = ("auto", "neighbours", "all")
@@ -31,6 +33,8 @@ class Regions:
     n_qubits: int
     # Each is (region, qubit). The first holds single qubits.
     families: tuple[np.ndarray, ...]
+    # Whether all qubits together are tested too. `members` then ends with them.
+    with_whole: bool = False
 
     @classmethod
     def of(cls, n_qubits: int, locality: int = 3, subsets: Any = "auto") -> Regions:
@@ -48,7 +52,9 @@ class Regions:
                 f"{_MOST_REGIONS:,} can be compared. Take a lower locality, or neighbours."
             )
         far = _parts(list(combinations(qubits, far_size))) - near
-        return cls(n_qubits, _families(near, n_qubits) + _families(far, n_qubits))
+        # A lower locality asks for a local view.
+        with_whole = subsets == "auto" and 3 <= locality < n_qubits
+        return cls(n_qubits, _families(near, n_qubits) + _families(far, n_qubits), with_whole)
 
     @cached_property
     def listed(self) -> list[Region]:
@@ -57,10 +63,36 @@ class Regions:
     @cached_property
     def members(self) -> np.ndarray:
         """Whether each region holds each qubit: (region, qubit)."""
-        members = np.zeros((len(self.listed), self.n_qubits), bool)
-        for row, region in zip(members, self.listed, strict=True):
+        listed = self.listed + [tuple(range(self.n_qubits))] * self.with_whole
+        members = np.zeros((len(listed), self.n_qubits), bool)
+        for row, region in zip(members, listed, strict=True):
             row[list(region)] = True
         return members
+
+
+def lattice_subsets(positions: Any, locality: int = 3) -> list[Region]:
+    """All sets of up to `locality` qubits that bonds between nearest neighbours connect.
+
+    Args:
+        positions: (qubit, coordinate). Qubits are neighbours if they are less than 1.2 times as
+            far apart as either is from its nearest.
+        locality: The most qubits in a set.
+
+    Example:
+        >>> lattice_subsets([(0, 0), (0, 1), (1, 0), (1, 1)], 2)
+        [(0,), (0, 1), (0, 2), (1,), (1, 3), (2,), (2, 3), (3,)]
+    """
+    check_count("locality", locality, 1, MAX_LOCALITY)
+    apart = squareform(pdist(checked_positions(positions)))
+    np.fill_diagonal(apart, np.inf)
+    near = apart < 1.2 * apart.min(axis=1)
+    neighbours = [np.flatnonzero(row).tolist() for row in near | near.T]
+    found: set[Region] = {(qubit,) for qubit in range(len(near))}
+    for _ in range(locality - 1):
+        found |= {tuple(sorted({*r, new})) for r in found for q in r for new in neighbours[q]}
+        if len(found) > _MOST_REGIONS:
+            raise QanomError(f"That is over {_MOST_REGIONS:,} subsets. Take a lower locality.")
+    return sorted(found)
 
 
 def _parts(subsets: list[Region]) -> set[Region]:

@@ -35,12 +35,12 @@ class Shape(FeatureMap):
         self.width = width
         self.steps = steps
 
-    @classmethod
-    def chain(cls, width: int) -> Shape:
+    def chain(self) -> Shape:
         """Gates between neighbours, for which a device chooses a line of qubits."""
         import cirq
 
-        return cls(width, tuple(Step("CZ", (q, q + 1), cirq.CZ) for q in range(width - 1)))
+        pairs = pairwise(range(self.width))
+        return Shape(self.width, tuple(Step("CZ", pair, cirq.CZ) for pair in pairs))
 
     @property
     def n_features(self) -> int:
@@ -86,6 +86,53 @@ class Shape(FeatureMap):
             )
             for _, places, gate in self.steps
         )
+
+
+class StoredShape(Shape):
+    """All that it takes to find a shape's shots."""
+
+    def __init__(self, width: int, key: str) -> None:
+        self.width, self.key = width, key
+
+
+class JoinedShape(Shape):
+    """Two shapes in one circuit, as the pair protocols of rows have them.
+
+    For "swap" they stand side by side, and qubit k of each goes into a Bell measurement. For
+    "inversion" the second is undone after the first.
+    """
+
+    def __init__(self, protocol: str, first: Shape, second: Shape) -> None:
+        self.protocol, self.first, self.second = protocol, first, second
+        self.width = first.width * (2 if protocol == "swap" else 1)
+        self.key = digest([protocol, first.key, second.key])
+
+    def angles_of(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """From those of the two shapes: (circuit, angle)."""
+        return np.hstack([first, second if self.protocol == "swap" else -second[:, ::-1]])
+
+    def chain(self) -> Shape:
+        return JoinedShape(self.protocol, self.first.chain(), self.second.chain())
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:  # type: ignore[override]
+        import cirq
+
+        if self.protocol == "inversion":
+            return *self.first.steps, *map(_undone, reversed(self.second.steps))
+        half = self.first.width
+        moved = (s._replace(qubits=tuple(q + half for q in s.qubits)) for s in self.second.steps)
+        links = (Step("CNOT", (qubit, qubit + half), cirq.CNOT) for qubit in range(half))
+        return *self.first.steps, *moved, *links, *(Step("H", (q,), cirq.H) for q in range(half))
+
+
+def _undone(step: Step) -> Step:
+    import cirq
+
+    gate = step.gate
+    if isinstance(gate, type) or np.allclose(matrix := cirq.unitary(gate), matrix.conj().T):
+        return step
+    return step._replace(gate=cirq.inverse(gate, None) or cirq.MatrixGate(matrix.conj().T))
 
 
 def shape_of(circuit: cirq.AbstractCircuit) -> tuple[Shape, list[float]] | None:

@@ -42,9 +42,13 @@ class Statistics:
         self.prior = np.minimum(sizes**-0.5, 0.5).astype(np.float32)
 
     def joined(self, observables: np.ndarray, squares: np.ndarray) -> np.ndarray:
-        """All three groups, from the differences, or the variances, of each ⟨P⟩ and each ⟨P⟩²."""
-        own = np.hstack([observables, squares @ self.in_region])
-        return np.hstack([own, own @ self.in_sum])
+        """All three groups, from the differences, or the variances, of each ⟨P⟩ and each ⟨P⟩².
+
+        Any further observables, which are of the whole state, follow as they are.
+        """
+        count = self.in_region.shape[0]
+        own = np.hstack([observables[:, :count], squares[:, :count] @ self.in_region])
+        return np.hstack([own, own @ self.in_sum, observables[:, count:]])
 
     def by_region(self, terms: np.ndarray) -> np.ndarray:
         """(state, region). A sum's term is divided equally among its copies."""

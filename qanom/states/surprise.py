@@ -11,22 +11,20 @@ from qanom.detectors.lags import time_lag
 from qanom.errors import QanomError
 from qanom.shots import Measurements
 from qanom.shots.paulis import Expectations
+from qanom.states.bell import WholePurity
+from qanom.states.findings import Findings
 from qanom.states.marginals import Marginals, squared_distances
 from qanom.states.statistics import Statistics
 from qanom.states.training import TrainingStates
+from qanom.states.whole import WholeParities
 
 _MOST_NEIGHBOURS = 64
 _VALUES_AT_ONCE = 1_000_000
 # The kernel's width: this many standard errors of a squared distance, and this share of the least.
 _WIDTH_IN_ERRORS, _WIDTH_IN_DISTANCES = 2.0, 0.25
 
-
-class Surprises(NamedTuple):
-    score: np.ndarray
-    # NaN unless it was asked for.
-    stderr: np.ndarray
-    # Each region's part of score² / 2: (state, region).
-    parts: np.ndarray
+# What z² / 2 of the whole state must pass, beyond the logarithm of its rivals, to count at all.
+_LEAST_EVIDENCE = 2.0
 
 
 class _Residuals(NamedTuple):
@@ -47,41 +45,67 @@ class SurpriseModel:
     narrowed until it tells apart what the shots can. The sum is a log likelihood ratio for a
     change in a share p of the observables, so a few large z count as well as many small ones. In
     a family of m statistics, p = 1 / √m.
+
+    The few observables of the whole state would drown in that sum's own scatter, σ. So each of m
+    adds σ max(z² / 2 - log m - 2, 0) to s² / 2, which is nothing for most normal states.
     """
 
-    def __init__(self, marginals: Marginals, states: Measurements, is_log: bool) -> None:
-        self.marginals, self.statistics = marginals, Statistics(marginals)
-        seen = marginals.observe(states)
-        self.centre = (seen.shots * seen.mean).sum(axis=0) / np.maximum(seen.shots.sum(axis=0), 1)
-        self.noise, self.most_shots = seen.noise.mean(axis=0), states.n_shots.max()
-        lag = time_lag(marginals.coordinates(seen, self.centre)[0]) if is_log else 0
+    def __init__(
+        self,
+        marginals: Marginals,
+        whole: WholeParities | WholePurity | None,
+        states: Measurements,
+        is_log: bool,
+    ) -> None:
+        self.marginals, self.statistics, self.whole = marginals, Statistics(marginals), whole
+        self.local = np.s_[:, : marginals.n_observables]
+        seen = self._observe(states, np.ones(len(states), bool))
+        local = seen.of(self.local)
+        self.centre, self.noise = local.usual, local.noise.mean(axis=0)
+        self.most_shots = states.n_shots.max()
+        lag = time_lag(marginals.coordinates(local, self.centre)[0]) if is_log else 0
         self.training = TrainingStates(states.keys(), lag)
 
         met = seen.of(self.training.references)
         self.shots, self.sums = met.shots, met.shots * met.mean
         self.second_moments = met.shots * (met.variance + met.mean**2)
         self.squares = met.shots * (met.mean**2 - met.noise)
-        self.coordinates = marginals.coordinates(met, self.centre)
+        self.coordinates = marginals.coordinates(met.of(self.local), self.centre)
 
         keys = self.training.keys
         left_out = [self._residuals(seen.of(rows), keys[rows]) for rows in self._blocks(len(keys))]
         excess = sum((r.value**2 - r.variance).sum(axis=0) for r in left_out)
         by_chance = np.sqrt(2 * sum((r.variance**2).sum(axis=0) for r in left_out))
-        self.excess = excess - 2 * by_chance
-        self.left_out = _joined([self._surprises(residuals)[0] for residuals in left_out])
+        self.excess, self.spread = excess - 2 * by_chance, 1.0
+        _, stderr, parts = Findings.joined([self._surprises(each)[0] for each in left_out])
+        if whole is not None:
+            self.spread = max(np.ptp(np.quantile(parts[:, :-1].sum(1), [0.16, 0.84])) / 2, 1.0)
+            parts[:, -1] *= self.spread
+        self.left_out = Findings(_score_of(parts), stderr, parts)
 
-    def score(self, states: Measurements, error_bars: bool) -> Surprises:
-        def of(block: Measurements) -> Surprises:
-            seen = self.marginals.observe(block)
+    def score(self, states: Measurements, error_bars: bool) -> Findings:
+        """Its parts are those of score² / 2. Without `error_bars`, its `stderr` is NaN."""
+
+        def of(block: Measurements) -> Findings:
+            keys, split = block.keys(), self.marginals.n_observables
+            seen = self._observe(block, self.training.hidden_from(keys)[1][:, 0])
             # More shots would resolve differences between normal states that training never saw.
             credit = np.minimum(self.most_shots / block.n_shots, 1).astype(np.float32)[:, None]
-            found, slopes = self._surprises(self._residuals(seen, block.keys(), credit))
+            found, slopes, of_whole = self._surprises(self._residuals(seen, keys, credit))
             if not error_bars:
                 return found
-            slopes = self.statistics.by_observable(slopes, seen.mean)
-            return found._replace(stderr=self.marginals.stderr(block, seen, slopes))
+            local, whole = seen.of(self.local), seen.of(np.s_[:, split:])
+            slopes = self.statistics.by_observable(slopes, local.mean)
+            variance = self.marginals.stderr(block, local, slopes) ** 2
+            return found._replace(stderr=np.sqrt(variance + (of_whole**2 * whole.noise).sum(1)))
 
-        return _joined([of(states[rows]) for rows in self._blocks(len(states))])
+        return Findings.joined([of(states[rows]) for rows in self._blocks(len(states))])
+
+    def _observe(self, states: Measurements, trained: np.ndarray) -> Expectations:
+        seen = self.marginals.observe(states)
+        if self.whole is None:
+            return seen
+        return Expectations.joined([seen, self.whole.observe(states, trained)])
 
     def _blocks(self, count: int) -> list[slice]:
         size = max(_VALUES_AT_ONCE // max(self.shots.shape), 16)
@@ -103,10 +127,10 @@ class SurpriseModel:
 
     def _residuals(self, seen: Expectations, keys: np.ndarray, credit: Any = 1) -> _Residuals:
         hidden, trained = self.training.hidden_from(keys)
-        weights = self._neighbours(seen, hidden)
+        weights = self._neighbours(seen.of(self.local), hidden)
         pooled = weights @ self.shots
         known, pooled = (pooled > 1e-6) & (seen.shots > 0), np.maximum(pooled, 1e-6)
-        if not known.any(axis=1).all():
+        if not known[self.local].any(axis=1).all():
             raise QanomError(
                 "Some states were measured in other bases than the training states, on every "
                 "qubit, so nothing can be compared. Measure them in the same bases."
@@ -127,21 +151,27 @@ class SurpriseModel:
             trained,
         )
 
-    def _surprises(self, residuals: _Residuals) -> tuple[Surprises, np.ndarray]:
-        """With the derivatives of each score by its state's statistics."""
+    def _surprises(self, residuals: _Residuals) -> tuple[Findings, np.ndarray, np.ndarray]:
+        """With each score's derivatives by the statistics of regions, and by those of the whole."""
         value, variance, trained = residuals
         # A training state would otherwise explain its own distance away.
         scatter = np.maximum(self.excess - trained * (value**2 - variance), 0)
         others = (len(self.training.keys) - trained).astype(np.float32)
         variance = variance + scatter / others + 1e-9
-        half = value**2 / variance / 2
         prior = self.statistics.prior
+        half, of_whole = np.split(value**2 / variance / 2, [len(prior)], axis=1)
         odds = prior + (1 - prior) * np.exp(-np.minimum(half, 60))
         parts = self.statistics.by_region(np.maximum(half + np.log(odds), 0))
-        score = np.sqrt(2 * parts.sum(axis=1, dtype=float))
-        slopes = prior / odds * value / variance / np.maximum(score, 1e-9)[:, None]
-        return Surprises(score, np.full(len(score), np.nan), parts), slopes
+        if self.whole is not None:
+            of_whole = np.maximum(of_whole - np.log(self.whole.rivals) - _LEAST_EVIDENCE, 0)
+            parts = np.column_stack([parts, self.spread * of_whole.sum(axis=1)])
+        score = _score_of(parts)
+        slopes, rest = np.split(
+            value / variance / np.maximum(score, 1e-9)[:, None], [len(prior)], 1
+        )
+        found = Findings(score, np.full(len(score), np.nan), parts)
+        return found, prior / odds * slopes, self.spread * (of_whole > 0) * rest
 
 
-def _joined(blocks: list[Surprises]) -> Surprises:
-    return Surprises(*map(np.concatenate, zip(*blocks, strict=True)))
+def _score_of(parts: np.ndarray) -> np.ndarray:
+    return np.sqrt(2 * parts.sum(axis=1, dtype=float))

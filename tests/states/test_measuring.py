@@ -247,7 +247,7 @@ def test_a_limit_on_cost_holds():
         (cirq.Circuit(cirq.CircuitOperation((ghz() + cirq.measure(A)).freeze())), "measurement"),
         (ghz(sympy.Symbol("t")), "State 3 has free symbols: t"),
         (cirq.Circuit(cirq.IdentityGate(qid_shape=(3,))(cirq.LineQid(0, 3))), "qudits"),
-        ("ghz", "State 3 is a str"),
+        ({}, "State 3 is a dict"),
         (np.eye(8)[0], "State 3 is given by its amplitudes, so it needs a noiseless simulator"),
         (ghz() + cirq.depolarize(0.1)(A), "State 3 has a channel"),
     ],

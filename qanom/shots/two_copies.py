@@ -1,0 +1,137 @@
+"""Bell measurements of two registers: qubit k of one with qubit k of the other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import qanom.shots.physics as physics
+from qanom.errors import QanomError
+from qanom.measurements.packed import Measurements, Readout
+from qanom.shots.paulis import Expectations, batches, with_mitigation
+
+if TYPE_CHECKING:
+    import xarray
+
+# After X⊗X, Y⊗Y and Z⊗Z.
+SWAP = 3
+
+
+class BellShots:
+    """Shots of two copies of each state, on 2n qubits.
+
+    A CNOT went from qubit k to qubit n + k, and then H on qubit k, which gave the bits a and b.
+    Any subset's purity is the mean of (-1)^Σ aₖbₖ, and ⟨P⟩² is the mean eigenvalue of P ⊗ P. Both
+    have a variance of at most 1 / shots at any width, before readout correction.
+
+    Args:
+        bits: (state, shot, 2n), or the `Measurements` that hold them.
+
+    Attributes:
+        measurements: Those `Measurements`.
+
+    Example:
+        >>> shots = BellShots([[[0, 0], [1, 0], [0, 1], [1, 1]] * 25])
+        >>> shots.purity()["value"].values, shots.squares(["Z"])["value"].values
+        (array([0.5]), array([[0.]]))
+    """
+
+    def __init__(self, bits: Any) -> None:
+        if not isinstance(bits, Measurements):
+            if (bits := np.asarray(bits)).ndim != 3 or not np.isin(bits, (0, 1)).all():
+                raise QanomError("Bell shots are zeros and ones in an array (state, shot, 2n).")
+            bits = Measurements.of_bits(bits[:, None] == 1)
+        if bits.n_qubits % 2 or bits.bases is not None or bits.unitaries is not None:
+            raise QanomError(
+                "Shots of two copies have an even number of bits and no bases, and these are not "
+                "such. Leave the protocol out."
+            )
+        self.measurements: Measurements = bits
+
+    def __len__(self) -> int:
+        return len(self.measurements)
+
+    def __getitem__(self, states: Any) -> BellShots:
+        return BellShots(self.measurements[states])
+
+    def __repr__(self) -> str:
+        total = self.measurements.cost.shots
+        return f"BellShots({len(self):,} state(s), {self.n_qubits} qubit(s), {total:,} shots)"
+
+    @property
+    def n_qubits(self) -> int:
+        return self.measurements.n_qubits // 2
+
+    def purity(self, qubits: Sequence[int] | None = None) -> xarray.Dataset:
+        """As `Shadows.purity`."""
+        return physics.dataset(*self._purity(qubits)[:2])
+
+    def entropy(self, qubits: Sequence[int] | None = None) -> xarray.Dataset:
+        """As `Shadows.entropy`."""
+        return physics.dataset(*physics.entropy(*self._purity(qubits)))
+
+    def squares(self, paulis: Sequence[str]) -> xarray.Dataset:
+        """`value` and `stderr` (state, string) of ⟨P⟩², for Pauli strings such as "ZXZI"."""
+        letters = physics.letters_of(paulis, self.n_qubits)
+
+        def of(values: np.ndarray) -> np.ndarray:
+            pairs = pair_values(values)
+            each = [pairs[..., own < 3, own[own < 3]].prod(axis=2) for own in letters]
+            return np.stack(each, axis=2)
+
+        seen = shot_means(self.measurements, of, len(letters))
+        return physics.dataset(seen.mean, seen.stderr)
+
+    def _purity(self, qubits: Sequence[int] | None) -> tuple[np.ndarray, np.ndarray, int]:
+        listed = physics.checked_qubits(qubits, self.n_qubits)
+        seen = overlaps(self.measurements, listed)
+        return seen.mean[:, 0], seen.stderr[:, 0], len(listed)
+
+
+def overlaps(shots: Measurements, qubits: Any = slice(None)) -> Expectations:
+    """(item, 1): tr(ρ σ) of the two registers, on those qubits."""
+    return shot_means(shots, lambda v: swaps(v)[..., qubits].prod(axis=2, keepdims=True), 1)
+
+
+def pair_values(eigenvalues: np.ndarray) -> np.ndarray:
+    """(..., k, 4): those of X⊗X, Y⊗Y, Z⊗Z and the swap on each pair, from both registers' own."""
+    x, z = np.split(eigenvalues, 2, axis=-1)
+    return np.stack([x, -x * z, z, swaps(eigenvalues)], axis=-1)
+
+
+def swaps(eigenvalues: np.ndarray) -> np.ndarray:
+    x, z = np.split(eigenvalues, 2, axis=-1)
+    return (1 + x - x * z + z) / 2
+
+
+def shot_means(
+    shots: Measurements, function: Callable[[np.ndarray], np.ndarray], size: int
+) -> Expectations:
+    """(item, value), of a function from eigenvalues (item, shot, qubit) to (item, shot, value).
+
+    One that is linear in each qubit's is corrected for readout.
+    """
+
+    def means(variant: Measurements) -> Expectations:
+        powers = np.empty((3, len(variant), size))
+        for items, eigenvalues, taken in shot_eigenvalues(variant, size):
+            values = function(eigenvalues) * taken
+            powers[0, items] = taken.sum(axis=1)
+            powers[1:, items] = values.sum(axis=1, dtype=float), (values**2).sum(1, dtype=float)
+        return Expectations.of_powers(*powers)
+
+    return with_mitigation(shots, means)
+
+
+def shot_eigenvalues(
+    shots: Measurements, size: int
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """Some items at a time, with (item, shot, qubit), and whether each (item, shot, 1) is one."""
+    for items in batches(len(shots), shots.taken[0].size * (size + 4 * shots.n_qubits)):
+        own = shots[items]
+        table, calibration = own.readout or Readout.ideal(own)
+        cells = calibration[..., None, None], np.arange(own.n_qubits), own.bits
+        values = table.astype(np.float32)[cells].reshape(len(own), -1, own.n_qubits)
+        yield items, values, own.taken.reshape(len(own), -1, 1)
