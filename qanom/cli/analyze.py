@@ -14,7 +14,7 @@ from qanom.cli.run import DETAILS
 @click.argument("run", type=Path)
 @click.option("-o", "--output", type=Path, metavar="DIR", help="Write here, not into RUN.")
 @options.settings(*options.ANALYSIS)
-@states.settings("train_rows", *states.KERNEL)
+@states.settings(*states.ANALYSIS)
 @options.report_option
 @json_option
 def command(run: Path, output: Path | None, report: bool, as_json: bool, **flags: Any) -> None:
@@ -23,7 +23,8 @@ def command(run: Path, output: Path | None, report: bool, as_json: bool, **flags
     Options that are left out stay as in the run. Nothing is measured. Each analysis is kept in
     RUN/analyses, and RUN/scores.csv is the latest.
 
-    On imported shots, --train-rows names the normal states, and the others are scored.
+    On quantum states, --train-rows names the normal ones, and the others are scored. --boundaries
+    needs no normal ones.
     """
     given = options.given(flags)
     from qanom.workflows.analyzing import analyze

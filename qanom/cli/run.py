@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from qanom.cli import options
+from qanom.cli import options, states
 from qanom.cli.output import json_option, plain_errors, show
 
 # Of a summary, what only --json and summary.json give.
@@ -30,6 +30,7 @@ def _run_options(*names: str) -> Callable[[Any], Any]:
             click.argument("table", required=False),
             click.option("-o", "--output", "folder", type=Path, required=True, metavar="RUN"),
             options.settings(*names),
+            states.settings(*states.ANALYSIS),
             click.option("--repair", is_flag=True, help="Set damaged files aside, measure anew."),
             options.report_option,
             options.wait_option,
@@ -69,6 +70,10 @@ def command(**arguments: Any) -> None:
 
     TABLE is a file, or breast-cancer (the default), synthetic or fraud. An existing RUN keeps its
     settings: more --shots or --settings top it up.
+
+    TABLE may also be a folder of circuits, as QASM or Cirq's JSON, whose states are the samples.
+    --train-rows then names the normal ones, in order of name, and --protocol is pauli (the
+    default), bell, inversion or swap.
     """
     _run(**arguments)
 

@@ -40,6 +40,17 @@ class ImportedShots:
             return self.files[0].points
         return [f"{file.source}:{name}" for file in self.files for name in file.points]
 
+    @property
+    def sources(self) -> list[str]:
+        return [file.source for file in self.files]
+
+    @property
+    def positions(self) -> np.ndarray | None:
+        """Of the first file that gives them, with its qubits in the run's order."""
+        orders = None, self.measurements.names
+        found = (file.positions for file in self.files if file.measurements.names in orders)
+        return next((each for each in found if each is not None), None)
+
     def table(self) -> pd.DataFrame:
         """A row a point: its file, its name there, and what that file says of it."""
         frames = []
@@ -50,26 +61,45 @@ class ImportedShots:
             frames.append(frame.astype({"label": "Int64"}) if "label" in frame else frame)
         return pd.concat(frames, ignore_index=True)
 
-    def dataset(self) -> xarray.Dataset:
-        """Unpacked, under the names that `qanom import` reads. Shadows have no axis of settings."""
-        shots = self.measurements
-        dataset = xarray.Dataset(coords={"item": self.points}, attrs={"bit_order": "big"})
-        if shots.names:
-            dataset["qubits"] = "qubit", list(shots.names)
-        if shots.bases is not None and shots.packed.shape[2] == 1:
-            axes = "item", "shot", "qubit"
-            dataset.update(
-                {"bits": (axes, shots.bits[:, :, 0]), "bases": (axes, shots.bases_by_item)}
-            )
-            return dataset.assign(shots=("item", shots.n_shots))
-        dataset["bits"] = (*_CIRCUIT, "shot", "qubit"), shots.bits
-        if shots.n_qubits <= 64:
-            dataset["outcomes"] = (*_CIRCUIT, "shot"), shots.integers()
-        if shots.bases is not None:
-            dataset["bases"] = ("setting", "qubit"), shots.bases[0]
-        if shots.unitaries is not None:
-            dataset["unitaries"] = UNITARY_DIMENSIONS, shots.unitaries
-        return dataset.assign(shots=(_CIRCUIT, shots.counts))
+
+def unpacked(shots: Measurements) -> xarray.Dataset:
+    """Unpacked, under the names that `qanom import` reads. Shadows have no axis of settings."""
+    dataset = xarray.Dataset(attrs={"bit_order": "big"})
+    if shots.names:
+        dataset["qubits"] = "qubit", list(shots.names)
+    if shots.bases is not None and shots.packed.shape[2] == 1:
+        axes = "item", "shot", "qubit"
+        dataset.update({"bits": (axes, shots.bits[:, :, 0]), "bases": (axes, shots.bases_by_item)})
+        return dataset.assign(shots=("item", shots.n_shots))
+    dataset["bits"] = (*_CIRCUIT, "shot", "qubit"), shots.bits
+    if shots.n_qubits <= 64:
+        dataset["outcomes"] = (*_CIRCUIT, "shot"), shots.integers()
+    if shots.bases is not None:
+        dataset["bases"] = ("setting", "qubit"), shots.bases[0]
+    if shots.unitaries is not None:
+        dataset["unitaries"] = UNITARY_DIMENSIONS, shots.unitaries
+    return dataset.assign(shots=(_CIRCUIT, shots.counts))
+
+
+def as_importable(
+    shots: Measurements, table: pd.DataFrame, positions: np.ndarray | None
+) -> xarray.Dataset:
+    """With the columns that all states have."""
+    if shots.bases is None and shots.packed.shape[2] == 1:  # a run's own shots of two copies
+        shots = Measurements(shots.packed.swapaxes(1, 2), shots.n_qubits, shots.n_shots[:, None])
+    dataset = unpacked(shots).drop_vars("outcomes", errors="ignore")
+    if "unitaries" in dataset:  # netCDF has no complex numbers
+        turns = dataset["unitaries"]
+        dataset = dataset.drop_vars("unitaries").assign(
+            unitary_real=turns.real, unitary_imag=turns.imag
+        )
+    if positions is not None:
+        dataset["positions"] = ("qubit", "coordinate"), positions
+    for name, column in table.dropna(axis="columns").filter(COLUMNS).items():
+        is_number = column.dtype.kind in "if"
+        values = column.to_numpy(float) if is_number else column.astype(str).to_numpy(str)
+        dataset[name] = "item", values
+    return dataset
 
 
 def document_of(file: Imported) -> Document:
@@ -93,6 +123,8 @@ def document_of(file: Imported) -> Document:
     if shots.unitaries is not None:
         variables["unitary_real"] = UNITARY_DIMENSIONS, shots.unitaries.real
         variables["unitary_imag"] = UNITARY_DIMENSIONS, shots.unitaries.imag
+    if file.positions is not None:
+        variables["positions"] = ("qubit", "coordinate"), file.positions
     return Document(facts | file.columns, variables)
 
 
@@ -107,4 +139,11 @@ def _from_document(record: Document) -> Imported:
         facts["qubit_names"] and tuple(facts["qubit_names"]),
     )
     columns = {name: np.array(facts[name]) for name in COLUMNS if name in facts}
-    return Imported(shots, facts["source"], facts["points"], columns, facts["bit_order"])
+    return Imported(
+        shots,
+        facts["source"],
+        facts["points"],
+        columns,
+        facts["bit_order"],
+        arrays.get("positions"),
+    )

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import xarray
 
     from qanom.datasets import Split
+    from qanom.runs.circuits import CircuitFiles
     from qanom.runs.imported import ImportedShots
     from qanom.shots import Measurements, Shadows
 
@@ -84,14 +85,32 @@ class Run:
         return [record.description for record in self.store.records("experiment")]
 
     @property
+    def has_circuits(self) -> bool:
+        return bool(self.store.names("records", "circuits-"))
+
+    @property
     def is_imported(self) -> bool:
-        return bool(self.store.names("records", "imported-"))
+        """Whether its samples are states from files, of shots or of circuits, and not rows."""
+        return self.has_circuits or bool(self.store.names("records", "imported-"))
+
+    @cached_property
+    def states(self) -> ImportedShots | CircuitFiles:
+        """Those files."""
+        from qanom.runs.circuits import CircuitFiles
+        from qanom.runs.imported import ImportedShots
+
+        if not self.is_imported:
+            raise QanomError(f"{self.path} holds no imported shots. Read its own from `shots`.")
+        record = self.latest("circuits")
+        return CircuitFiles.of(record) if record else ImportedShots.of(self.store)
 
     @cached_property
     def shots(self) -> xarray.Dataset:
         """The raw outcomes (item, setting, shot), read only as far as they are indexed."""
-        if self.is_imported:
-            return self._imported().dataset()
+        if self.is_imported and not self.has_circuits:
+            from qanom.runs.imported import unpacked
+
+            return unpacked(self.measurements).assign_coords(item=self.states.points)
         keys = [experiment["key"] for experiment in self.experiments]
         if len(keys) > 1:
             raise QanomError(f"The run has several experiments. Call shots_of with one of {keys}.")
@@ -99,22 +118,24 @@ class Run:
 
     @cached_property
     def measurements(self) -> Measurements:
-        """Of a run that `qanom import` made."""
-        return self._imported().measurements
+        """Of a run of imported shots, or of a folder of circuits."""
+        from qanom.runs.imported import ImportedShots
+
+        if isinstance(self.states, ImportedShots):
+            return self.states.measurements
+        return self.shadows.measurements
 
     @property
     def shadows(self) -> Shadows:
-        """The same, for their Pauli strings and marginals."""
+        """The same, for their physics. Where two copies were measured, they are `BellShots`."""
+        from qanom.runs.circuits import CircuitFiles
+        from qanom.runs.state_settings import state_detector
         from qanom.shots import Shadows
 
-        return Shadows.of(self.measurements)
-
-    def _imported(self) -> ImportedShots:
-        from qanom.runs.imported import ImportedShots
-
-        if not self.is_imported:
-            raise QanomError(f"{self.path} holds no imported shots. Read its own from `shots`.")
-        return ImportedShots.of(self.store)
+        if not isinstance(self.states, CircuitFiles):
+            return Shadows.of(self.measurements)
+        detector = state_detector(self.finished_spec or self.spec or Spec(), None, self.store)
+        return detector.measure(self.states.states(to_measure=False))
 
     def shots_of(self, experiment: str) -> xarray.Dataset:
         from qanom.store.lazy import lazy_shots
@@ -128,7 +149,7 @@ class Run:
             return spec, split
         if self.is_imported:
             raise QanomError(
-                f"{self.path} holds imported shots, and no table to score. Get their kernel "
+                f"{self.path} holds states, and no table to score. Get their kernel "
                 f"with: qanom export {self.path} -o kernel.h5"
             )
         raise QanomError(

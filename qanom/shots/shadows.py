@@ -238,7 +238,7 @@ def as_measurements(states: Any) -> Measurements | None:
     ):
         return None
     parts = [_from_pennylane(part) if _has_recipes(part) else part for part in parts]
-    return concatenate([getattr(part, "measurements", part) for part in parts])
+    return concatenate([p if isinstance(p, Measurements) else p.measurements for p in parts])
 
 
 def checked_subsets(subsets: Any, n_qubits: int) -> list[tuple[int, ...]]:

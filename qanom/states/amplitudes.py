@@ -41,7 +41,7 @@ class AmplitudeBackend(Backend):
         for point, seeds in zip(job.points[job.left], job.seeds, strict=True):
             first, *second = (mixture(tuple(own)) for own in point.reshape(-1, 4).tolist())
             if second:
-                drawn += [bell_outcomes(first, *second, mix(seed, shots))[None] for seed in seeds]
+                drawn += [bell_outcomes(first, second[0], mix(seed, shots))[None] for seed in seeds]
                 continue
             for part, shares in probabilities(first, turns):
                 drawn.append(draw(shares, seeds[part], job.shots, job.first_shot))

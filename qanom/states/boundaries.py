@@ -58,7 +58,7 @@ class _Peak(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sweep:
+class Scan:
     """What `find_boundaries` gives.
 
     Attributes:
@@ -85,9 +85,7 @@ def _window(width: float) -> str:
     return f"smoothed over ±{width:g} points" if width else "from point to point"
 
 
-def find_boundaries(
-    X: Any, along: Any = None, *, locality: int = 3, subsets: Any = "auto"
-) -> Sweep:
+def find_boundaries(X: Any, along: Any = None, *, locality: int = 3, subsets: Any = "auto") -> Scan:
     """The peaks of the speed v² = Σ w (d⟨P⟩ / dg)², which stands in for a fidelity susceptibility.
 
     The observables P are those of `StateDetector`. Those that clearly change count alike, and the
@@ -145,14 +143,14 @@ def find_boundaries(
 
     # A product of k values changes at most k times as fast as they do.
     explained = (weights * sizes**2) @ (seen.shots.any(axis=0) & (sizes > 1)) / shots.n_qubits
-    peaks = []
+    peaks: list[_Peak] = []
     for width in widths:
         first, *others = (path.speed(points, width, rng) for path in paths)
         peaks += _peaks(points, first, -np.inf)
         peaks += [p for other in others for p in _peaks(points, other, explained * first.square)]
     peaks = sorted(_distinct(peaks), key=lambda peak: -peak.boundary.strength)
     shown = {id(peak.speed): peak.speed for peak in peaks}.values()
-    return Sweep([peak.boundary for peak in peaks], points, [*shown] or [first])
+    return Scan([peak.boundary for peak in peaks], points, [*shown] or [first])
 
 
 def _has_one_setting(shots: Measurements) -> bool:
@@ -179,17 +177,20 @@ def _centred(seen: Expectations) -> np.ndarray:
     return (seen.mean - seen.usual) * (seen.shots > 0)
 
 
-def _pooled(along: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The points, and the means (point, state). Equal values pool, and so do neighbours if many."""
-    along = np.asarray(along)
+def check_sweep(along: np.ndarray, count: int) -> None:
     if along.shape != (count,) or along.dtype.kind not in "iuf" or not np.isfinite(along).all():
         raise QanomError(f"along needs a finite number for each of the {count:,} states.")
-    values, which = np.unique(along, return_inverse=True)
-    if len(values) < _LEAST_POINTS:
+    if (distinct := len(np.unique(along))) < _LEAST_POINTS:
         raise QanomError(
             f"Boundaries need states at {_LEAST_POINTS} or more values of the parameter, and these "
-            f"have {len(values)}."
+            f"have {distinct}."
         )
+
+
+def _pooled(along: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The points, and the means (point, state). Equal values pool, and so do neighbours if many."""
+    check_sweep(along := np.asarray(along), count)
+    values, which = np.unique(along, return_inverse=True)
     which //= -(-len(values) // _MOST_POINTS)
     check_memory(16 * _MOST_POINTS * count, "That sweep", "Take fewer states.")
     pooling = (which == np.arange(which.max() + 1)[:, None]) / np.bincount(which)[:, None]

@@ -46,6 +46,14 @@ PROTOCOLS = ("pauli", "bell", *PAIRED)
 _LEAST_STATES = 3
 
 
+def check_training_size(count: int) -> None:
+    if count < _LEAST_STATES:
+        raise QanomError(
+            f"{count} state(s) are too few to train on: at least {_LEAST_STATES} are needed, and "
+            "19 for a false-alarm rate of 0.05."
+        )
+
+
 @dataclass(eq=False, repr=False)
 class StateDetector(Thresholded, UsesLab):
     """Learns what normal quantum states look like from their shots, and flags the others.
@@ -159,11 +167,7 @@ class StateDetector(Thresholded, UsesLab):
             new: States that will be scored. Their circuits go out in the same round.
         """
         given = self._given(X)
-        if len(given) < _LEAST_STATES:
-            raise QanomError(
-                f"{len(given)} state(s) are too few to train on: at least {_LEAST_STATES} are "
-                "needed, and 19 for a false-alarm rate of 0.05."
-            )
+        check_training_size(len(given))
         if times is not None and np.shape(times) != (len(given),):
             raise QanomError(f"times needs one value for each of the {len(given):,} states.")
         regions = self._regions(given)
@@ -258,16 +262,16 @@ class StateDetector(Thresholded, UsesLab):
         shots = self._measured(self._given(X), 0)
         return BellShots(shots) if self.protocol == "bell" else Shadows.of(shots)
 
-    def overlaps(self, X: Any) -> xarray.Dataset:
+    def overlaps(self, X: Any, Y: Any = None) -> xarray.Dataset:
         """`value` and `stderr` (row, column) of tr(ρ ρ'), by the inversion or the swap test.
 
-        A state is not measured against itself, so the diagonal is NaN.
+        The columns are Y, or X again. A state is not measured against itself: that entry is NaN.
         """
         check_choice("For overlaps, protocol", self.protocol, PAIRED)
-        states = self._given(X)
-        assert isinstance(states, Preparations)
-        wanted = ~np.eye(len(states), dtype=bool)
-        value, stderr, _ = compared(self.protocol, states, states, wanted, self._pair_shots)
+        rows: Any = self._given(X)
+        columns: Any = rows if Y is None else self._given(Y)
+        wanted = rows.keys()[:, None] != columns.keys()
+        value, stderr, _ = compared(self.protocol, rows, columns, wanted, self._pair_shots)
         block = "row", "column"
         return xarray.Dataset({"value": (block, value), "stderr": (block, stderr)})
 
@@ -308,16 +312,17 @@ class StateDetector(Thresholded, UsesLab):
             raise QanomError('These are shots of two copies. Give protocol="bell".')
         return measured
 
-    def _width(self, given: Measurements | Preparations) -> int:
+    def width_of(self, given: Measurements | Preparations) -> int:
+        """The qubits of one state."""
         return given.n_qubits // (1 + (self.protocol == "bell" and isinstance(given, Measurements)))
 
     def _regions(self, given: Measurements | Preparations) -> Regions:
-        return Regions.of(self._width(given), self.locality, self.subsets)
+        return Regions.of(self.width_of(given), self.locality, self.subsets)
 
     def _comparable(self, given: Measurements | Preparations) -> Any:
         """Checked before any shot is paid for."""
         example = self._example
-        check_same_width(self.n_qubits_, self._width(given))
+        check_same_width(self.n_qubits_, self.width_of(given))
         if isinstance(example, Preparations):
             return given
         if self.protocol == "bell":

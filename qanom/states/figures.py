@@ -98,7 +98,7 @@ def rates(
         (line,) = axes.plot(gaps, rate, ".-", label=label, ms=4, linewidth=1)
         axes.fill_between(gaps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     for number, (value, start, stop, _) in enumerate(boundaries):
-        label = None if number else "boundary, and its interval"
+        label = "" if number else "boundary, and its interval"
         axes.axvspan(start, stop, color=PALETTE[-1], alpha=0.25, linewidth=0, zorder=0)
         axes.axvline(value, color="black", linestyle="--", linewidth=1, label=label)
     axes.set_ylim(bottom=0)

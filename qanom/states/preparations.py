@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from qanom.errors import QanomError
+from qanom.feature_maps.foreign import to_cirq
 from qanom.identity import digest, mix, point_keys
 from qanom.limits import MAX_QUBITS, check_count
 from qanom.shots.joining import positions_by_name
@@ -42,6 +43,14 @@ class Preparation:
 
     @classmethod
     def of(cls, given: Any, name: str) -> Preparation:
+        try:
+            given = to_cirq(given) if (is_foreign := _is_foreign(given)) else given
+        except QanomError as error:
+            raise QanomError(f"{name}: {error}") from None
+        if is_foreign and given.has_measurements():
+            raise QanomError(
+                f"{name} measures mid-way, so it prepares no one state. Leave that out."
+            )
         try:
             if not _is_circuit(given):
                 state, width = checked_state(given, _KINDS)
@@ -96,7 +105,8 @@ class Preparations:
     @classmethod
     def of(cls, given: Any) -> Preparations:
         try:
-            listed = [given] if _is_circuit(given) or is_from_qiskit(given) else list(given)
+            is_one = _is_circuit(given) or _is_foreign(given) or is_from_qiskit(given)
+            listed = [given] if is_one else list(given)
         except TypeError:
             raise QanomError(f"{_KINDS} This is a {type(given).__name__}.") from None
         if listed and isinstance(listed[0], numbers.Number):
@@ -137,6 +147,11 @@ def _is_circuit(state: Any) -> bool:
     return hasattr(state, "all_operations")
 
 
+def _is_foreign(state: Any) -> bool:
+    """OpenQASM, or a Qiskit circuit."""
+    return isinstance(state, str) or hasattr(state, "remove_final_measurements")
+
+
 def _circuit(circuit: cirq.AbstractCircuit) -> cirq.AbstractCircuit:
     import cirq
 
@@ -144,8 +159,8 @@ def _circuit(circuit: cirq.AbstractCircuit) -> cirq.AbstractCircuit:
         raise QanomError("has a measurement. Leave it out: qanom adds its own, in several bases.")
     if names := sorted(cirq.parameter_names(circuit)):
         raise QanomError(
-            f"has free symbols: {', '.join(names[:8])}. Give them values with "
-            "cirq.resolve_parameters."
+            f"has free symbols: {', '.join(names[:8])}. Give them values first, as "
+            "cirq.resolve_parameters does."
         )
     if any(qubit.dimension != 2 for qubit in circuit.all_qubits()):
         raise QanomError("acts on qudits, not on qubits.")

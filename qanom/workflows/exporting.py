@@ -1,4 +1,4 @@
-"""`qanom export`: a kernel."""
+"""`qanom export`: a kernel, or the physics or the shots of states."""
 
 from __future__ import annotations
 
@@ -14,13 +14,15 @@ import xarray
 from qanom.errors import QanomError
 from qanom.records import Cost
 from qanom.runs.opening import Run, open_run
-from qanom.settings.parts import build_detector
-from qanom.store.overwriting import KERNEL
+from qanom.store.atomic import replacing
+from qanom.store.overwriting import KERNEL, OutputKind
 from qanom.tables import write_csv
-from qanom.workflows.analyzing import naming_the_command, reanalysis
-from qanom.workflows.state_exports import imported_kernel
+from qanom.workflows.analyzing import naming_the_command, subject_of
 
 HDF5 = (".h5", ".hdf5", ".nc")
+PHYSICS = OutputKind("physics", "a table of physics that qanom exported")
+
+_OF_KERNELS = ("shots", "settings", "estimator", "subset", "mitigation", "gamma")
 
 
 def export_kernel(
@@ -29,22 +31,60 @@ def export_kernel(
     started, run = time.perf_counter(), open_run(path)
     check_output(output, run, (*HDF5, ".npz", ".csv"))
     KERNEL.check(output)
-    if run.is_imported:
-        kernel, cost = imported_kernel(run, given)
-    else:
-        kernel, cost = _measured_kernel(run, path, given, component)
+    subject = subject_of(run, given, _OF_KERNELS)
+    with naming_the_command(run, path, subject.spec):
+        kernel, cost = subject.kernel(run.store, component, given)
     with KERNEL.writing(output) as temporary:
         if output.suffix.lower() == ".csv":
             write_csv(_long_form(kernel), temporary)
-        elif output.suffix.lower() == ".npz":
-            arrays: dict[Any, Any] = {
-                name: array.values for name, array in kernel.variables.items()
-            }
-            with temporary.open("wb") as file:
-                np.savez(file, **arrays)
         else:
-            kernel.to_netcdf(temporary, engine="h5netcdf")
+            _write(kernel, temporary, output.suffix)
     return exported(output, cost, started) | {"sizes": dict(kernel.sizes), **kernel.attrs}
+
+
+def export_physics(
+    path: Path, output: Path, given: Mapping[str, Any], paulis: str | None, target: Path | None
+) -> dict[str, Any]:
+    """A line for each state and quantity."""
+    from qanom.workflows.quantities import quantities
+
+    started, run, options = time.perf_counter(), open_run(path), dict(given)
+    check_output(output, run, (".csv",))
+    PHYSICS.check(output)
+    subsets = options.pop("subsets", None)
+    subject, shots = _measured_states(run, path, options)
+    frame = quantities(shots, subject.table, subsets, paulis, target)
+    with PHYSICS.writing(output) as temporary:
+        write_csv(frame, temporary)
+    counts = {"values": len(frame), "unknown": int(frame["value"].isna().sum())}
+    return exported(output, getattr(shots, "measurements", shots).cost, started) | counts
+
+
+def export_shadows(path: Path, output: Path) -> dict[str, Any]:
+    """As a file that `qanom import` reads, with the columns that all states have."""
+    from qanom.runs.imported import as_importable
+
+    started, run = time.perf_counter(), open_run(path)
+    check_output(output, run, (*HDF5, ".npz"))
+    if output.exists():
+        raise QanomError(f"{output} exists, and may hold other shots. Give -o another name.")
+    subject, shots = _measured_states(run, path, {})
+    shots = getattr(shots, "measurements", shots)
+    dataset = as_importable(shots, subject.table, subject.source.positions)
+    with replacing(output) as temporary:
+        _write(dataset, temporary, output.suffix, np.savez_compressed)
+    return exported(output, shots.cost, started) | {"points": len(shots)}
+
+
+def _measured_states(run: Run, path: Path, given: Mapping[str, Any]) -> tuple[Any, Any]:
+    if not run.is_imported:
+        raise QanomError(
+            f"{path} holds no imported shots and no folder of circuits. The shadows that a "
+            "StateDetector measured come from its method `measure`."
+        )
+    subject = subject_of(run, given)
+    with naming_the_command(run, path, subject.spec):
+        return subject, subject.measured(subject.detector(None, run.store))
 
 
 def exported(output: Path, cost: Cost, started: float) -> dict[str, Any]:
@@ -61,31 +101,12 @@ def check_output(output: Path, run: Run, suffixes: tuple[str, ...]) -> None:
         raise QanomError(f"{output} belongs to the run itself. Give -o another file.")
 
 
-def _measured_kernel(
-    run: Run, path: Path, given: Mapping[str, Any], component: int
-) -> tuple[xarray.Dataset, Cost]:
-    """The training matrix as estimated, before any repair, and the block of the scored rows."""
-    spec, split = reanalysis(run, given)
-    with naming_the_command(run, path, spec):
-        detector = build_detector(spec, None, run.store).fit(
-            split.train.features, times=split.train.times
-        )
-        blocks, kernel = detector.measured_blocks(), detector.kernel_
-        if component >= len(blocks):
-            raise QanomError(f"The detector has {len(blocks)} quantum kernel(s), counted from 0.")
-        rows, reference, view = blocks[component]
-        train, test = (detector.angles(part.features, view) for part in (split.train, split.test))
-        dataset, ids = kernel.estimate(train[rows]), split.train.rows
-        if len(reference):
-            new, block = kernel.block(test, train[reference]), ("test_row", "reference")
-            dataset = dataset.assign(
-                test_value=(block, new.value), test_stderr=(block, new.stderr())
-            )
-            dataset = dataset.assign_coords(test_row=split.test.rows, reference=ids[reference])
-    dataset = dataset.assign_coords(row=ids[rows], column=ids[rows])
-    dataset.attrs = {"protocol": spec.acquisition.protocol, "mitigation": spec.analysis.mitigation}
-    dataset.attrs |= {"component": component, "components": len(blocks)}
-    return dataset, Cost(kernel.usage.circuits, kernel.usage.shots)
+def _write(dataset: xarray.Dataset, path: Path, suffix: str, save: Any = np.savez) -> None:
+    if suffix.lower() != ".npz":
+        dataset.to_netcdf(path, engine="h5netcdf")
+        return
+    with path.open("wb") as file:
+        save(file, **{str(name): array.values for name, array in dataset.variables.items()})
 
 
 def _long_form(kernel: xarray.Dataset) -> pd.DataFrame:

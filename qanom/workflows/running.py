@@ -14,17 +14,15 @@ from pydantic_core import to_json
 from qanom.backends.distributed import on_cluster
 from qanom.datasets import Split
 from qanom.errors import PendingJobsError, QanomError
-from qanom.feature_maps.stored import describe_map
 from qanom.records import Cost
 from qanom.runs.opening import Run, append_record
-from qanom.runs.rows import split_document
+from qanom.runs.state_settings import check_for_a_table, check_given
 from qanom.runs.status import Holdings
-from qanom.settings.combining import settled, unused
-from qanom.settings.parts import build_detector, feature_map_of
 from qanom.spec import LIMITS, Spec
 from qanom.store import Document, FolderStore
-from qanom.workflows import outputs, preparing
+from qanom.workflows import preparing
 from qanom.workflows.destination import Destination
+from qanom.workflows.table_subject import TableSubject
 
 
 def run(
@@ -45,10 +43,10 @@ def run(
     # Checks go through a reader, so that a refusal leaves the folder as it was.
     before = Run(store.reader())
     records = before.store.names("records", "spec-")
-    spec, split = preparing.settings_and_rows(before, given)
-    backend = preparing.backend_for(spec, before, given)
-    spec = spec.updated({"qubits": preparing.width_of(spec, split)})
-    rounds = preparing.rounds_of(spec, split, backend, before.store)
+    subject = _subject(before, given)
+    backend = preparing.backend_for(subject.spec, before, given)
+    spec = (subject := subject.checked()).spec
+    rounds = subject.rounds(backend, before.store)
     with preparing.naming_the_backend(spec):
         rounds.check()
     expected = rounds.cost
@@ -60,32 +58,63 @@ def run(
         stack.enter_context(store.writing(wait=False))
         if store.names("records", "spec-") != records:
             raise QanomError(f"Another process has just written to {folder}. Try again.")
-        outputs.announce(split, unused(spec, given))
-        record_start(store, spec, split, expected)
-        detector = build_detector(spec, backend, store)
-        detector.kernel.wait = wait  # type: ignore[union-attr]
+        subject.announce(given, [])
+        _record_start(store, subject, expected)
+        detector = subject.detector(backend, store, wait)
         try:
             with preparing.naming_the_backend(spec):
-                scores = outputs.fit_and_score(detector, split, expected.circuits)
+                scores = subject.scores(detector, expected.circuits)
         except PendingJobsError as error:
             destination.clear()
-            return outputs.pending(error, detector, started)
+            return subject.pending(error, detector, started)
         record_end(store)
-        return outputs.write_analysis(
-            destination, spec, split, detector, scores, report=report, started=started
-        )
+        return subject.write(destination, detector, scores, report=report, started=started)
+
+
+def plan_run(given: Mapping[str, Any], folder: Path | None, **aims: Any) -> dict[str, Any]:
+    """What `run` would cost. `aims` are a budget or an error that choose the shots."""
+    run = None if folder is None else Run(FolderStore(folder, read_only=True))
+    if not _takes_circuits(run, given):
+        from qanom.workflows.planning import plan
+
+        check_for_a_table(given)
+        return plan(given, folder, **aims)
+    from qanom.workflows.state_plans import plan_circuits
+
+    check_given([name for name, aim in aims.items() if aim], ())
+    return plan_circuits(given, run)
+
+
+def _takes_circuits(run: Run | None, given: Mapping[str, Any]) -> bool:
+    """Whether the command is about a folder of circuits, and not a table."""
+    if run and run.has_circuits:
+        return True
+    if "table" not in given or not (folder := Path(given["table"])).is_dir():
+        return False
+    from qanom.runs.circuits import holds_circuits
+
+    return "train_rows" in given or holds_circuits(folder)
+
+
+def _subject(run: Run, given: Mapping[str, Any]) -> Any:
+    if not _takes_circuits(run, given):
+        check_for_a_table(given)
+        return TableSubject(*preparing.settings_and_rows(run, given))
+    from qanom.workflows.state_subject import StateSubject
+
+    return StateSubject.to_measure(run, given)
 
 
 def record_start(store: FolderStore, spec: Spec, split: Split, expected: Cost) -> None:
-    """Store the rows and the settings, unless the run has them."""
-    stored, rows = Run(store), split_document(split)
-    latest = stored.latest("data")
-    if latest is None or latest.description["digest"] != rows.description["digest"]:
-        append_record(store, "data", rows)
-    if not _same(stored.spec, spec):
-        facts = {"options": spec.options(), "shape": split.shape, "forecast": asdict(expected)}
-        own_map = describe_map(feature_map_of(spec), spec.acquisition.qubits or 0)
-        append_record(store, "spec", Document(facts | {"feature_map": own_map}))
+    _record_start(store, TableSubject(spec, split), expected)
+
+
+def _record_start(store: FolderStore, subject: Any, expected: Cost) -> None:
+    """Store the samples and the settings, unless the run has them."""
+    stored, is_new = Run(store).spec, subject.record(store)
+    if stored is None or not _same(subject.settled(stored), subject.spec) or is_new:
+        facts = {"options": subject.spec.options(), "forecast": asdict(expected)}
+        append_record(store, "spec", Document(facts | subject.facts()))
 
 
 def record_end(store: FolderStore) -> None:
@@ -96,8 +125,6 @@ def record_end(store: FolderStore) -> None:
         append_record(store, "finished", Document(facts))
 
 
-def _same(stored: Spec | None, spec: Spec) -> bool:
+def _same(stored: Spec, spec: Spec) -> bool:
     passing = dict.fromkeys(LIMITS) | {"table": "", "test": None}
-    return stored is not None and to_json(settled(stored).updated(passing)) == to_json(
-        spec.updated(passing)
-    )
+    return to_json(stored.updated(passing)) == to_json(spec.updated(passing))

@@ -103,7 +103,7 @@ def test_exports_of_the_kernel_and_the_run(lab):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("analyze run", "Say which of the 50 imported states are normal"),
+        ("analyze run", "Say which of the 50 states are normal"),
         ("analyze run --train-rows 0:51", "past the 50"),
         ("analyze run --train-rows 9:3", "is empty"),
         ("analyze run --train-rows 0-20", "names no rows"),
@@ -111,7 +111,7 @@ def test_exports_of_the_kernel_and_the_run(lab):
         ("analyze run --train-rows 0:20 --nu 0.2", "--nu does not apply"),
         ("analyze run --train-rows 0:20 --locality two", "--locality"),
         ("analyze run --train-rows 0:20 --subsets ring", "--subsets is"),
-        ("analyze run --train-rows 0:20 --false-alarm-rate 2", "between 0 and 1"),
+        ("analyze run --train-rows 0:20 --false-alarm-rate 2", "less than 1"),
         ("import early.npz --bit-order little -o other", "from 0"),
         ("score run shots.npz --train-rows 0:20 -o new.csv", "only one holds shadows"),
         ("import cut.npz -o other", "cut.npz cannot be read"),

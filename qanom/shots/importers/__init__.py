@@ -20,7 +20,7 @@ import pandas as pd
 from qanom.errors import QanomError
 from qanom.identity import digest
 from qanom.measurements.packed import Measurements, check_width
-from qanom.shots.arrays import in_bit_order, with_settings
+from qanom.shots.arrays import checked_positions, in_bit_order, with_settings
 from qanom.shots.importers.arrays import read_array_file
 from qanom.shots.importers.json_files import read_json
 from qanom.shots.importers.reading import Reading, first_of
@@ -50,6 +50,8 @@ class Imported:
     columns: dict[str, np.ndarray]
     # That of the file.
     bit_order: str
+    # The qubits' places on a lattice: (qubit, coordinate).
+    positions: np.ndarray | None = None
 
     @cached_property
     def key(self) -> str:
@@ -79,7 +81,9 @@ def read_shots(
     except (*_MALFORMED, zipfile.BadZipFile, zlib.error) as error:
         raise QanomError(f"{path} cannot be read as shots: {error}") from None
     points = reading.points or list(map(str, range(len(shots))))
-    return Imported(shots, path.name, points, _columns(reading, path), order)
+    return Imported(
+        shots, path.name, points, _columns(reading, path), order, _positions(reading, shots, path)
+    )
 
 
 def _bit_order(reading: Reading, stated: str | None, usual: str | None) -> str:
@@ -147,6 +151,18 @@ def _columns(reading: Reading, path: Path) -> dict[str, np.ndarray]:
         except (ValueError, TypeError) as error:
             log.warning("%s: %s is left out. %s", path, column, error)
     return columns
+
+
+def _positions(reading: Reading, shots: Measurements, path: Path) -> np.ndarray | None:
+    try:
+        if (given := first_of(reading.arrays, "positions", "positions_sites")) is None:
+            return None
+        if len(positions := checked_positions(given)) == shots.n_qubits:
+            return positions
+        raise QanomError(f"It needs one for each of the {shots.n_qubits} qubits.")
+    except (ValueError, TypeError) as error:
+        log.warning("%s: positions is left out. %s", path, error)
+        return None
 
 
 def _column(name: str, values: np.ndarray, count: int) -> np.ndarray:

@@ -107,7 +107,7 @@ def _with_four_axes(bits: np.ndarray, settings: StatedSettings, arrays: _ArrayFi
         return bits.reshape(1, -1, *bits.shape[-2:])
     if len(bits) == 1 or settings.bases is not None or settings.unitaries is not None:
         return bits[:, None]
-    for name in set(arrays) - {"bits", "shots", "qubits"}:
+    for name in set(arrays) - {"bits", "shots", "qubits", "positions"}:
         with suppress(ValueError, KeyError):  # it is no plain array
             if arrays[name].shape == (len(bits),):
                 return bits[:, None]

@@ -1,0 +1,96 @@
+"""From a spec to a `StateDetector`. What rows have no use for stands among the spec's extras."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ValidationError
+
+from qanom.errors import QanomError
+from qanom.settings.combining import flag
+from qanom.spec import Count, Spec
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from qanom.states import StateDetector
+
+ONLY_FOR_STATES = ("train_rows", "kernel", "locality", "subsets", "boundaries", "bit_order")
+
+
+class StateSettings(BaseModel):
+    """As text or numbers from flags. `StateDetector` checks their values."""
+
+    train_rows: str | None = None
+    kernel: str = "marginals"
+    locality: int = 3
+    subsets: str = "auto"
+    boundaries: bool | None = None
+    run_length: Count | None = None
+
+    @classmethod
+    def of(cls, spec: Spec) -> StateSettings:
+        try:
+            return cls(**spec.options())
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise QanomError(f"{flag(str(fault['loc'][0]))}: {fault['msg']}.") from None
+
+    def regions(self, positions: np.ndarray | None) -> dict[str, Any]:
+        """The arguments that choose the marginals."""
+        from qanom.states.regions import SUBSETS, lattice_subsets
+
+        subsets: Any = self.subsets
+        if subsets == "lattice":
+            if positions is None:
+                raise QanomError(
+                    "--subsets lattice needs an array positions (qubit, coordinate) in the file "
+                    "that is imported. Add it, or list the bonds as 0+1,1+2."
+                )
+            subsets = lattice_subsets(positions, self.locality)
+        elif subsets not in SUBSETS:
+            subsets = listed_subsets(subsets, f"{', '.join(SUBSETS)}, lattice, or ")
+        return {"locality": self.locality, "subsets": subsets}
+
+
+def listed_subsets(text: str, others: str = "") -> list[list[int]]:
+    try:
+        return [list(map(int, part.split("+"))) for part in text.split(",")]
+    except ValueError:
+        raise QanomError(f"--subsets is {others}a list as 0+1,1+2, not {text!r}.") from None
+
+
+def check_given(given: Iterable[str], names: Collection[str]) -> None:
+    """`names` are those that the command takes for these states."""
+    if others := [name for name in given if name not in names]:
+        listed = f"These do: {', '.join(map(flag, names))}." if 0 < len(names) < 12 else ""
+        raise QanomError(f"{flag(others[0])} does not apply to these states. {listed}".strip())
+
+
+def check_for_a_table(given: Iterable[str]) -> None:
+    if others := [name for name in given if name in ONLY_FOR_STATES]:
+        raise QanomError(
+            f"{flag(others[0])} applies to imported shots and to circuits, not to a table."
+        )
+
+
+def state_detector(
+    spec: Spec, backend: Any, store: Any, positions: np.ndarray | None = None
+) -> StateDetector:
+    from qanom.lab import PLACEMENT
+    from qanom.settings.declared import arguments
+    from qanom.states import StateDetector
+
+    own = StateSettings.of(spec)
+    # The backend has been placed already.
+    options = spec.options() | dict.fromkeys([*PLACEMENT, *StateSettings.model_fields])
+    options |= {"twirls": None} if options["twirls"] == "auto" else {}
+    return StateDetector(
+        backend=backend,
+        store=store,
+        protocol=spec.acquisition.protocol or StateDetector.protocol,
+        kernel=own.kernel,
+        **own.regions(positions),
+        **arguments(StateDetector, options),
+    )
