@@ -152,7 +152,8 @@ def _for_each_state(
     elif lacking.size:
         log.warning(
             "The %s of %d state(s) on %d qubit(s) is NaN: their bases neither show every string "
-            "that it needs, nor are they random. Take fewer qubits, or other bases.",
+            "that it needs, nor are they random. Take fewer qubits, or measure in random bases, "
+            "as the shadow kernel does.",
             *(name, len(lacking), shots.n_qubits),
         )
     return found[:, 0], found[:, 1]

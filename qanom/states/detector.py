@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -181,7 +181,7 @@ class StateDetector(Thresholded, UsesLab):
         if self.protocol in PAIRED:
             assert isinstance(states, Preparations)
             model = PairModel(self.protocol, states, self._pair_shots)
-            regions = Regions.of(states.n_qubits, 1)
+            regions = replace(Regions.of(states.n_qubits, 1), with_whole=True)
         else:
             states = self._measured(states, len(states))
             marginals, whole = observables_of(states, regions, self.protocol == "bell")

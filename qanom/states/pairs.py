@@ -14,6 +14,7 @@ from qanom.states.preparations import Preparations
 from qanom.states.training import TrainingStates
 
 PAIRED = ("inversion", "swap")
+_PART_SCALE = 10
 
 # From states and the positions (pair, 2) among them, to the pairs' shots.
 Measure = Callable[[Preparations, np.ndarray], Measurements]
@@ -22,7 +23,8 @@ Measure = Callable[[Preparations, np.ndarray], Measurements]
 class PairModel:
     """The mean of 2 - 2 tr(ρ ρ') over the five nearest training states.
 
-    A qubit's part is the number of shots in which it failed its share of those tests.
+    A qubit's part is how often it failed its share of those tests, and the last part is that of
+    the whole. They are scaled to scatter as much as a region's part in the default score.
     """
 
     def __init__(self, protocol: str, states: Preparations, measure: Measure) -> None:
@@ -57,7 +59,7 @@ def pairs_of(
 def compared(
     protocol: str, rows: Preparations, columns: Preparations, wanted: np.ndarray, measure: Measure
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """tr(ρ ρ') and its error (row, column), and each qubit's failed shots. NaN unless wanted."""
+    """tr(ρ ρ') and its error (row, column), and the parts. NaN unless wanted."""
     states, pairs, of_entry = pairs_of(rows, columns, wanted)
 
     def passes(eigenvalues: np.ndarray) -> np.ndarray:
@@ -66,7 +68,7 @@ def compared(
         return np.dstack([factors.prod(axis=2), factors])
 
     seen = shot_means(measure(states, pairs), passes, 1 + rows.n_qubits)
-    misses = (1 - seen.mean[:, 1:]) * seen.shots[:, 1:] / (1 + (protocol == "swap"))
-    found = np.full((*wanted.shape, 2 + rows.n_qubits), np.nan)
+    misses = np.roll(_PART_SCALE * (1 - seen.mean) * np.sqrt(seen.shots), -1, axis=1)
+    found = np.full((*wanted.shape, 3 + rows.n_qubits), np.nan)
     found[wanted] = np.column_stack([seen.mean[:, 0], seen.stderr[:, 0], misses])[of_entry]
     return found[..., 0], found[..., 1], found[..., 2:]

@@ -40,7 +40,7 @@ def reason(parts: np.ndarray, regions: Regions) -> str:
     if regions.with_whole:
         whole, left, members = left[-1], left[:-1], members[:-1]
         # A faulty qubit spoils the whole state too, and is then the better reason.
-        if whole > 0 and (left @ members).max() < min(whole, _CLEAR_PART):
+        if (left @ members).max() < min(whole / 2, _CLEAR_PART):
             return WHOLE
     for _ in range(_MOST_REASONS):
         gains = left @ members

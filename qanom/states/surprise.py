@@ -79,7 +79,8 @@ class SurpriseModel:
         self.excess, self.spread = excess - 2 * by_chance, 1.0
         _, stderr, parts = Findings.joined([self._surprises(each)[0] for each in left_out])
         if whole is not None:
-            self.spread = max(np.ptp(np.quantile(parts[:, :-1].sum(1), [0.16, 0.84])) / 2, 1.0)
+            # By its upper tail, which is long where normal states differ widely.
+            self.spread = max(np.ptp(np.quantile(parts[:, :-1].sum(1), [0.5, 0.95])) / 1.64, 1.0)
             parts[:, -1] *= self.spread
         self.left_out = Findings(_score_of(parts), stderr, parts)
 

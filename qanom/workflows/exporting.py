@@ -52,12 +52,12 @@ def export_physics(
     check_output(output, run, (".csv",))
     PHYSICS.check(output)
     subsets = options.pop("subsets", None)
-    subject, shots = _measured_states(run, path, options)
+    subject, shots, cost = _measured_states(run, path, options)
     frame = quantities(shots, subject.table, subsets, paulis, target)
     with PHYSICS.writing(output) as temporary:
         write_csv(frame, temporary)
     counts = {"values": len(frame), "unknown": int(frame["value"].isna().sum())}
-    return exported(output, getattr(shots, "measurements", shots).cost, started) | counts
+    return exported(output, cost, started) | counts
 
 
 def export_shadows(path: Path, output: Path) -> dict[str, Any]:
@@ -68,15 +68,15 @@ def export_shadows(path: Path, output: Path) -> dict[str, Any]:
     check_output(output, run, (*HDF5, ".npz"))
     if output.exists():
         raise QanomError(f"{output} exists, and may hold other shots. Give -o another name.")
-    subject, shots = _measured_states(run, path, {})
+    subject, shots, cost = _measured_states(run, path, {})
     shots = getattr(shots, "measurements", shots)
     dataset = as_importable(shots, subject.table, subject.source.positions)
     with replacing(output) as temporary:
         _write(dataset, temporary, output.suffix, np.savez_compressed)
-    return exported(output, shots.cost, started) | {"points": len(shots)}
+    return exported(output, cost, started) | {"points": len(shots)}
 
 
-def _measured_states(run: Run, path: Path, given: Mapping[str, Any]) -> tuple[Any, Any]:
+def _measured_states(run: Run, path: Path, given: Mapping[str, Any]) -> tuple[Any, Any, Cost]:
     if not run.is_imported:
         raise QanomError(
             f"{path} holds no imported shots and no folder of circuits. The shadows that a "
@@ -84,7 +84,8 @@ def _measured_states(run: Run, path: Path, given: Mapping[str, Any]) -> tuple[An
         )
     subject = subject_of(run, given)
     with naming_the_command(run, path, subject.spec):
-        return subject, subject.measured(subject.detector(None, run.store))
+        shots = subject.measured(detector := subject.detector(None, run.store))
+    return subject, shots, subject.cost(detector, getattr(shots, "measurements", shots).cost)
 
 
 def exported(output: Path, cost: Cost, started: float) -> dict[str, Any]:

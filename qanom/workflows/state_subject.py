@@ -194,10 +194,15 @@ class StateSubject:
         return outputs.pending(error, state_outputs.like_a_tables(detector), started)
 
     def summary(self, detector: StateDetector, scores: StateScores | None, states: Any) -> Any:
-        names = {*_OF_ANY_STATES, *(_READING + _MEASURING) * isinstance(self.source, CircuitFiles)}
-        options = {k: v for k, v in self.spec.options().items() if k in names and v is not None}
         summary = state_outputs.summary_of(self.spec, detector, scores, states)
+        options = self._options(_OF_ANY_STATES if isinstance(states, Measurements) else None)
         return summary | {"training_rows": int(self.trained.sum()) or None, "options": options}
+
+    def _options(self, names: tuple[str, ...] | None) -> dict[str, Any]:
+        options = {
+            k: v for k, v in self.spec.options().items() if v is not None and k != "metadata"
+        }
+        return {k: v for k, v in options.items() if names is None or k in names}
 
     def write(
         self, to: Destination, detector: Any, found: Any, *, report: bool, started: float
@@ -212,8 +217,10 @@ class StateSubject:
             frame = frame.assign(phase=state_outputs.phases(sweep, self.table)[scored])
         page = None
         if report:
+            own = (_READING + _MEASURING) * isinstance(self.source, CircuitFiles)
+            shown = summary | {"options": self._options(_OF_ANY_STATES + own)}
             title, sources = to.folder.resolve().name, self.source.sources
-            page = state_outputs.page(title, sources, summary, self.table, every, scored, sweep)
+            page = state_outputs.page(title, sources, shown, self.table, every, scored, sweep)
         name = f"{summary['detector']}-{digest([summary['options'], len(self.table)])[:8]}"
         return to.write(name, frame, summary, page, started)
 
@@ -228,7 +235,7 @@ class StateSubject:
         if detector.protocol not in PAIRED:
             regions = self.settings.regions(self.source.positions)
             kernel, cost = kernel_of(self.measured(detector), self.spec, regions, given)
-            return kernel.assign_coords(row=names, column=names), cost
+            return kernel.assign_coords(row=names, column=names), self.cost(detector, cost)
         training, others = self._split(self.states(detector))
         own = names[self.trained]
         kernel = detector.overlaps(training).assign_coords(row=own, column=own)
@@ -236,8 +243,12 @@ class StateSubject:
             block = detector.overlaps(others, training).assign_coords(row=names[~self.trained])
             renamed = {"value": "test_value", "stderr": "test_stderr", "row": "test_row"}
             kernel.update(block.assign_coords(column=own).rename(renamed, column="reference"))
+        return kernel.assign_attrs(protocol=detector.protocol), self.cost(detector, Cost())
+
+    def cost(self, detector: StateDetector, imported: Cost) -> Cost:
+        """What a result rests on."""
         usage = detector.usage
-        return kernel.assign_attrs(protocol=detector.protocol), Cost(usage.circuits, usage.shots)
+        return Cost(usage.circuits, usage.shots) if usage.shots else imported
 
     def _split(self, states: Any) -> tuple[Any, Any]:
         """The training states and the others."""
