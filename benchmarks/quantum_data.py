@@ -1,4 +1,5 @@
-"""How well `StateDetector` finds another phase, another processor and a stuck ion.
+"""How well `StateDetector` finds another phase, a GHZ state's sign, another processor and a stuck
+ion, and how well boundaries and fidelities agree with what is known.
 
 python -m benchmarks.quantum_data ../shared/data
 """
@@ -6,16 +7,18 @@ python -m benchmarks.quantum_data ../shared/data
 from collections.abc import Iterator
 from functools import cache, reduce
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import cirq
 import click
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import eigsh
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.measuring import print_table
-from qanom import StateDetector
-from qanom.states import RandomizedShots
+from benchmarks.measuring import print_table, qanom
+from qanom import StateDetector, open_run
+from qanom.states import RandomizedShots, find_boundaries
 
 PAULI = {"I": np.eye(2), "X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": np.diag([1, -1])}
 HEISENBERG = ("XX", "YY", "ZZ")
@@ -86,6 +89,66 @@ def phases(draws: int, others: dict[str, dict]) -> Iterator[list[object]]:
         yield [title, width, mean, f"{aucs[:, 0].min():.3f}", f"{np.mean(alarms):.3f}", *rest]
 
 
+def signs(draws: int) -> Iterator[list[object]]:
+    """39 GHZ states of varying weights train, and 100 of each sign are scored, a draw."""
+    for width in (4, 7, 20, 45, 100):
+        qubits, flagged = cirq.LineQubit.range(width), []
+        chain = cirq.Circuit(map(cirq.CNOT, qubits, qubits[1:]))
+        for seed in range(draws):
+            angles = np.random.default_rng(seed).uniform(1.2, 1.9, 239) * np.repeat(
+                [1, -1], [139, 100]
+            )
+            states = [cirq.ry(angle)(qubits[0]) + chain for angle in angles]
+            found = StateDetector(random_state=seed).fit(states[:39]).predict(states[39:])
+            flagged.append((found < 0).reshape(2, -1).mean(axis=1))
+        alarms, hits = np.transpose(flagged)
+        yield [width, *(f"{share:.3f}" for share in (hits.mean(), hits.min(), alarms.mean()))]
+
+
+def boundaries(draws: int) -> Iterator[list[object]]:
+    """50 states across both ranges. The strongest boundary is held against the exact fidelities."""
+    manual = {"the manual's ring": (9, lambda g: {"ZXZ": -1, "YY": g}, (0, 1), (1, 2))}
+    for title, (width, terms, *ranges) in (manual | RINGS).items():
+        couplings = np.linspace(np.min(ranges), np.max(ranges), 101)[1::2]
+        states = np.array([ground_state(terms(g), width) for g in couplings])
+        step = abs((states[1:] * states[:-1]).sum(axis=1)).argmin()
+        exact, cells = couplings[step : step + 2].mean(), []
+        for shots in (500, 5000):
+            detectors = (StateDetector(shots, random_state=seed) for seed in range(draws))
+            scans = [find_boundaries(each.measure(list(states)), couplings) for each in detectors]
+            found = [scan.boundaries[0] for scan in scans if scan.boundaries]
+            held = sum(each.low <= exact <= each.high for each in found)
+            ends = np.median([each[1:3] for each in found], axis=0) if found else None
+            cells += [
+                f"{held} of {len(found)}",
+                "{:.2f} to {:.2f}".format(*ends) if found else "none",
+            ]
+        yield [title, f"{exact:.2f}" + " (the edge)" * (step in (0, 48)), *cells]
+
+
+def atoms(data: Path) -> Iterator[list[object]]:
+    """By the whole command, with its report."""
+    for rate in (21, 60, 120):
+        with TemporaryDirectory() as folder:
+            path, run = (
+                data / f"rydberg256/checkerboard_16x16_{rate}MHz_per_us.npz",
+                f"{folder}/run",
+            )
+            qanom("import", path, "-o", run)
+            process = qanom("analyze", run, "--boundaries", "--json")
+        first, *others = process.result["boundaries"]
+        yield [rate, *first.values(), len(others), process.seconds, process.gigabytes]
+
+
+def tomograms(data: Path) -> float:
+    """The largest difference from the fidelities of maximum likelihood."""
+    file = np.load(path := data / "ion_tomograms/counts.npz")
+    with TemporaryDirectory() as folder:
+        qanom("import", path, "--bit-order", "big", "-o", f"{folder}/run")
+        found = open_run(f"{folder}/run").shadows.fidelity(np.tile(file["target_kets"], (2, 1)))
+    return abs(found["value"].values - file["fidelity_ml"].ravel()).max()
+
+
 def processors(data: Path, figure: Path | None) -> Iterator[list[object]]:
     file = np.load(data / "ibm_jobs.npz")
     jobs = [[np.repeat(range(4), n) for n in job] for job in (*file["belem"], *file["quito"])]
@@ -129,7 +192,14 @@ def main(data: Path | None, draws: int, shadow_kernel: bool, figure: Path | None
     others |= {"Shadow kernel": {"kernel": "shadow"}} if shadow_kernel else {}
     header = ["Normal, anomalous", "Qubits", "ROC AUC", "Least", "False alarms", *others]
     print_table(header, phases(draws, others) if draws else [])
+    if draws:
+        print_table(["Qubits", "Wrong sign flagged", "Least", "False alarms"], signs(4 * draws))
+        header = ["Ring", "Least fidelity", "Held, 500 shots", "Interval", "5,000", "Interval"]
+        print_table(header, boundaries(draws))
     if data:
+        header = ["MHz/µs", "Value", "Low", "High", "Strength", "Others", "Seconds", "Peak GB"]
+        print_table(header, atoms(data))
+        print(f"\nThe tomograms' fidelities differ by at most {tomograms(data):.3f}.")
         aucs = ["quito, 200:300", "quito, 200:800"]
         print_table(
             ["Kernel", *aucs, "Flagged 200:250", "300:800", "quito"], processors(data, figure)

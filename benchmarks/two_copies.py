@@ -9,10 +9,13 @@ give its estimate of the purity a ROC AUC of 0.95, and a Bell shot counts as two
 The noisy states are exact, and are held as the values of all 4^n Pauli strings. The chip has the
 median errors of Willow's published calibration, times a factor. It has no crosstalk, leakage or
 idle noise, and its two copies lie on a ladder, so they need no swaps.
+
+One copy is measured in random one-qubit bases, which is the best that qanom has. An ideal random
+unitary on all qubits, which no chip has, reaches the least growth that single copies allow.
 """
 
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import cache, partial, reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -109,18 +112,26 @@ def in_random_bases(values: np.ndarray, axes: np.ndarray, chip: Chip) -> np.ndar
     return shares / shares.sum()
 
 
-def collisions(counts: np.ndarray, width: int) -> np.ndarray:
-    """How often two shots agree. In a scrambled state that is (1 + purity) / 2^n."""
-    return (counts * (counts - 1.0)).sum(axis=(1, 2))
-
-
 def cross_correlation(counts: np.ndarray, width: int) -> np.ndarray:
-    """The sum of (-2)^-Hamming over pairs of shots, which `Shadows.purity` takes."""
+    """For each (setting, outcome), the sum of (-2)^-Hamming over pairs, as in `Shadows.purity`."""
     weighted, table = counts.astype(float), np.array([[1, -0.5], [-0.5, 1]])
     for start in range(0, width, 6):
         matrix = reduce(np.kron, [table] * min(width - start, 6))
-        weighted = applied(matrix, weighted, len(counts) * counts.shape[1] << start)
-    return (counts * (weighted.reshape(counts.shape) - 1)).sum(axis=(1, 2))
+        weighted = applied(matrix, weighted, len(counts) << start)
+    return (counts * (weighted.reshape(counts.shape) - 1)).sum(axis=1)
+
+
+def after_a_random_unitary(width: int, rng: np.random.Generator) -> float:
+    """Without noise, by how often two shots agree after one Haar unitary on all qubits."""
+
+    def estimates(count: int, copies: int, kind: int) -> np.ndarray:
+        # The state's two eigenvectors each give a Porter-Thomas distribution.
+        both = rng.dirichlet(np.ones(2**width), (DRAWS, count, 2))
+        counts = rng.multinomial(copies, np.array([1 - kind / 4, kind / 4]) @ both)
+        return (counts * (counts - 1.0)).sum(axis=(1, 2))
+
+    counts = (1, 4, 16, 64) if width <= 8 else (1,)
+    return min(count * fewest(partial(estimates, count)) for count in counts)
 
 
 def fewest(estimates: Callable[[int, int], np.ndarray]) -> float:
@@ -134,8 +145,8 @@ def fewest(estimates: Callable[[int, int], np.ndarray]) -> float:
 
 
 def copies_needed(width: int, chip: Chip, rng: np.random.Generator) -> list[float]:
-    """By two copies, by collisions and by the cross-correlation, with the best number of bases."""
-    n_states, n_bases = (48, 64) if width <= 8 else (16, 16) if width <= 10 else (6, 8)
+    """By two copies, and by the cross-correlation with its best number of bases, which follows."""
+    n_states, n_bases = (32, 128) if width <= 8 else (16, 64) if width <= 10 else (6, 32)
     means, shares = np.empty((2, n_states)), np.empty((2, n_states, n_bases, 2**width))
     for state in range(n_states):
         normal = pauli_values(scrambler(width, rng), chip)
@@ -149,17 +160,19 @@ def copies_needed(width: int, chip: Chip, rng: np.random.Generator) -> list[floa
     def two(copies: int, kind: int) -> np.ndarray:
         return rng.binomial(copies // 2, (1 + rng.choice(means[kind], DRAWS).clip(0, 1)) / 2)
 
-    def one(estimator: Callable, count: int) -> float:
-        def estimates(copies: int, kind: int) -> np.ndarray:
-            bases = rng.random((DRAWS, n_bases)).argsort(axis=1)[:, :count]
-            own = shares[kind, rng.integers(n_states, size=(DRAWS, 1)), bases]
-            return estimator(rng.multinomial(copies // count, own), width)
+    @cache
+    def terms(shots: int, kind: int) -> np.ndarray:
+        """(state, basis, 3 draws of the shots)."""
+        counts = rng.multinomial(shots, shares[kind].reshape(-1, 2**width).repeat(3, axis=0))
+        return cross_correlation(counts, width).reshape(n_states, n_bases, 3)
 
-        return fewest(estimates)
+    def one(count: int, shots: int, kind: int) -> np.ndarray:
+        states, bases = rng.integers(n_states, size=(DRAWS, 1)), rng.random((DRAWS, n_bases))
+        draws = rng.integers(3, size=(DRAWS, count))
+        return terms(shots, kind)[states, bases.argsort(axis=1)[:, :count], draws].sum(axis=1)
 
-    counts = [count for count in (1, 2, 4, 8, 16, 32) if count <= n_bases / 2]
-    singles = (min(one(each, n) for n in counts) for each in (collisions, cross_correlation))
-    return [fewest(two), *singles]
+    counts = (count for count in 2 ** np.arange(7) if count <= n_bases / 2)
+    return [fewest(two), *min((count * fewest(partial(one, count)), count) for count in counts)]
 
 
 def detections(draws: int) -> Iterator[list[object]]:
@@ -188,7 +201,9 @@ def draw(found: dict[float, np.ndarray], widths: tuple[int, ...], path: Path) ->
         panels = figure.subplots(1, len(found), sharey=True, squeeze=False)[0]
         for axes, (factor, copies) in zip(panels, found.items(), strict=True):
             axes.semilogy(widths, copies[:, 0], "o-", label="two copies")
-            axes.semilogy(widths, copies[:, 1:].min(axis=1), "s-", label="best single copy")
+            axes.semilogy(widths, copies[:, 1], "s-", label="one copy, local bases")
+            if not factor:
+                axes.semilogy(widths, copies[:, 3], "^--", label="one copy, ideal unitary")
             title = f"Willow's errors × {factor:g}" if factor else "No noise"
             axes.set(title=title, xlabel="qubits", xticks=widths)
         panels[0].set_ylabel("copies of each state")
@@ -212,11 +227,14 @@ def main(widths: tuple[int, ...], factors: tuple[float, ...], draws: int, figure
         for factor, own in found.items():
             for width in widths:
                 chip, rng = Chip(*np.multiply(factor, willow)), np.random.default_rng(width)
-                own.append(copies := copies_needed(width, chip, rng))
-                yield [f"{factor:g}", width, *map(float, copies), min(copies[1:]) / copies[0]]
+                two, one, count = copies_needed(width, chip, rng)
+                ideal = np.nan if factor else after_a_random_unitary(width, rng)
+                own.append([two, one, count, ideal])
+                cells = (f"{number:,.0f}" for number in own[-1])
+                yield [f"{factor:g}", width, *cells, one / two]
 
     print_table(
-        ["Noise", "Qubits", "Two copies", "Collisions", "Cross-correlation", "Gain"], rows()
+        ["Noise", "Qubits", "Two copies", "One copy", "Its bases", "Ideal unitary", "Gain"], rows()
     )
     if figure:
         draw({factor: np.array(own, float) for factor, own in found.items()}, widths, figure)

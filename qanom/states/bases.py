@@ -43,6 +43,7 @@ class PauliBases(LocalBasisProtocol):
         dimension: int = 0,
         measured_on: tuple[tuple[str, ...], ...] | None = None,
     ) -> None:
+        self.name = "pauli"  # type: ignore[misc]  # on the class, it would offer it for rows
         self.shots = shots
         self.code = code
         self.dimension = dimension
@@ -98,6 +99,7 @@ class ZBasis(SampledProtocol):
     mitigations = ("readout",)
 
     def __init__(self, shots: int, measured_on: tuple[tuple[str, ...], ...] | None = None) -> None:
+        self.name = "bell, swap or inversion"  # type: ignore[misc]
         self.shots = shots
         self.measured_on = measured_on
 

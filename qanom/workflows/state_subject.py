@@ -242,7 +242,7 @@ class StateSubject:
         if others is not None:
             block = detector.overlaps(others, training).assign_coords(row=names[~self.trained])
             renamed = {"value": "test_value", "stderr": "test_stderr", "row": "test_row"}
-            kernel.update(block.assign_coords(column=own).rename(renamed, column="reference"))
+            kernel.update(block.assign_coords(column=own).rename(renamed | {"column": "reference"}))
         return kernel.assign_attrs(protocol=detector.protocol), self.cost(detector, Cost())
 
     def cost(self, detector: StateDetector, imported: Cost) -> Cost:
