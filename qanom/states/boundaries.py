@@ -265,7 +265,9 @@ def _peaks(points: np.ndarray, speed: Speed, floor: Any) -> Iterator[_Peak]:
         z = drop / np.hypot((speed.errors - speed.errors[:, [top]]).std(axis=0), rounding)
         if (strength := min(z[left:top].max(), z[top + 1 : right + 1].max())) < least:
             continue
-        first, last = _stretch((z < 2) | (drop < (1 - _TOP) * height), top)
+        start, stop = _stretch((z < 2) | (drop < height / 2), top)
+        on_top = np.flatnonzero(((z < 2) | (drop < (1 - _TOP) * height))[start : stop + 1])
+        first, last = start + on_top[[0, -1]]
         near = np.s_[max(first - 1, 0) : last + 2]
         weights = (
             np.maximum(square[near] - square[near][[0, -1]].max(), 0) + (drop[near] == 0) * rounding
