@@ -126,7 +126,7 @@ def boundaries(draws: int) -> Iterator[list[object]]:
         yield [title, f"{exact:.2f}" + " (the edge)" * (step in (0, 48)), *cells]
 
 
-def atoms(data: Path) -> Iterator[list[object]]:
+def atoms(data: Path, figure: Path | None) -> Iterator[list[object]]:
     """By the whole command, with its report."""
     for rate in (21, 60, 120):
         with TemporaryDirectory() as folder:
@@ -136,6 +136,9 @@ def atoms(data: Path) -> Iterator[list[object]]:
             )
             qanom("import", path, "-o", run)
             process = qanom("analyze", run, "--boundaries", "--json")
+            if figure and rate == 60:
+                scan = find_boundaries(open_run(run).measurements, np.load(path)["param"])
+                scan.plot("detuning / Rabi frequency").savefig(figure)
         first, *others = process.result["boundaries"]
         yield [rate, *first.values(), len(others), process.seconds, process.gigabytes]
 
@@ -187,7 +190,14 @@ def ions(data: Path) -> Iterator[list[object]]:
 @click.option("--draws", default=5)
 @click.option("--shadow-kernel", is_flag=True, help="Add the shadow kernel, which is slow.")
 @click.option("--figure", type=Path, help="Write the figure of belem's jobs there.")
-def main(data: Path | None, draws: int, shadow_kernel: bool, figure: Path | None) -> None:
+@click.option("--atoms-figure", type=Path, help="And that of the atoms' boundary there.")
+def main(
+    data: Path | None,
+    draws: int,
+    shadow_kernel: bool,
+    figure: Path | None,
+    atoms_figure: Path | None,
+) -> None:
     others: dict[str, dict] = {f"Locality {k}": {"locality": k} for k in (1, 2)}
     others |= {"Shadow kernel": {"kernel": "shadow"}} if shadow_kernel else {}
     header = ["Normal, anomalous", "Qubits", "ROC AUC", "Least", "False alarms", *others]
@@ -198,7 +208,7 @@ def main(data: Path | None, draws: int, shadow_kernel: bool, figure: Path | None
         print_table(header, boundaries(draws))
     if data:
         header = ["MHz/µs", "Value", "Low", "High", "Strength", "Others", "Seconds", "Peak GB"]
-        print_table(header, atoms(data))
+        print_table(header, atoms(data, atoms_figure))
         print(f"\nThe tomograms' fidelities differ by at most {tomograms(data):.3f}.")
         aucs = ["quito, 200:300", "quito, 200:800"]
         print_table(

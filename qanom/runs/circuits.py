@@ -40,7 +40,7 @@ class CircuitFiles:
     def read(cls, path: Path) -> CircuitFiles:
         """A folder, in order of name, or one file."""
         if not (files := [path] if path.is_file() else _files_in(path)):
-            raise QanomError(f"{path} holds no circuits: files that end in .qasm or .json.")
+            raise QanomError(f"There are no circuits at {path}: files that end in .qasm or .json.")
         texts = [file.read_text("utf-8-sig", errors="replace") for file in files]
         return cls([file.name for file in files], texts)
 

@@ -82,7 +82,7 @@ class Scan:
 
 
 def _window(width: float) -> str:
-    return f"smoothed over ±{width:g} points" if width else "from point to point"
+    return f"smoothed over about {2 * width:g} points" if width else "from point to point"
 
 
 def find_boundaries(X: Any, along: Any = None, *, locality: int = 3, subsets: Any = "auto") -> Scan:

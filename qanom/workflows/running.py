@@ -89,11 +89,13 @@ def _takes_circuits(run: Run | None, given: Mapping[str, Any]) -> bool:
     """Whether the command is about a folder of circuits, and not a table."""
     if run and run.has_circuits:
         return True
-    if "table" not in given or not (folder := Path(given["table"])).is_dir():
+    if "table" not in given or (folder := Path(given["table"])).is_file():
         return False
+    if "train_rows" in given or not folder.is_dir():
+        return "train_rows" in given
     from qanom.runs.circuits import holds_circuits
 
-    return "train_rows" in given or holds_circuits(folder)
+    return holds_circuits(folder)
 
 
 def _subject(run: Run, given: Mapping[str, Any]) -> Any:

@@ -29,28 +29,34 @@ class StateScores(Scores):
 
     detector: StateDetector
     found: Findings
+    named: np.ndarray
 
     @classmethod
     def of_states(cls, detector: StateDetector, states: Any, table: pd.DataFrame) -> StateScores:
-        return cls._of(detector, detector.findings(states), table)
+        found = detector.findings(states)
+        named = np.full(len(table), "", object)
+        for row in np.flatnonzero(detector.verdicts_of(-found.score).flagged):
+            named[row] = reason(found.parts[row], detector.regions_)
+        return cls._of(detector, found, named, table)
 
     @classmethod
-    def _of(cls, detector: StateDetector, found: Findings, frame: pd.DataFrame) -> StateScores:
+    def _of(
+        cls, detector: StateDetector, found: Findings, named: np.ndarray, frame: pd.DataFrame
+    ) -> StateScores:
         has_labels = "label" in frame and frame["label"].notna().all()
         labels = frame["label"].to_numpy(np.int8) if has_labels else None
         rows, carried = frame.index.to_numpy(), frame.reset_index(drop=True)
         table = Table(np.empty((len(frame), 0)), labels, rows, carried, Schema(()), ())
         judged = table, detector.verdicts_of(-found.score), float(-detector.offset_)
         no_rows: Any = None
-        return cls(*judged, no_rows, found.stderr, detector=detector, found=found)
+        return cls(*judged, no_rows, found.stderr, detector=detector, found=found, named=named)
 
     def among(self, chosen: np.ndarray) -> StateScores:
         found = Findings(*(part[chosen] for part in self.found))
-        return self._of(self.detector, found, self.table.carried[chosen])
+        return self._of(self.detector, found, self.named[chosen], self.table.carried[chosen])
 
     def reasons(self) -> np.ndarray:
-        both, regions = zip(self.found.parts, self.flagged, strict=True), self.detector.regions_
-        return np.array([reason(parts, regions) if flagged else "" for parts, flagged in both])
+        return self.named
 
     def metrics(self) -> Metrics:
         """Of the states whose files have labels."""
@@ -84,6 +90,7 @@ def summary_of(
     if not isinstance(states, Measurements):
         return summary | {"data": "circuits"}
     counts = {"circuits": states.cost.circuits, "shots": states.cost.shots}
+    counts |= dict.fromkeys([*detector.spending(), "new_shots"])  # type: ignore[arg-type]
     return summary | counts | {"data": "shots" if states.bases is None else "shadows"}
 
 
