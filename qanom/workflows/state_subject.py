@@ -57,6 +57,8 @@ class StateSubject:
 
     spec: Spec
     source: ImportedShots | CircuitFiles
+    # Of its report, unless that is the name of the folder that it goes to.
+    title: str = ""
 
     @classmethod
     def of_run(cls, run: Run, given: Mapping[str, Any], more: tuple[str, ...] = ()) -> StateSubject:
@@ -68,9 +70,9 @@ class StateSubject:
         if "train_rows" in stored.extra.keys() | given.keys():  # else they are all there is to do
             stored = stored.updated({"boundaries": None})
         if isinstance(source, CircuitFiles):
-            return cls(_combined(stored, given, more), source)
+            return cls(_combined(stored, given, more), source, run.path.resolve().name)
         check_given(given, names + more)
-        return cls(stored.updated(given), source)
+        return cls(stored.updated(given), source, run.path.resolve().name)
 
     @classmethod
     def to_measure(cls, run: Run | None, given: Mapping[str, Any]) -> StateSubject:
@@ -219,7 +221,7 @@ class StateSubject:
         if report:
             own = (_READING + _MEASURING) * isinstance(self.source, CircuitFiles)
             shown = summary | {"options": self._options(_OF_ANY_STATES + own)}
-            title, sources = to.folder.resolve().name, self.source.sources
+            title, sources = self.title or to.folder.resolve().name, self.source.sources
             page = state_outputs.page(title, sources, shown, self.table, every, scored, sweep)
         name = f"{summary['detector']}-{digest([summary['options'], len(self.table)])[:8]}"
         return to.write(name, frame, summary, page, started)
@@ -229,12 +231,15 @@ class StateSubject:
     ) -> tuple[xarray.Dataset, Cost]:
         if component:
             raise QanomError("States have one kernel. Leave out --component.")
+        spec = self.spec
         if isinstance(self.source, CircuitFiles):  # those were applied as the shots were read
             given = {name: value for name, value in given.items() if name not in _READING}
+        else:  # any kernel can be had from imported shots, whatever their latest analysis took
+            spec = Spec().updated(given)
         detector, names = self.detector(None, store), np.array(self.source.points)
         if detector.protocol not in PAIRED:
-            regions = self.settings.regions(self.source.positions)
-            kernel, cost = kernel_of(self.measured(detector), self.spec, regions, given)
+            regions = StateSettings.of(spec).regions(self.source.positions)
+            kernel, cost = kernel_of(self.measured(detector), spec, regions, given)
             return kernel.assign_coords(row=names, column=names), self.cost(detector, cost)
         training, others = self._split(self.states(detector))
         own = names[self.trained]

@@ -93,6 +93,7 @@ def test_exported_shadows_import_again(lab, name):
 
 
 def test_exports_of_the_kernel_and_the_run(lab):
+    lab("analyze run --train-rows 0:20 --subsets 0+1 --no-report")
     lab("export run --locality 2 --gamma 0.5 -o kernel.h5")
     expected = state_kernel(stored("run"), locality=2, gamma=0.5)["value"]
     assert np.allclose(xarray.load_dataset("kernel.h5")["value"], expected)
