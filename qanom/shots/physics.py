@@ -69,7 +69,8 @@ def letters_of(paulis: str | Iterable[str], n_qubits: int) -> np.ndarray:
                 f"A Pauli string has one of I, X, Y and Z for each of the {n_qubits} qubits, "
                 f"not {word!r}."
             )
-    return np.array([list(map("XYZI".index, word)) for word in words], int).reshape(-1, n_qubits)
+    digits = "".join(words).translate(str.maketrans("XYZI", "\0\1\2\3"))
+    return np.frombuffer(digits.encode(), np.uint8).reshape(-1, n_qubits)
 
 
 def by_weight(letters: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:

@@ -18,7 +18,7 @@ _FALSE_ALARMS = 1e-6
 _MOST_PAIRED_QUBITS = 48
 # Fewer settings cannot show that they are random. Under this many, a qubit in random bases gives
 # one result throughout under 1 in 3,000 times.
-_TELLING_SETTINGS = 8
+TELLING_SETTINGS = 8
 
 
 def scheme_of(settings: Iterable[np.ndarray]) -> Scheme:
@@ -31,7 +31,7 @@ def scheme_of(settings: Iterable[np.ndarray]) -> Scheme:
     balanced, designed = [], []
     for number, axes in enumerate(settings, 1):
         (count, width), level = axes.shape[:2], _FALSE_ALARMS / number**2
-        if count < _TELLING_SETTINGS and (axes == axes.round()).all():
+        if count < TELLING_SETTINGS and (axes == axes.round()).all():
             return "uneven"
         t = np.sqrt(1.5) * (axes[..., None] * axes[..., None, :] - np.eye(3) / 3)
         singles = (t.sum(axis=0) ** 2).sum(axis=(1, 2)) / count
@@ -55,4 +55,4 @@ def _too_small(terms: np.ndarray, level: float = _FALSE_ALARMS) -> bool:
 
 def idle_qubits(shots: Measurements) -> list[int]:
     """Those that never change, if there are settings enough to tell that they were not turned."""
-    return shots.constant_qubits() if shots.n_settings >= _TELLING_SETTINGS else []
+    return shots.constant_qubits() if shots.n_settings >= TELLING_SETTINGS else []

@@ -132,7 +132,13 @@ class Shadows:
         letters = physics.letters_of(paulis, self.n_qubits)
         values = np.ones((len(self), len(letters)))
         for columns, regions, only in physics.by_weight(letters):
-            values[:, columns] = self._values(regions, only)[..., 0]
+            if regions.shape[1] > MAX_LOCALITY:
+                values[:, columns] = self._values(regions, only)[..., 0]
+                continue
+            # One pass over the shots gives all strings of a region.
+            distinct, which = np.unique(regions, axis=0, return_inverse=True)
+            cells = np.ravel_multi_index(only.T, (3,) * regions.shape[1])
+            values[:, columns] = self._values(distinct)[:, which.ravel(), cells]
         return values
 
     def expectation(self, observable: str | Mapping[str, float]) -> xarray.Dataset:

@@ -17,7 +17,7 @@ from qanom.protocols import RandomizedMeasurements
 from qanom.protocols.local_bases import unitaries_of_values, values_of_axes
 from qanom.shots.given import estimate_from
 from qanom.shots.products import OVERLAP, Runs, check_pairs, own_products
-from qanom.shots.schemes import scheme_of
+from qanom.shots.schemes import TELLING_SETTINGS, idle_qubits, scheme_of
 from qanom.shots.turning import probabilities
 
 # From this many shots a setting, pairs within a setting tell more than those across settings.
@@ -25,10 +25,12 @@ _MANY_SHOTS = 10
 
 
 def are_random(shots: Measurements) -> bool:
-    """Settings that are not known are taken to be random, and so is an array in a tilted frame."""
+    """An array in a tilted frame serves too. Unknown settings do, unless the shots gainsay it."""
     if shots.bases is not None:
         return Runs.of(shots).are_random
-    return shots.n_settings > 1 and (shots.axes is None or scheme_of([shots.axes]) != "uneven")
+    if shots.axes is None:
+        return shots.n_settings >= TELLING_SETTINGS and not idle_qubits(shots)
+    return shots.n_settings > 1 and scheme_of([shots.axes]) != "uneven"
 
 
 def purity(shots: Measurements) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,10 @@ from qanom.errors import QanomError
 from qanom.runs.circuits import CircuitFiles
 from qanom.runs.state_settings import listed_subsets
 from qanom.shots import Measurements, Shadows, physics
+from qanom.shots.joining import states_settings
 from qanom.states import BellShots
+
+log = logging.getLogger("qanom")
 
 
 def quantities(
@@ -25,6 +29,8 @@ def quantities(
 ) -> pd.DataFrame:
     """Without any choice, the purity and the entropy of all qubits."""
     view = shots if isinstance(shots, BellShots) else Shadows.of(shots)
+    if isinstance(shots, Measurements) and not states_settings(shots) and shots.n_settings > 1:
+        log.info("The settings are not given, so these values hold only if they were random bases.")
     found: dict[tuple[str, str], Any] = {}
     if target is not None:
         if isinstance(view, BellShots):

@@ -66,11 +66,18 @@ def test_what_a_design_does_not_show_is_nan(caplog):
     assert "neither show every string" in caplog.text and holds(shadows.purity([2, 3, 4]), 1)
 
 
+@pytest.mark.parametrize(("settings", "stuck"), [(3, 0), (30, 1)])
+def test_unknown_settings_that_are_few_or_leave_a_qubit_alone_show_no_purity(settings, stuck):
+    outcomes = np.random.default_rng(0).integers(0, 4, (1, settings, 50)) | stuck
+    assert np.isnan(Shadows.of(RandomizedShots(outcomes, 2)).purity()["value"])
+
+
 def test_a_string_on_many_qubits_with_readout_corrected():
     qubits = cirq.LineQubit.range(7)
     plus = cirq.Circuit(cirq.H.on_each(qubits), cirq.Z(qubits[2]))
     detector = StateDetector(27 * 400, NoisyBackend(depolarizing=0, readout_error=0.03))
-    found = detector.measure([plus]).expectation("X" * 7)
+    found = (shadows := detector.measure([plus])).expectation("X" * 7)
+    assert shadows.expectations(["X" * 7]) == pytest.approx(found["value"].item())
     assert holds(found, -1) and found["stderr"] < 0.08  # uncorrected it is -0.65
 
 

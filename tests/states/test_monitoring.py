@@ -98,7 +98,8 @@ def test_exports_of_the_kernel_and_the_run(lab):
     expected = state_kernel(stored("run"), locality=2, gamma=0.5)["value"]
     assert np.allclose(xarray.load_dataset("kernel.h5")["value"], expected)
     lab("export run --what run -o whole.h5")
-    assert lab("analyze whole.h5 --train-rows 0:39 -o out --no-report")["roc_auc"] == 1
+    line = "analyze whole.h5 --train-rows 0:39 --subsets auto -o out --no-report"
+    assert lab(line)["roc_auc"] == 1
 
 
 @pytest.mark.parametrize(
