@@ -93,17 +93,19 @@ def test_exported_shadows_import_again(lab, name):
 
 
 def test_exports_of_the_kernel_and_the_run(lab):
+    lab("analyze run --train-rows 0:20 --subsets 0+1 --no-report")
     lab("export run --locality 2 --gamma 0.5 -o kernel.h5")
     expected = state_kernel(stored("run"), locality=2, gamma=0.5)["value"]
     assert np.allclose(xarray.load_dataset("kernel.h5")["value"], expected)
     lab("export run --what run -o whole.h5")
-    assert lab("analyze whole.h5 --train-rows 0:39 -o out --no-report")["roc_auc"] == 1
+    line = "analyze whole.h5 --train-rows 0:39 --subsets auto -o out --no-report"
+    assert lab(line)["roc_auc"] == 1
 
 
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("analyze run", "Say which of the 50 imported states are normal"),
+        ("analyze run", "Say which of the 50 states are normal"),
         ("analyze run --train-rows 0:51", "past the 50"),
         ("analyze run --train-rows 9:3", "is empty"),
         ("analyze run --train-rows 0-20", "names no rows"),
@@ -111,7 +113,7 @@ def test_exports_of_the_kernel_and_the_run(lab):
         ("analyze run --train-rows 0:20 --nu 0.2", "--nu does not apply"),
         ("analyze run --train-rows 0:20 --locality two", "--locality"),
         ("analyze run --train-rows 0:20 --subsets ring", "--subsets is"),
-        ("analyze run --train-rows 0:20 --false-alarm-rate 2", "between 0 and 1"),
+        ("analyze run --train-rows 0:20 --false-alarm-rate 2", "less than 1"),
         ("import early.npz --bit-order little -o other", "from 0"),
         ("score run shots.npz --train-rows 0:20 -o new.csv", "only one holds shadows"),
         ("import cut.npz -o other", "cut.npz cannot be read"),
