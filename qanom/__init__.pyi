@@ -17,5 +17,6 @@ from .settings.building import make_detector as make_detector
 from .states import Shadows as Shadows
 from .states import StateDetector as StateDetector
 from .training import TrainableFeatureMap as TrainableFeatureMap
+from .workflows.loading import load as load
 
 __version__: str

@@ -11,11 +11,16 @@ import pandas as pd
 
 from qanom.errors import QanomError
 from qanom.spec import Data
-from qanom.tables import Table, read_table
+from qanom.tables import Endings, LogEncoding, Table, ending_of, in_sequence, read_table, with_clock
 
 _TRAINING_SHARE = 0.7
 _OPENML_FRAUD_ID = 1597
 _NOT_FRAUD_FEATURES = ["Time", "Amount"]
+_FEWEST_FOR_A_WINDOW = 50
+_TRY_A_WINDOW = (
+    "Each row of this log is judged alone. --window 10 would also show a stuck sensor or a small, "
+    "lasting shift."
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Split:
     train: Table
     test: Table
     notes: tuple[str, ...] = ()
+    # What made the features of both, if they are windows or have a period taken out.
+    log: LogEncoding | None = None
 
     @classmethod
     def of(cls, train: Table, test: Table, *own_notes: str) -> Split:
@@ -31,6 +38,27 @@ class Split:
         test = test.take(np.argsort(test.rows)).following(train)
         notes = (*train.notes, *test.notes, *train.schema.category_notes(), *own_notes)
         return cls(train, test, tuple(dict.fromkeys(notes)))
+
+    @classmethod
+    def of_log(
+        cls, data: Data, train: Table, test: Table, scored: np.ndarray, *notes: str
+    ) -> Split:
+        """The `scored` positions of `test`. Their windows also hold its other rows."""
+        whole = cls.of(train, test, *notes)
+        train = whole.train.take(in_sequence(whole.train)[0])
+        log = LogEncoding.fit(train, data.window, data.period)
+        endings = Endings()
+        endings.add(ending_of(train, log.window, None))
+        samples = log.applied(whole.test, endings.before(test))
+        if len(scored) < len(test):
+            samples = samples.take(np.isin(samples.rows, test.rows[scored]))
+        notes = tuple(dict.fromkeys([*whole.notes, *samples.notes]))
+        return cls(log.applied(train), samples, notes, log)
+
+    @property
+    def window(self) -> int:
+        """The rows in a sample."""
+        return 1 if self.log is None else self.log.window
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -117,9 +145,10 @@ def _read_test(data: Data, train: Table) -> Table:
 def load_split(data: Data, seed: int, table: Table | None = None) -> Split:
     """Training rows and rows to score. `table` is `read_source(data)`, if it has been read."""
     table = read_source(data) if table is None else table
+    as_log = bool(data.window or data.period)
     if table is None:
         return _synthetic_split(data, seed)
-    table = table.in_time_order()
+    table = (with_clock(table, data.time) if as_log else table).in_time_order()
     # The paper's own generator and order of draws, so that its seeds give its splits.
     rng = np.random.RandomState(seed)
     normal = np.arange(len(table)) if table.labels is None else np.flatnonzero(table.labels == 0)
@@ -128,13 +157,19 @@ def load_split(data: Data, seed: int, table: Table | None = None) -> Split:
         raise QanomError("test_anomalies needs --label, and a held-out split instead of --test.")
     size = data.train_size or (_TRAINING_SHARE if held_out else None)
     train = _draw(rng, normal, size, "train_size", "normal rows")
+    if as_log or (held_out and table.times is not None):
+        train = normal[: len(train)]
     if held_out:
-        train = train if table.times is None else normal[: len(train)]
-        scored = _held_out(rng, table, train, data)
-        return Split.of(table.take(train), table.take(scored), *_time_notes(table, train, scored))
-    test = table if data.test is None else _read_test(data, table).in_time_order()
-    scored = np.sort(_draw(rng, np.arange(len(test)), data.test_size, "test_size", "rows"))
-    return Split.of(table.take(train), test.take(scored))
+        test, scored = table, _held_out(rng, table, train, data)
+    else:
+        test = table if data.test is None else _read_test(data, table).in_time_order()
+        scored = np.sort(_draw(rng, np.arange(len(test)), data.test_size, "test_size", "rows"))
+    notes = _time_notes(table, train, scored) if held_out else []
+    if table.times is not None and not data.window and len(train) >= _FEWEST_FOR_A_WINDOW:
+        notes.append(_TRY_A_WINDOW)
+    if as_log:
+        return Split.of_log(data, table.take(train), test, scored, *notes)
+    return Split.of(table.take(train), test.take(scored), *notes)
 
 
 def _time_notes(table: Table, train: np.ndarray, scored: np.ndarray) -> list[str]:
@@ -153,6 +188,8 @@ def _synthetic_split(data: Data, seed: int) -> Split:
         raise QanomError("The synthetic data takes a train_size from 2 to 10,000,000 rows.")
     if data.test or data.test_size not in (None, 125) or data.test_anomalies not in (None, 39):
         raise QanomError("The synthetic data has its own 125 test rows, 39 of them anomalies.")
+    if data.window or data.period:
+        raise QanomError("The synthetic data is no log. Leave out --window and --period.")
     train, test = synthetic(n_train, seed)
     options: dict[str, Any] = {"label": "label"} | data.reading()
     table = read_table(train, **options, strict=False)

@@ -72,6 +72,8 @@ Values = Annotated[tuple[Text, ...], BeforeValidator(_several)]
 
 _READING_LISTS = ("anomaly_value", "normal_value", "ignore", "categorical")
 READING = ("label", *_READING_LISTS, "time", "missing")
+# They make samples of a log's rows, once those are read.
+WINDOWING = ("window", "period")
 # Settings whose one value is a list. Their flags repeat.
 LIST_SETTINGS = (*_READING_LISTS, "exclude_qubits", "pin_qubits", "subset", "noise_factors")
 
@@ -116,13 +118,15 @@ class Data(Section):
     # A column, or one of dates and one of times of day, or "rows" or "none". None finds the clock.
     time: Annotated[str, BeforeValidator(_joined)] | None = None
     missing: Literal["error", "drop", "fill"] = "error"
+    window: Annotated[Count, Field(ge=2)] | None = None
+    period: Text | None = None
     train_size: Size | None = None
     test_size: Size | None = None
     test_anomalies: Natural | None = None
 
-    def reading(self) -> dict[str, Any]:
+    def reading(self, *others: str) -> dict[str, Any]:
         """The settings that say how a table is read, where they are not the defaults."""
-        return self.model_dump(include=set(READING), exclude_defaults=True)
+        return self.model_dump(include={*READING, *others}, exclude_defaults=True)
 
 
 class Acquisition(Section):
@@ -187,6 +191,7 @@ class Analysis(Section):
     references: Count | None = None
     nu: Annotated[Real, Field(gt=0, le=1)] | None = None
     false_alarm_rate: Annotated[Share | Literal["none"], BeforeValidator(_none_by_name)] = 0.05
+    run_length: Annotated[Count, Field(le=10**12)] | None = None
     mitigation: str = "auto"
     twirls: Natural | Literal["auto"] | None = None
     decoupling: bool | None = None

@@ -14,6 +14,7 @@ _MODULES = {
     "plan": "plan",
     "analyze": "analyze",
     "score": "score",
+    "update": "update",
     "info": "info",
     "cancel": "cancel",
     "export": "export",

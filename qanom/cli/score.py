@@ -9,20 +9,22 @@ from qanom.cli import options, states
 from qanom.cli.output import json_option, show
 from qanom.cli.run import DETAILS
 
-_OWN = ("label", "anomaly_value", "normal_value", "missing", "backend", *options.TERMS)
+_READING = ("label", "anomaly_value", "normal_value", "missing")
+OF_A_LATER_TABLE = (*_READING, "backend", *options.TERMS, "drift_phase", "drift_tilt")
 
 
 @click.command("score")
 @click.argument("run", type=Path)
 @click.argument("table", type=Path)
 @click.option("-o", "--output", type=Path, required=True, metavar="FILE.csv")
-@options.settings(*_OWN, "drift_phase", "drift_tilt", *options.ANALYSIS)
+@options.settings(*OF_A_LATER_TABLE, *options.ANALYSIS)
 @states.settings("train_rows", *states.KERNEL, "bit_order")
 @options.wait_option
 @click.option(
     "--fresh", is_flag=True, help="Measure the rows anew, though the run has their shots."
 )
 @click.option("--since", metavar="TIME", help="Use only shots from then on, like 2026-05-01T14:30.")
+@click.option("--updates", type=int, metavar="N", help="Use only the first N updates. [all]")
 @json_option
 def command(
     run: Path,
@@ -31,12 +33,14 @@ def command(
     wait: bool,
     fresh: bool,
     since: str | None,
+    updates: int | None,
     as_json: bool,
     **flags: Any,
 ) -> None:
     """Score new rows, measuring only what is missing.
 
-    Options that are left out stay as in the run.
+    Options that are left out stay as in the run. A log goes on from the table before it, and its
+    events are written to FILE.events.csv.
 
     For a run of imported shots, TABLE is a file of later shots, and options stay as in the latest
     analysis.
@@ -46,4 +50,5 @@ def command(
     given = options.given(flags)
     from qanom.workflows.scoring import score
 
-    show(score(run, table, output, given, wait=wait, fresh=fresh, since=since), as_json, DETAILS)
+    result = score(run, table, output, given, wait=wait, fresh=fresh, since=since, updates=updates)
+    show(result, as_json, DETAILS)

@@ -19,6 +19,7 @@ from qanom.detectors.blocks import row_blocks
 from qanom.detectors.criterion import separation
 from qanom.detectors.drift import Watch, needs_of_round
 from qanom.detectors.holding_out import HoldOut, in_order
+from qanom.detectors.logs import events_of, spacing_of
 from qanom.detectors.reasons import NormalRows, by_column, in_words
 from qanom.detectors.rounds import MeasuredBlock as MeasuredBlock
 from qanom.detectors.rounds import Rounds, StatesItsNeeds
@@ -29,11 +30,12 @@ from qanom.feature_maps import FeatureMap, IQPFeatureMap
 from qanom.identity import digest, row_keys
 from qanom.kernels import QuantumKernel
 from qanom.limits import MAX_QUBITS, check_choice, check_count
-from qanom.preprocessing import PREPROCESSINGS, Encoding, ViewEncoding, fit_encoding
+from qanom.preprocessing import PREPROCESSINGS, Encoding, ViewEncoding, fit_encoding, fit_views
+from qanom.preprocessing.windows import for_windows, window_weights
 from qanom.records import Estimate
-from qanom.spec import Spec
+from qanom.spec import WINDOWING, Spec
 from qanom.store import Document
-from qanom.tables import FrameReader, Schema, column_name
+from qanom.tables import FrameReader, Schema, column_name, ending_of
 from qanom.training import Training, pending_training
 
 DEFAULT_QUBITS = 6
@@ -79,6 +81,9 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
     _reader = FrameReader({})
     _watch: Watch | None = None
     _is_earlier_fit = False
+    # The rows in a sample, and the setting of `events`.
+    _window: int = 1
+    _run_length: int | None = None
     # For a subclass whose constructor does without them.
     kernel: QuantumKernel | None = None
     n_qubits: int | None = None
@@ -150,6 +155,8 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
         categorical: Sequence[str] = (),
         time: str | int | Sequence[str] | None = None,
         missing: str = "error",
+        window: int | None = None,
+        period: str | float | None = None,
         strict: bool = True,
     ) -> Self:
         """Have `fit` read a data frame as `qanom run` reads a file. Clones keep this.
@@ -163,6 +170,8 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
             time: The clock: a column, "rows" for the order of the rows, or "none" for independent
                 rows. By default it is found.
             missing: "error", "fill", or "drop" to leave out training rows with gaps.
+            window: In a log, a sample is the level, spread and change of that many latest rows.
+            period: A cycle of the log that is normal, such as "1d", or in the clock's own units.
             strict: Whether to refuse a name that the frame lacks, or only to warn.
 
         Example:
@@ -174,8 +183,17 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
         """
         given = {"label": label, "anomaly_value": anomaly_value, "normal_value": normal_value}
         given |= {"ignore": ignore, "categorical": categorical, "time": time, "missing": missing}
-        options = Spec().updated(given).data.reading()
+        data = Spec().updated(given | {"window": window, "period": period}).data
+        options, self._window = data.reading(*WINDOWING), data.window or 1
         self._reader = replace(self._reader, options=options, strict=strict)
+        return self
+
+    def reading_with(self, reader: FrameReader) -> Self:
+        """Have a detector that was fitted on a table's features read later rows by that reader."""
+        assert reader.schema is not None
+        self._reader = reader
+        if (names := reader.schema.feature_names(self.n_features_in_)) is not None:
+            self.feature_names_in_ = np.array(names, object)
         return self
 
     def __sklearn_clone__(self) -> Self:
@@ -183,7 +201,7 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
         vars(twin).update(
             {
                 name: vars(self)[name]
-                for name in SHARED
+                for name in (*SHARED, "_window", "_run_length")
                 if name not in vars(twin) and name in vars(self)
             }
         )
@@ -225,7 +243,8 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
     def _fit_rules(self, X: np.ndarray) -> None:
         self._rules, self._training_keys = Rules(self.encoding_), np.sort(row_keys(X))
         if self.false_alarm_rate is not None and not self._is_earlier_fit:
-            self._rules = Rules.of(self.encoding_, X, self._order, self.false_alarm_rate)
+            rate, of_windows = self.false_alarm_rate, self._window > 1
+            self._rules = Rules.of(self.encoding_, X, self._order, rate, of_windows)
 
     def plan(self, X: Any, new: Any = None, *, times: Any = None, y: Any = None) -> Rounds:
         """The circuits that `fit` with the same arguments needs. It measures and writes nothing.
@@ -306,11 +325,17 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
         self._reader, rows, _ = self._reader.training(named, times, all_features=named is not X)
         X = validate_data(self, rows, dtype=np.float64, order="C")
         times = self._reader.times_of(X)
-        self._order = in_order(X, times)
+        self._order, self._weights = in_order(X, times), None
+        if self._window > 1:
+            self._order = np.arange(len(X))  # that of the windows, also where times repeat
+            self._weights = window_weights(X, self._window)
         self.calibration_scores_ = None
         self._fit_encoding(X, times, *self._prepare(self.kernel_, *X.shape))
         self.kernel_.feature_map.scale = 1.0
-        self.normal_rows_ = NormalRows.of(X, self._order, self.training != "unlabelled")
+        clean = self.training != "unlabelled"
+        self.normal_rows_ = NormalRows.of(X, self._order, clean, self._weights)
+        spacing = 0 if times is None else spacing_of(self.encoding_, X, self._order)
+        self._spacing = spacing and max(spacing, self._window)
         return X
 
     def _fit_encoding(self, X: np.ndarray, times: Any, width: int, n_held_out: int) -> None:
@@ -329,9 +354,20 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
         stored = store.remember(
             "encoding",
             key or digest([settings], row_keys(rows)),
-            lambda: Document(settings, fit_encoding(rows, **settings).variables()),
+            lambda: Document(settings, self._encoding_of(rows, settings).variables()),
         )
         self.encoding_ = Encoding.of(stored.variables)
+
+    def _encoding_of(self, rows: np.ndarray, settings: dict[str, Any]) -> Encoding | ViewEncoding:
+        encoding: Encoding | ViewEncoding
+        if settings["method"] == "views":
+            own = {name: settings[name] for name in ("n_views", "scale", "sensitivity", "seed")}
+            encoding = fit_views(rows, settings["width"], **own, shrink=settings.get("shrink", 1.0))
+        else:
+            encoding = fit_encoding(rows, **settings)
+        if self._weights is None or self._method(self.kernel_) != "auto":
+            return encoding
+        return for_windows(encoding, rows, self._weights, self.random_state)
 
     def _shuffled(self, n_rows: int) -> np.ndarray:
         return self._chosen(
@@ -402,8 +438,35 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
             >>> JoinedViews().fit(frame).reasons(pd.DataFrame({"a": 0, "b": [0, 9], "c": 0}))
             ['', 'b']
         """
-        verdicts, shares = self.verdicts(X), self.explain(X).to_numpy()
-        return in_words(verdicts, lambda rows: shares[rows], self._schema()).tolist()
+        return self._reasons(X, self.verdicts(X)).tolist()
+
+    def _reasons(self, X: Any, verdicts: Verdicts) -> np.ndarray:
+        rows, filled = self._rows(X), self._reader.filled(X)
+        return in_words(verdicts, rows, self.normal_rows_for(rows), self._schema(), filled)
+
+    def events(self, X: Any) -> pd.DataFrame:
+        """The events in rows of a log, as in events.csv. It goes on from earlier rows that it saw.
+
+        Args:
+            X: The rows, with their clock if the training rows had one.
+
+        Example:
+            >>> from qanom import make_detector
+            >>> rows = np.random.RandomState(0).normal(size=(500, 3))
+            >>> rows[400:, 1] = 0
+            >>> make_detector(window=10).fit(rows[:300]).events(rows[300:]).reason.tolist()
+            ['column2: spread low']
+        """
+        found = self.verdicts(X)
+        if found.p_value is None or not self._spacing:
+            raise QanomError("Events need a false_alarm_rate, and training rows with a clock.")
+        table, before = self._reader.continued(X)
+        scores = {"row": table.rows, "score": -found.normality, "p_value": found.p_value}
+        frame = pd.DataFrame(scores | {"reason": self._reasons(X, found)})
+        events = events_of(table, frame, before, run_length=self._run_length, spacing=self._spacing)
+        if ending := ending_of(table, self._window, before):
+            self._reader.endings.add(replace(ending, evidence=events.evidence))
+        return events.table
 
     def normal_rows_for(self, rows: np.ndarray) -> NormalRows:
         """`normal_rows_`, less possible anomalies if those rows are unlabelled training rows."""

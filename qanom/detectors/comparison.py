@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,7 @@ Scorer = Neighbours | SupportVectors
 # Outlying rows may be a normal tail, so this share of them sets the threshold too. More would
 # let anomalies set it.
 _OUTLYING_SHARE = 0.02
+_FEWEST_FAIR_ROWS = 10
 _MATCHED_RATES = np.array([0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001])
 
 
@@ -88,7 +89,18 @@ class Comparison:
         self.drawn, self.usual, self.outlying = rows.drawn > 0, usual, rows.outlying > 0
         self.clean = Scale(scorer(self._trusted()))
         # Distances of normal rows, from the largest down.
-        self.calibration = self._clean_calibration(self._left_out(self.clean.scorer))
+        self.left_out = self._left_out(self.clean.scorer)
+        self.calibration = self._clean_calibration(self.left_out)
+
+    def are_fair(self, added: np.ndarray) -> bool:
+        """Whether later rows score like a draw of normal ones, which false alarms do not.
+
+        Rows that were picked for their scores would raise the threshold with every update.
+        """
+        if len(added) < _FEWEST_FAIR_ROWS:
+            return False
+        usual = self._as_if_new(self.left_out)[self.usual]
+        return bool(np.quantile(self.left_out[added], 0.8) <= np.quantile(usual, 0.9))
 
     def _trusted(self) -> np.ndarray:
         return np.ones(len(self.suspect), bool)
@@ -149,8 +161,17 @@ class Comparison:
         training: str,
         n_replicates: int,
         rng: np.random.Generator,
+        called_normal: np.ndarray,
     ) -> np.ndarray:
-        """Each row's distance from the normal rows, then replicates of it: (1 + n, row)."""
+        """Each row's distance from the normal rows, then replicates of it: (1 + n, row).
+
+        The rows that an update has `called_normal` meet themselves, also among unlabelled rows.
+        """
+        if training == "unlabelled" and called_normal.any():
+            twin = replace(distances, squares=distances.squares.copy())
+            rest = n_replicates, rng, called_normal[:0]
+            as_clean = self.scores(twin, keys, "clean", *rest)
+            return np.where(called_normal, as_clean, self.scores(distances, keys, training, *rest))
 
         def scored(scale: Scale, squares: np.ndarray, copies: np.ndarray | int = 1) -> np.ndarray:
             value, derivatives = scale.scorer.score(squares)

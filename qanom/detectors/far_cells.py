@@ -112,6 +112,8 @@ class FarCells:
 
     gaps: Gaps
     limits: np.ndarray
+    # Those that are left once more rows are called normal.
+    added: Gaps | None = None
 
     @classmethod
     def of(cls, X: np.ndarray, order: np.ndarray, rate: float) -> FarCells:
@@ -131,4 +133,7 @@ class FarCells:
     def find(self, rows: np.ndarray) -> np.ndarray:
         """The column of each row's far cell, or -1."""
         sizes, columns = self.gaps.depths(rows)
+        if self.added is not None:
+            left, columns = self.added.depths(rows)
+            sizes = np.minimum(sizes.max(axis=0), left)
         return np.select(list(sizes > self.limits[:, None]), list(columns), -1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,7 +19,7 @@ from qanom.preprocessing.isolation import (
     outlying_rows,
     squared_distances,
 )
-from qanom.tables import Schema
+from qanom.tables import ASPECTS, Schema
 
 _MOST_ROWS, _MOST_CELLS, _RESIDUAL_ROWS = 2000, 2_000_000, 500
 _NEIGHBOURS = 5
@@ -29,6 +29,8 @@ _KNEE = 4.0
 # Added to the residuals' variances, as a share of their mean.
 _RIDGE = 0.25
 _MOST_NAMED, _LEAST_SHARE = 3, 0.1
+# Of each of a window's `ASPECTS`, below and above what is expected.
+_CHANGES = ("level low", "level high"), ("spread low", "spread high"), ("falling", "rising")
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,17 @@ class NormalRows:
 
     sample: np.ndarray
     clean: bool
+    # Of the features of a log's windows. A share is multiplied by the square.
+    weights: np.ndarray | None = None
 
     @classmethod
-    def of(cls, X: np.ndarray, order: np.ndarray, clean: bool) -> NormalRows:
+    def of(
+        cls, X: np.ndarray, order: np.ndarray, clean: bool, weights: np.ndarray | None = None
+    ) -> NormalRows:
         """`order` lists the positions in X by time."""
         most = int(np.clip(_MOST_CELLS // X.shape[1], 100, _MOST_ROWS))
         drawn = order[np.sort(np.random.RandomState(0).permutation(len(X))[:most])]
-        return cls(X[with_moving_columns(X, drawn, order)], clean)
+        return cls(X[with_moving_columns(X, drawn, order)], clean, weights)
 
     @cached_property
     def trusted(self) -> np.ndarray:
@@ -67,12 +73,13 @@ class NormalRows:
             z = bent(block, *self._units, _KNEE)
             r = self._residuals(z) + (z - self._clipped(z))
             terms.append(np.maximum(r * (r - (r @ axes.T * damping) @ axes), 0) + 1e-300)
-        shares = np.vstack(terms)
+        shares = np.vstack(terms) * (1 if self.weights is None else self.weights**2)
         return shares / shares.sum(axis=1, keepdims=True)
 
     def expected(self, X: np.ndarray) -> np.ndarray:
         """Each cell's median among the normal rows that are most like its row."""
-        return np.median(self.trusted[self._nearest(bent(X, *self._units, _KNEE))], axis=1)
+        blocks = (bent(b, *self._units, _KNEE) for b in row_blocks(X, max(self.trusted.shape)))
+        return np.vstack([np.median(self.trusted[self._nearest(z)], axis=1) for z in blocks])
 
     def _scale(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         center, spread = moments(closed_gaps(rows))
@@ -114,9 +121,14 @@ class NormalRows:
         return axes, variances / (variances + ridge)
 
 
+def sources_of(schema: Schema, n_features: int) -> np.ndarray:
+    """The position of each feature's column. A window gives several features for each number."""
+    return np.repeat(schema.sources, n_features // len(schema.sources))
+
+
 def by_column(shares: np.ndarray, schema: Schema, filled: np.ndarray | None = None) -> pd.DataFrame:
     """Under the table's own names. A column of categories gets the shares of all its codes."""
-    starts = np.flatnonzero(np.diff(schema.sources, prepend=-1))
+    starts = np.flatnonzero(np.diff(sources_of(schema, shares.shape[1]), prepend=-1))
     shares = np.add.reduceat(shares, starts, axis=1)
     if filled is not None:  # a filled cell is never a reason
         shares = np.where(filled, 0, shares)
@@ -130,17 +142,29 @@ def leading(shares: np.ndarray) -> Sequence[int]:
     return order[: max(int(shares.any()), np.count_nonzero(shares[order] >= _LEAST_SHARE))].tolist()
 
 
+def leading_feature(shares: np.ndarray, sources: np.ndarray, column: int) -> int:
+    """The one of a column's features that has the largest of a row's shares."""
+    return int(np.where(sources == column, shares, -1).argmax())
+
+
 def in_words(
-    verdicts: Verdicts, shares_of: Callable[[np.ndarray], np.ndarray], schema: Schema
+    verdicts: Verdicts, X: np.ndarray, normal: NormalRows, schema: Schema, filled: np.ndarray | None
 ) -> np.ndarray:
     """For each flagged row its leading columns, and last any rule that decided a row's verdict.
 
-    `shares_of` gives the columns' shares in the rows at some positions.
+    Of a window it also tells what about the column has changed.
     """
-    reasons, names, sources = verdicts.rule.copy(), schema.columns, schema.sources
-    if len(rows := np.flatnonzero(verdicts.flagged)):
-        for row, shares in zip(rows, shares_of(rows), strict=True):
-            far = verdicts.far_feature[row]
-            columns = leading(shares) if far < 0 else [sources[far]]
-            reasons[row] = ";".join(filter(None, [*(names[i] for i in columns), reasons[row]]))
+    reasons, sources = verdicts.rule.copy(), sources_of(schema, X.shape[1])
+    for rows in row_blocks(np.flatnonzero(verdicts.flagged), X.shape[1]):
+        shares = normal.shares(X[rows])
+        columns = by_column(shares, schema, None if filled is None else filled[rows]).to_numpy()
+        above = None if normal.weights is None else X[rows] > normal.expected(X[rows])
+        for i, row in enumerate(rows):
+            far, names = verdicts.far_feature[row], []
+            for column in leading(columns[i]) if far < 0 else [sources[far]]:
+                names.append(schema.columns[column])
+                if above is not None and column < schema.n_numbers:
+                    feature = leading_feature(shares[i], sources, column)
+                    names[-1] += f": {_CHANGES[feature % len(ASPECTS)][int(above[i, feature])]}"
+            reasons[row] = ";".join(filter(None, [*names, reasons[row]]))
     return reasons

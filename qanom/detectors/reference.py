@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -48,9 +50,23 @@ class ReferenceRows(Arrays):
     # Positions of the rows that the encoding is fitted on.
     fitted_on: np.ndarray = array("fitted")
 
+    def with_normal(self, known: np.ndarray, positions: np.ndarray) -> Self:
+        """Those at the places `known` are above suspicion, and so are further ones after all."""
+        each = [name for name, (of, _) in self.variables().items() if of == ("reference",)]
+        longer = {name: np.pad(getattr(self, name), (0, len(positions))) for name in each}
+        longer["position"] = np.append(self.position, positions)
+        longer["suspect"][known] = 0
+        return replace(self, **longer)
+
 
 def choose_reference(
-    X: np.ndarray, order: np.ndarray, is_log: bool, most: int, encoder: Encoder, seed: int
+    X: np.ndarray,
+    order: np.ndarray,
+    is_log: bool,
+    most: int,
+    encoder: Encoder,
+    seed: int,
+    window: int = 1,
 ) -> ReferenceRows:
     """`order` lists the positions in X: a log's by time, and other rows' by their content."""
     _, first, copies = np.unique(row_keys(X)[order], return_index=True, return_counts=True)
@@ -77,6 +93,7 @@ def choose_reference(
     isolated = most_isolated(angles[drawn], _TRIMMED_SHARE) & ~common[drawn]
     suspect[drawn] = isolated | outlying[drawn]
     lag = round(time_lag(angles[~outlying]) / drawn.mean()) if is_log else 0
+    lag = max(lag, math.ceil((window - 1) * len(rows) / len(X)))  # windows that share a row
 
     def nearest(angles: np.ndarray, fold: np.ndarray) -> np.ndarray:
         squares = squared_distances(angles[fold], angles)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qanom.detectors.far_cells import FAR_SHARE, FarCells
+from qanom.detectors.far_cells import FAR_SHARE, FarCells, Gaps
 from qanom.detectors.rare_modes import RareModes
 from qanom.preprocessing import Encoding, ViewEncoding
 
@@ -60,9 +60,25 @@ class Rules:
 
     @classmethod
     def of(
-        cls, encoding: Encoding | ViewEncoding, X: np.ndarray, order: np.ndarray, rate: float
+        cls,
+        encoding: Encoding | ViewEncoding,
+        X: np.ndarray,
+        order: np.ndarray,
+        rate: float,
+        of_windows: bool = False,
     ) -> Rules:
+        """Among windows, any drift would be a far cell, and any one spike a rare mode."""
+        if of_windows:
+            return cls(encoding, rate)
         return cls(encoding, rate, FarCells.of(X, order, rate), RareModes.of(X, order))
+
+    def knowing(self, rows: np.ndarray) -> Rules:
+        """With further normal rows, which come with a sample of the first."""
+        if self.far_cells is None:
+            return self
+        far_cells = replace(self.far_cells, added=Gaps.of(rows))
+        rare_modes = RareModes.of(rows, np.arange(len(rows)))
+        return replace(self, far_cells=far_cells, rare_modes=rare_modes)
 
     def leave_to_kernel(self, rows: np.ndarray) -> np.ndarray:
         """Which training rows set its threshold. Those of rare modes would raise it for nothing."""
@@ -79,9 +95,10 @@ class Rules:
             wrapped = self.encoding.beyond_span(rows) > 0
         if kernel.p_value is None:
             _warn_of(np.flatnonzero(wrapped))
-        if kernel.p_value is None or self.far_cells is None or self.rate is None:
+        if kernel.p_value is None or self.rate is None:
             return kernel
-        far, in_mode = self.far_cells.find(rows), np.zeros(len(rows))
+        far = self.far_cells.find(rows) if self.far_cells else np.full(len(rows), -1)
+        in_mode = np.zeros(len(rows))
         if clean and self.rare_modes is not None:
             in_mode = self.rare_modes.p_values(rows)
         # A mode's few rows cover little of each column, so a far cell means less there.

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -16,13 +18,17 @@ from qanom.detectors.comparison import Comparison, TrainingRows
 from qanom.detectors.distances import Overlaps, Reference, Vectors
 from qanom.detectors.docstrings import with_shared_entries
 from qanom.detectors.expansion import check_nu, check_svm
+from qanom.detectors.reasons import NormalRows
 from qanom.detectors.reference import ReferenceRows, choose_reference
+from qanom.detectors.rules import Rules
 from qanom.detectors.scorers import SCORERS, Neighbours, SupportVectors
+from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
 from qanom.identity import digest, point_keys, row_keys
 from qanom.kernels import QuantumKernel
 from qanom.limits import check_choice, check_count
-from qanom.preprocessing import Encoding, ViewEncoding, fit_encoding, fit_views
+from qanom.preprocessing import Encoding, ViewEncoding
+from qanom.preprocessing.windows import drift_margin
 from qanom.protocols.projected import DEFAULT_GAMMA
 from qanom.records import Estimate
 from qanom.store import Document
@@ -34,6 +40,16 @@ _WIDEST_AT_FULL_SCALE = 32
 _MOST_VIEWS = 100
 # Where rows are measured one at a time, and where every row meets every reference row.
 _REFERENCE_ROWS, _PAIRWISE_REFERENCE_ROWS = 4000, 150
+_MOST_ADDED_ROWS, _MOST_EXPLAINING_ROWS = 10_000, 2000
+
+
+class FirstFit(NamedTuple):
+    """What updates build on."""
+
+    rows: ReferenceRows
+    usual: np.ndarray
+    rules: Rules
+    normal_rows: NormalRows
 
 
 @with_shared_entries
@@ -64,7 +80,7 @@ class JoinedViews(Detector):
 
     Attributes:
         kernel_: The kernel on one view's angles. `kernel_.usage` counts circuits and shots.
-        training_rows_: The positions in X of the reference rows.
+        training_rows_: The positions in X of the reference rows. Those of updates count on after X.
         held_out_rows_: Empty, since no row is held out.
         gamma_: The bandwidth of the "svm" scorer.
         comparison_: The measured reference rows, with their scorers.
@@ -79,6 +95,7 @@ class JoinedViews(Detector):
     default_protocol = "projected"
     default_entanglement = "line"
     _rows_chosen: ReferenceRows
+    _origin: FirstFit | None = None
 
     def __init__(
         self,
@@ -143,18 +160,15 @@ class JoinedViews(Detector):
         if tiled and width > _WIDEST_AT_FULL_SCALE and self._meets_references():
             settings["shrink"] = float(np.sqrt(_WIDEST_AT_FULL_SCALE / width))
 
-        def fit(rows: np.ndarray) -> Encoding | ViewEncoding:
-            if not tiled:
-                return fit_encoding(rows, **settings)
-            own = {name: settings[name] for name in ("n_views", "scale", "sensitivity", "seed")}
-            return fit_views(rows, width, **own, shrink=settings.get("shrink", 1.0))
+        fit = partial(self._encoding_of, settings=settings)
 
         def encoder(rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
             encoding = fit(rows)
             return lambda others: np.hstack(_views(encoding, encoding.condition(others)))
 
         def choose() -> Document:
-            chosen = choose_reference(X, order, is_log, most, encoder, self.random_state)
+            seed = self.random_state
+            chosen = choose_reference(X, order, is_log, most, encoder, seed, self._window)
             return Document({"choice": "reference"}, chosen.variables())
 
         most, store = self._most_references(self.kernel_), self.kernel_.lab.store
@@ -176,6 +190,71 @@ class JoinedViews(Detector):
         blocks = row_blocks(order, X.shape[1])
         keys = np.concatenate([self._keys(self.encoding_.condition(X[rows])) for rows in blocks])
         self._own = TrainingRows.of(keys, keys[np.argsort(order)[self.training_rows_]])
+        self._first_references, self._added = X[self.training_rows_], X[:0]
+        self._called_normal, self._origin = keys[:0], None
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows that are normal, such as false alarms. If it fails, nothing has changed.
+
+        Only they are measured. They join the reference rows, under the same encoding, and the
+        threshold is renewed. A detector that is not fitted yet is fitted on them.
+
+        Args:
+            X: The normal rows.
+            y: Ignored.
+
+        Example:
+            >>> detector = JoinedViews().fit(np.random.RandomState(0).normal(size=(100, 3)))
+            >>> row = [[0, 6, 0]]
+            >>> detector.predict(row), detector.partial_fit(row).predict(row)
+            (array([-1]), array([1]))
+        """
+        if not hasattr(self, "offset_"):
+            return self.fit(X, y)
+        fitted, first = copy.copy(self), self._first_references
+        added = np.vstack([self._added, self._rows(X)])
+        called, once = np.unique(self._keys(self.encoding_.condition(added)), return_index=True)
+        first_keys, once = self._keys(self.encoding_.condition(first)), np.sort(once)
+        further = once[~np.isin(self._keys(self.encoding_.condition(added[once])), first_keys)]
+        if len(further) > _MOST_ADDED_ROWS:
+            raise QanomError(
+                f"Updates add at most {_MOST_ADDED_ROWS:,} rows, and these make {len(further):,}. "
+                "Give fewer, or train anew on all the rows."
+            )
+        # Each update starts from the first fit, so that several come to the same as one.
+        origin = fitted._origin = self._origin or self._as_first_fitted()
+        known = np.flatnonzero(np.isin(first_keys, called))
+        fitted._rows_chosen = origin.rows.with_normal(known, len(self._order) + further)
+        fitted._added, fitted._called_normal = added, called
+        fitted._usual = np.pad(origin.usual, (0, len(further)))
+        rows = np.vstack([first, added[further]])
+        fitted._rules = origin.rules.knowing(rows)
+        sample = np.vstack([origin.normal_rows.sample, added[once[-_MOST_EXPLAINING_ROWS:]]])
+        fitted.normal_rows_ = replace(origin.normal_rows, sample=sample)
+        fitted._refit(rows, added)
+        self.__dict__ = dict(vars(fitted))
+        return self
+
+    def _as_first_fitted(self) -> FirstFit:
+        return FirstFit(self._rows_chosen, self._usual, self._rules, self.normal_rows_)
+
+    def _refit(self, rows: np.ndarray, added: np.ndarray) -> None:
+        """On reference rows, of which those that were `added` may lack their shots."""
+        kernel, conditioned = self.kernel_, self.encoding_.condition(rows)
+        views, places = _views(self.encoding_, conditioned), np.arange(len(rows))
+        needs = kernel.needs((view, None) for view in views)
+        kernel.lab.schedule(needs).check()
+        self.kernel_ = self._measure(added).kernel_  # as corrected for a device's drift
+        kernel.lab.measure(needs)
+        self.offset_ = self._fit(conditioned) - 1e-12
+        if self.comparison_.are_fair(further := places[len(self._first_references) :]):
+            self._rows_chosen.drawn[further] = self._usual[further] = 1
+            self.offset_ = self._fit(conditioned) - 1e-12
+        self.kernel_, self.training_rows_ = kernel, self._rows_chosen.position
+        blocks = [MeasuredBlock(places, places, view) for view in range(len(views))]
+        self._choose_references(rows, blocks, 1.0)
+        if (rate := self.false_alarm_rate) is not None:
+            self._set_threshold(self._calibration_scores(rows), rate, self.offset_)
 
     def _fit_rules(self, X: np.ndarray) -> None:
         super()._fit_rules(X)
@@ -212,7 +291,7 @@ class JoinedViews(Detector):
         return -float(new.apply(np.sqrt(max(boundary, 0))))
 
     def _calibration_scores(self, X: np.ndarray) -> np.ndarray:
-        return -self.comparison_.calibration
+        return -self.comparison_.calibration * drift_margin(self._weights)
 
     def planned_blocks(self) -> list[MeasuredBlock]:
         rows = self.training_rows_
@@ -247,9 +326,9 @@ class JoinedViews(Detector):
 
         def scores(block: np.ndarray) -> np.ndarray:
             distances = comparison.reference.distances(self.kernel_, _views(self.encoding_, block))
-            return -comparison.scores(
-                distances, self._keys(block), self.training, n_replicates, rng
-            )
+            keys = self._keys(block)
+            called = np.isin(keys, self._called_normal)
+            return -comparison.scores(distances, keys, self.training, n_replicates, rng, called)
 
         return np.hstack(list(map(scores, row_blocks(conditioned, len(self.training_rows_)))))
 

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from qanom.detectors import Detector
+from qanom.detectors.events import Events
+from qanom.detectors.logs import events_of
 from qanom.detectors.reasons import NormalRows, by_column, in_words
 from qanom.detectors.rules import Verdicts
 from qanom.report.metrics import Metrics, detection_metrics, row_stderr, shot_stderr
 from qanom.spec import Spec
-from qanom.tables import Table
+from qanom.tables import Ending, Table
 
 # Resampling costs many times the scoring, so a large table has it only around the threshold.
 _MOST_RESAMPLED_ROWS = 20_000
@@ -76,11 +78,21 @@ class Scores:
         return by_column(shares, self.table.schema, filled).to_numpy()
 
     def reasons(self) -> np.ndarray:
-        return in_words(self.verdicts, self.shares, self.table.schema)
+        table = self.table
+        return in_words(self.verdicts, table.features, self.normal_rows, table.schema, table.filled)
 
     def metrics(self) -> Metrics:
         labels = self.table.labels
         return {} if labels is None else detection_metrics(labels, self.score, self.flagged)
+
+    def events(
+        self, detector: Detector, frame: pd.DataFrame, before: Ending | None = None
+    ) -> Events | None:
+        """Of a log that has p-values. `frame` is its own."""
+        if self.table.schema.time is None or self.p_value is None:
+            return None
+        test = {"run_length": detector._run_length, "spacing": detector._spacing}
+        return events_of(self.table, frame, before, **test)
 
     def frame(self) -> pd.DataFrame:
         """The columns of scores.csv. A user's column that has one of our names gives way."""

@@ -13,6 +13,7 @@ import pandas as pd
 from qanom.calibration.snapshot import Snapshot
 from qanom.datasets import Split
 from qanom.detectors import Detector
+from qanom.detectors.events import Events
 from qanom.detectors.reasons import leading
 from qanom.mitigation import choose_mitigations
 from qanom.report import figures, page, probing, references
@@ -21,6 +22,7 @@ from qanom.report.baselines import BASELINES, MOST_TRAINING_ROWS, baseline_score
 from qanom.report.bootstrap import RANKING_METRICS, SIGNAL_EFFICIENCY, RowBootstrap, Scored
 from qanom.report.chip import chip_figure
 from qanom.report.evaluation import Scores
+from qanom.report.logs import log_section
 from qanom.report.metrics import METRIC_NAMES
 from qanom.report.unusual import unusual_values
 from qanom.settings.combining import as_flags
@@ -34,7 +36,12 @@ _TOP_ROWS, _TOP_COLUMNS = 15, 6
 
 
 def report_of(
-    spec: Spec, split: Split, detector: Detector, scores: Scores, summary: dict[str, Any]
+    spec: Spec,
+    split: Split,
+    detector: Detector,
+    scores: Scores,
+    summary: dict[str, Any],
+    events: Events | None = None,
 ) -> tuple[str, dict[str, Any]]:
     """The page, and the findings that join the summary."""
     calibration, kernel = detector.calibration_scores_, detector.kernel_
@@ -64,6 +71,8 @@ def report_of(
         "figures": {},
     }
     with page.style():
+        if split.train.schema.time is not None:
+            values["log"] = log_section(split, scores, events)
         _add_scores(values, split, detector, scores)
         _add_comparison(values, spec, split, detector, scores)
         _add_kernel(values, spec, split, detector)
@@ -126,14 +135,14 @@ def _most_anomalous(split: Split, scores: Scores) -> dict[str, Any]:
     carried = table.carried.iloc[:, :_TOP_COLUMNS].fillna("").map(lambda cell: str(cell)[:200])
     shares, normal = scores.shares(top), scores.normal_rows
     named = [leading(row) for row in shares]
-    reasons = unusual_values(table, shares, named, normal.trusted, normal.expected(table.features))
+    reasons = unusual_values(table, shares, named, normal, split.log)
     return {"own": pd.DataFrame(shown), "carried": carried, "reasons": reasons}
 
 
 def _add_scores(values: dict[str, Any], split: Split, detector: Detector, scores: Scores) -> None:
     drawn, test = values["figures"], split.test
     drawn["scores"] = figures.score_distribution(scores.score, scores.threshold, test.labels)
-    if len(test.schema.columns) == 2 and not test.schema.categories:
+    if len(test.schema.columns) == 2 and not (test.schema.categories or split.log):
         try:
             grid = probing.score_grid(detector, split)
         except probing.NotSimulated as reason:

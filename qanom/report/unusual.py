@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qanom.tables import Table, category_key
+from qanom.detectors.reasons import NormalRows, leading_feature, sources_of
+from qanom.tables import ASPECTS, LogEncoding, Table, category_key
 
 _RANGE = (0.01, 0.99)
 _LONGEST_TEXT = 60
@@ -25,11 +26,12 @@ def unusual_values(
     table: Table,
     shares: np.ndarray,
     named: Sequence[Sequence[int]],
-    normal: np.ndarray,
-    similar: np.ndarray,
+    normal: NormalRows,
+    log: LogEncoding | None,
 ) -> list[list[Unusual]]:
-    """For each row, the columns in `named`. `similar` holds what rows like it have."""
-    schema = table.schema
+    """For each row, the columns in `named`. Of a window, each one's most unusual aspect."""
+    schema, similar = table.schema, normal.expected(table.features)
+    parts, sources = normal.shares(table.features), sources_of(schema, table.features.shape[1])
 
     def describe(row: int, column: int) -> Unusual:
         name, share = schema.columns[column], shares[row, column]
@@ -38,8 +40,15 @@ def unusual_values(
             seen, total = counts.get(category_key(cell), 0), sum(counts.values())
             usual = f"in {seen:,} of {total:,} training rows" if seen else "never seen in training"
             return Unusual(name, share, cell[:_LONGEST_TEXT] or "(empty)", usual, "")
-        ends = np.quantile(normal[:, column], _RANGE, method="nearest")
-        value, low, high, alike = _apart(table.features[row, column], *ends, similar[row, column])
+        feature = leading_feature(parts[row], sources, column)
+        ends = np.quantile(normal.trusted[:, feature], _RANGE, method="nearest")
+        numbers = np.array([table.features[row, feature], *ends, similar[row, feature]])
+        if log is not None and log.windows is not None:
+            aspect = ASPECTS[feature % len(ASPECTS)]
+            name += f": {aspect}"
+            numbers = log.windows.as_sd(numbers, column) if aspect == "spread" else numbers
+        name += " (less its cycle)" * bool(log and log.cycle)
+        value, low, high, alike = _apart(*numbers)
         if table.filled is not None and table.filled[row, column]:
             value = "(empty)"
         return Unusual(name, share, value, low if low == high else f"{low} to {high}", alike)

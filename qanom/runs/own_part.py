@@ -18,6 +18,7 @@ from qanom.detectors.blocks import row_blocks
 from qanom.errors import QanomError
 from qanom.identity import digest, mix, point_keys
 from qanom.preprocessing import Encoding, ViewEncoding
+from qanom.runs.later import ENDING, added_rows
 from qanom.runs.opening import Run
 from qanom.settings.combining import combined
 from qanom.settings.parts import build_detector
@@ -37,7 +38,7 @@ def leave_out_later_rows(draft: ArchiveDraft, specs: Sequence[Spec]) -> None:
     for name in draft.names("records", "values-"):
         if not np.isin(draft.get(name)["key"], own).all():
             draft.leave_out([name])
-    draft.leave_out(draft.names("records", "fresh-"))
+    draft.leave_out([*draft.names("records", "fresh-"), *draft.names("records", f"{ENDING}-")])
     _keep_own_fits(draft, run, own)
     most_shots = max((spec.acquisition.shots or math.inf for spec in specs), default=0)
     _leave_out_later_jobs(draft, run, np.union1d(own, _keep_own_batches(draft, own)), most_shots)
@@ -91,10 +92,10 @@ def _fitted_on_other_rows(run: Run, specs: Sequence[Spec]) -> set[str]:
 
 
 def _own_points(run: Run) -> Iterator[np.ndarray]:
-    """The keys of the table's rows in every view, and of the centroids that stand in for them."""
+    """The keys of the table's and the updates' rows in every view, and of any centroids."""
     if run.split is None:
         return
-    rows = np.vstack([run.split.train.features, run.split.test.features])
+    rows = np.vstack([run.split.train.features, run.split.test.features, *added_rows(run.store)])
     for record in run.store.records("encoding"):
         kind = ViewEncoding if record.description["method"] == "views" else Encoding
         encoding = kind.of(record.variables)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+import re
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,10 @@ import pandas as pd
 from qanom.datasets import Split
 from qanom.identity import digest
 from qanom.store import Document
-from qanom.tables import Schema, Table
+from qanom.tables import Cycle, LogEncoding, Schema, Table, Windows
+
+_LOG_PARTS: dict[str, Any] = {"windows": Windows, "cycle": Cycle}
+_OF_LOGS = "--time|--window"
 
 
 def features_digest(split: Split) -> str:
@@ -43,6 +47,14 @@ def split_document(split: Split) -> Document:
             variables[f"{part}_time"] = ((f"{part}_row",), table.times)
         if table.filled is not None:
             variables[f"{part}_filled"] = ((f"{part}_row", "name"), table.filled.astype(np.int8))
+        if table.readings is not None:
+            variables[f"{part}_reading"] = ((f"{part}_row", "reading"), table.readings)
+    if split.log is not None:
+        description["gap"] = split.log.gap
+        for part in _LOG_PARTS:
+            for name, array in (vars(own) if (own := getattr(split.log, part)) else {}).items():
+                dimensions = tuple(f"{part}_{name}_{axis}" for axis in range(array.ndim))
+                variables[f"{part}_{name}"] = dimensions, array
     return _document(description, variables)
 
 
@@ -50,8 +62,10 @@ def without_carried(record: Document) -> Document:
     """The features, the labels and the order in time. Notes go too, as they may quote any cell."""
     facts = {name: value for name, value in record.description.items() if name != "digest"}
     notes = ["The run was exported without its carried columns and its notes on the table."]
-    variables = {name: one for name, one in record.variables.items() if name != "test_time"}
-    if "train_time" in variables:
+    variables = dict(record.variables)
+    # Windows and periods were made of the times, and later tables go on from them.
+    if "train_time" in variables and "gap" not in facts:
+        variables.pop("test_time", None)
         dimensions, times = variables["train_time"]
         variables["train_time"] = dimensions, np.unique(times, return_inverse=True)[1].astype(float)
     return _document(facts | {"carried": {}, "notes": notes}, variables)
@@ -60,7 +74,7 @@ def without_carried(record: Document) -> Document:
 def _document(description: dict[str, Any], variables: Any) -> Document:
     """The digest names a study's folders, so what 0.2 did not say of independent rows stays out."""
     named = {name: value for name, value in description.items() if name != "independent"}
-    named["notes"] = [note for note in description["notes"] if "--time" not in note]
+    named["notes"] = [note for note in description["notes"] if not re.search(_OF_LOGS, note)]
     content = digest(named, *(array for _, array in variables.values()))
     return Document(description | {"digest": content}, variables)
 
@@ -81,11 +95,24 @@ def split_from(record: Document) -> Split:
         rows, filled = record[f"{part}_row"], record.get(f"{part}_filled")
         times = record.get(f"{part}_time") if facts.get("independent") or schema.time else rows
         filled = None if filled is None else filled.astype(bool)
-        return Table(record[part], labels, rows, frame, schema, notes, times=times, filled=filled)
+        table = Table(record[part], labels, rows, frame, schema, notes, times=times, filled=filled)
+        return replace(table, readings=record.get(f"{part}_reading"))
 
     test = table("test", record.get("label"), facts["carried"])
     categories = pd.DataFrame(facts.get("categories", {}), dtype=object)
-    return Split(table("train", None, {}), replace(test, categories=categories), notes)
+    return Split(
+        table("train", None, {}), replace(test, categories=categories), notes, _log(record)
+    )
+
+
+def _log(record: Document) -> LogEncoding | None:
+    if "gap" not in record.description:
+        return None
+    parts = {}
+    for part, kind in _LOG_PARTS.items():
+        arrays = [record.get(f"{part}_{field.name}") for field in fields(kind)]
+        parts[part] = None if arrays[0] is None else kind(*arrays)
+    return LogEncoding(record.description["gap"], **parts)
 
 
 def as_before_clocks(split: Split, stored: Split) -> Split:

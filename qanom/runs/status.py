@@ -16,7 +16,7 @@ from qanom.errors import DamagedRunError
 from qanom.limits import format_bytes
 from qanom.records import Cost
 from qanom.runs.opening import Run, open_run
-from qanom.spec import TERMS
+from qanom.spec import TERMS, WINDOWING
 from qanom.store import FolderStore
 from qanom.store.archive import ArchiveStore
 from qanom.store.documents import decode
@@ -164,9 +164,10 @@ def _description(run: Run) -> dict[str, Any]:
     options = {k: v for k, v in record.description["options"].items() if v is not None}
     shown = ("table", "detector", "protocol", "backend", "qubits", "layers", "keep", "settings")
     return {
-        **{name: options.get(name) for name in shown},
+        **{name: options.get(name) for name in (*shown, *WINDOWING)},
         "shots_a_circuit": options.get("shots"),
         **dict(zip(("training_rows", "scored_rows"), record.description["shape"], strict=False)),
+        "updates": len(run.store.names("records", "update-")) or None,
         "metadata": options.pop("metadata"),
         "options": options,
     }

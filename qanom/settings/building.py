@@ -25,7 +25,7 @@ from qanom.settings.parts import (
     detector_class,
     parts_of,
 )
-from qanom.spec import READING, SECTION_OF, Data, Spec, read_options, suggestion
+from qanom.spec import READING, SECTION_OF, WINDOWING, Data, Spec, read_options, suggestion
 from qanom.store import Store
 
 # Of the settings that only some plug-ins take, what each kind may take.
@@ -53,7 +53,7 @@ def make_detector(
         wait: With False, `fit` and scoring submit their jobs and raise `PendingJobsError`.
         options: Settings by the names of their flags, such as `qubits=6`. They override the spec.
             A plug-in may be given as an object, and `backend=None` uses stored shots only. `label`,
-            `time`, `categorical` and their kin apply to the frame that `fit` gets, as in
+            `time`, `window` and their kin apply to the frame that `fit` gets, as in
             `Detector.set_columns`. A setting that has no effect gives a warning.
 
     Example:
@@ -65,7 +65,7 @@ def make_detector(
     """
     written = {} if isinstance(spec, Spec) or not spec else read_options(os.fspath(spec))
     spec = spec if isinstance(spec, Spec) else Spec().updated(written)
-    splitting = [name for name in Data.model_fields if name not in READING]
+    splitting = [name for name in Data.model_fields if name not in (*READING, *WINDOWING)]
     if refused := [name for name in splitting if options.get(name) is not None]:
         raise QanomError(f"A detector takes no {refused[0]}: give the rows to fit and to predict.")
     objects = {
@@ -92,7 +92,8 @@ def make_detector(
     assert detector.kernel is not None
     detector.kernel.wait = wait
     # A spec describes a file, and the caller may have taken its features out already.
-    return detector.set_columns(**spec.data.reading(), strict=bool(options.keys() & {*READING}))
+    strict = bool(options.keys() & {*READING})
+    return detector.set_columns(**spec.data.reading(*WINDOWING), strict=strict)
 
 
 def _taken(part: Any) -> dict[str, str]:

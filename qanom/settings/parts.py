@@ -140,8 +140,10 @@ def build_detector(spec: Spec, backend: Any, store: Any) -> Detector:
     # The backend has been placed already.
     own = arguments(QuantumKernel, spec.options() | dict.fromkeys(PLACEMENT)) | parts
     detector.kernel = QuantumKernel(backend=backend, store=store, **own)
-    # A command has read the table, and gives the detector its times if it has any.
-    return detector.set_columns(time="none")
+    # A command has read the table and made its windows, and gives the detector its times.
+    detector.set_columns(time="none")
+    detector._window, detector._run_length = spec.data.window or 1, spec.analysis.run_length
+    return detector
 
 
 def parts_of(spec: Spec) -> Iterator[tuple[str, Any]]:

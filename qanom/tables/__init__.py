@@ -1,20 +1,33 @@
 """Users' tables in, as features, labels and carried columns; CSV files out."""
 
 from qanom.tables._categories import key as category_key
+from qanom.tables._cycles import Cycle
+from qanom.tables._endings import Ending, Endings
 from qanom.tables._frames import FrameReader, aligned
+from qanom.tables._log import LogEncoding, ending_of, in_sequence, with_clock
 from qanom.tables._names import column_name, match_columns
 from qanom.tables._read import read_table
 from qanom.tables._table import Schema, Table
+from qanom.tables._windows import ASPECTS, Windows
 from qanom.tables._write import write_csv
 
 __all__ = [
+    "ASPECTS",
+    "Cycle",
+    "Ending",
+    "Endings",
     "FrameReader",
+    "LogEncoding",
     "Schema",
     "Table",
+    "Windows",
     "aligned",
     "category_key",
     "column_name",
+    "ending_of",
+    "in_sequence",
     "match_columns",
     "read_table",
+    "with_clock",
     "write_csv",
 ]

@@ -9,17 +9,17 @@ import pandas as pd
 
 from qanom.errors import QanomError
 from qanom.tables._candidates import Candidate, Claim, candidates, named_candidate, names_time
-from qanom.tables._dates import DAY
+from qanom.tables._dates import DAY, has_zone, without_repeated_hours
 from qanom.tables._gaps import Missing
 from qanom.tables._grid import Grid, as_text, counted, listing
-from qanom.tables._names import positional_name, positions_of
+from qanom.tables._names import Absent, positional_name, positions_of
 from qanom.tables._numbers import NumberReader
 from qanom.tables._order import Arrangement, agree, in_order, n_distinct, ticks
 
 ROWS, NONE = "rows", "none"
 # With fewer times than this, a column says when something happened to some of the rows.
 _LEAST_KNOWN = 0.8
-_MOST_RESETS = 10
+MOST_RESETS = 10
 WANDERING = (
     "Values wander from row to row as no sort explains, so the order of the rows is the clock. "
     "If they are independent, give --time none."
@@ -88,13 +88,15 @@ def find_clock(
     return replace(clock, notes=(said, *clock.notes))
 
 
-def follow_clock(grid: Grid, reader: NumberReader, time: str | None) -> np.ndarray | None:
-    """The times of a later table. They decide no score, so it may lack them."""
+def follow_clock(grid: Grid, reader: NumberReader, time: str | None) -> tuple[Clock, Absent]:
+    """Of a later table, and why it has no times. Most scores do not hang on them."""
     if time is None or _is_word(time, ROWS, grid):
-        return None if time is None else np.arange(len(grid), dtype=float)
-    with suppress(QanomError):
-        return _settled(grid, _named(grid, reader, time), [], "error").times
-    return None
+        return Clock(time, None if time is None else np.arange(len(grid), dtype=float)), {}
+    try:
+        own = _settled(grid, _named(grid, reader, time), [], "error")
+    except QanomError as error:
+        return Clock(time), {("--time", time): str(error)}
+    return Clock(time, own.times, notes=own.notes), {}
 
 
 def _is_word(time: str | None, word: str, grid: Grid) -> bool:
@@ -216,13 +218,32 @@ def _settled(grid: Grid, chosen: Candidate, found: Sequence[Candidate], missing:
             f"{cells.replace('; The', ' and the')}, where the clock needs a time.\nCorrect it, or "
             "use --missing drop, or --time rows if the lines are in order, or --time none."
         )
+    if chosen.dated:
+        times, repeated = without_repeated_hours(times)
+        notes += _on_zones(grid, chosen, repeated)
     back = np.flatnonzero(np.diff(times) < 0) + 1
-    if 0 < len(back) <= min(_MOST_RESETS, len(times) // 20):
+    if 0 < len(back) <= min(MOST_RESETS, len(times) // 20):
         notes.append(
             f"The clock steps back at row{'s' * (len(back) > 1)} {listing(back.tolist())}, and the "
             "rows are taken in its order. If it was reset, give --time rows."
         )
     return Clock(name, times, chosen.columns, _spare(found, times), tuple(notes))
+
+
+def _on_zones(grid: Grid, chosen: Candidate, repeated: list[int]) -> list[str]:
+    notes = [
+        f"The clock goes back an hour at row {row}, as when summer time ends, so the lines give "
+        "the order there, as --time rows would."
+        for row in repeated
+    ]
+    known = np.flatnonzero(np.isfinite(chosen.times))
+    zoned = np.any([has_zone(grid.columns[column]) for column in chosen.columns], axis=0)[known]
+    if zoned.any() and not zoned.all():
+        notes.append(
+            f"The time in row {known[zoned.argmin()]} has no zone and is taken as UTC, but that in "
+            f"row {known[zoned.argmax()]} has one. If the lines are in order, give --time rows."
+        )
+    return notes
 
 
 def _period(one: Candidate) -> str:

@@ -15,7 +15,7 @@ from qanom.tables._numbers import matches
 from qanom.tables._order import agree
 from qanom.tables._spelling import MISSING
 
-DAY = 86_400
+DAY, _HOUR = 86_400, 3600
 _SAMPLE = 200
 _SPREADSHEET_DAYS_TO_1970 = 25_569
 
@@ -33,6 +33,7 @@ _TIME = (
 _DURATION = rf"(?i)^(?:(?P<days>\d+) days?,? )?{_TIME}$"
 _TIME_IN_DATE = rf"(?i)(?P<before>[ T]){_TIME}"
 _GLUED_TIME = r"(\d{4}|[-/]\d\d)[_:](\d\d)[-:](\d\d)[-:](\d\d)", r"\1 \2:\3:\4"
+_ZONED = r".*:\d\d(?:[.,]\d+)? ?(?:Z|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?|[A-Z]{3,4})(?: .*|\[.*)?"
 # Zones whose clocks change in summer. Any other is the same in every row, and keeps their order.
 _HOURS_EAST = {"BST": 1, "WEST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2, "EEST": 3}
 _HOURS_EAST |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8}
@@ -92,9 +93,43 @@ def joined_dates(parts: dict[str, np.ndarray]) -> np.ndarray:
 
 
 def is_unix_time(values: np.ndarray) -> bool:
-    """Seconds, or a thousandth or less of one, since 1970: for the years 1989 to 2042."""
+    return bool(unix_unit(values))
+
+
+def unix_unit(values: np.ndarray) -> float:
+    """How many of them make a second, if they count from 1970 to the years 1989 to 2042. Else 0."""
     low, high = np.quantile(values[np.isfinite(values)], [0.01, 0.99], method="nearest")
-    return any(low >= 6e8 * unit and high <= 2.3e9 * unit for unit in (1, 1e3, 1e6, 1e9))
+    return sum(unit for unit in (1, 1e3, 1e6, 1e9) if low >= 6e8 * unit and high <= 2.3e9 * unit)
+
+
+def has_zone(cells: Cells) -> np.ndarray:
+    return matches(as_text(cells), _ZONED)
+
+
+def without_repeated_hours(times: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Where summer time ends, both passes of the hour are fitted into it. It gives those rows."""
+    steps = np.diff(times)
+    if np.nansum(np.sign(steps)) < 0:
+        times, rows = without_repeated_hours(times[::-1])
+        return times[::-1], [len(times) - row for row in rows]
+    back = np.flatnonzero(steps < 0) + 1
+    if (
+        not 0
+        < len(back)
+        <= 1 + (np.nanmax(times) - np.nanmin(times)) / (30 * DAY) + len(times) / 20
+    ):
+        return times, []
+    times, rows, usual = times.copy(), [], np.nanquantile(steps, 0.9)
+    for row in back.tolist():
+        hour = times[row] // _HOUR * _HOUR
+        at_night = (hour + _HOUR) % DAY <= 4 * _HOUR
+        if at_night and times[row - 1] < hour + _HOUR and steps[row - 1] + _HOUR <= 3 * usual:
+            inside = (times >= hour) & (times < hour + _HOUR)
+            times[inside] = (
+                hour + (times[inside] - hour + _HOUR * (np.flatnonzero(inside) >= row)) / 2
+            )
+            rows.append(row)
+    return times, rows
 
 
 def _number(parts: Cells, name: str) -> np.ndarray:

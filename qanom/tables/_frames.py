@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,16 @@ import pandas as pd
 
 from qanom.errors import QanomError
 from qanom.tables._clock import NONE, ROWS, WANDERING
+from qanom.tables._endings import Ending, Endings
+from qanom.tables._log import LogEncoding, ending_of, in_sequence, with_clock
 from qanom.tables._names import column_name, match_columns, positional_name
 from qanom.tables._order import rows_wander
 from qanom.tables._read import read_table
 from qanom.tables._table import Schema, Table
 
 log = logging.getLogger("qanom")
+
+_OF_A_LOG = ("window", "period")
 
 
 def aligned(rows: Any, like: Any) -> Any:
@@ -32,7 +36,7 @@ class FrameReader:
     """A data frame is read as its file would be. An array is all features, but for its options."""
 
     options: dict[str, Any]
-    """Those of `read_table`."""
+    """Those of `read_table`, and `window` and `period`."""
     strict: bool = True
     """Whether to refuse an option that names an absent column, or only to warn."""
     schema: Schema | None = None
@@ -43,6 +47,10 @@ class FrameReader:
     """Where those were among the rows that were given. None if all train, as they came."""
     filling: Table | None = None
     """The rows that train, if the gaps of later rows are filled from them."""
+    clock: str | None = None
+    """The column that has the times of later rows."""
+    log: LogEncoding | None = None
+    endings: Endings = field(default_factory=Endings)
 
     def training(
         self, X: Any, times: Any = None, *, all_features: bool = False
@@ -59,10 +67,11 @@ class FrameReader:
         naming = [
             name for name, value in options.items() if value not in (ROWS, NONE) or name != "time"
         ]
-        if naming and not (is_frame or self.strict):
+        as_log = bool(options.keys() & _OF_A_LOG)
+        if naming and not (is_frame or self.strict or as_log):
             unused = ", ".join(naming)
             warnings.warn(f"An array has no names, so these are not used: {unused}.", stacklevel=4)
-        if (is_frame and not all_features) or (naming and (is_frame or self.strict)):
+        if (is_frame and not all_features) or as_log or (naming and (is_frame or self.strict)):
             return self._reading(X, times)
         if times is None and options.get("time") == ROWS:
             times = np.arange(sum(np.shape(X)[:1]))
@@ -85,9 +94,12 @@ class FrameReader:
     def _reading(self, X: Any, times: Any) -> tuple["FrameReader", Any, np.ndarray]:
         is_frame = isinstance(X, pd.DataFrame)
         time = self.options.get("time", None if times is None else ROWS)
+        options: dict[str, Any] = dict(self.options)
+        window, period = (options.pop(name, None) for name in _OF_A_LOG)
         if not is_frame:
-            time = positional_name(int(time)) if time and time.isdigit() else time or NONE
-        options: dict[str, Any] = self.options | {"time": time}
+            usual = ROWS if window or period else NONE
+            time = positional_name(int(time)) if time and time.isdigit() else time or usual
+        options["time"] = time
         table = read_table(_named(X), **options, strict=False)
         for (option, _), message in table.absent.items():
             # Rows that all have one label need no anomaly among them.
@@ -98,19 +110,33 @@ class FrameReader:
             warnings.warn(message, stacklevel=5)
         table = table if table.labels is None else table.take(table.labels == 0)
         table = table.in_time_order() if times is None else table
+        times, encoding = None if times is None else np.asarray(times)[table.rows], None
+        if window or period:
+            if times is not None:
+                ranks = np.unique(times, return_inverse=True)[1]
+                table = replace(table, times=_as_numbers(times, ranks))
+                table, times = replace(table, schema=replace(table.schema, time=ROWS)), None
+            table = with_clock(table, time)
+            encoding = LogEncoding.fit(table, window, period)
+            table = encoding.applied(table.take(in_sequence(table)[0]))
         for note in (*table.notes, *table.schema.category_notes()):
             log.warning("%s", note)
-        # Every later row gets a score, so its label and its time play no part.
-        schema = replace(table.schema, headerless=not is_frame, label=None, time=None)
-        schema = replace(schema, anomaly_value=(), normal_value=())
-        reader = replace(
-            self,
-            schema=schema,
-            times=table.times if times is None else np.asarray(times)[table.rows],
-            positions=table.rows,
-            filling=table if self.options.get("missing") == "fill" else None,
+        table = replace(table, schema=replace(table.schema, headerless=not is_frame))
+        reader = self.after(table, encoding)
+        return (
+            reader if times is None else replace(reader, times=times),
+            _features(table),
+            table.rows,
         )
-        return reader, _features(table), table.rows
+
+    def after(self, train: Table, encoding: LogEncoding | None) -> "FrameReader":
+        """The reader of the rows that come later than those."""
+        # Every later row gets a score, so its label plays no part.
+        schema = replace(train.schema, label=None, anomaly_value=(), normal_value=(), time=None)
+        filling, endings = train if self.options.get("missing") == "fill" else None, Endings()
+        endings.add(ending_of(train, encoding.window if encoding else 1, None))
+        own = schema, train.times, train.rows, filling, train.schema.time, encoding, endings
+        return FrameReader(self.options, self.strict, *own)
 
     def of_training_rows(self, y: Any) -> Any:
         """Labels of all the given rows, or of those that train, in the order of training."""
@@ -122,7 +148,18 @@ class FrameReader:
 
     def later(self, X: Any) -> Any:
         """The features of rows to score."""
-        return X if self.schema is None else _features(self._table(X, self.schema))
+        if self.schema is None:
+            return X
+        return _features(self.continued(X)[0] if self.log else self._table(X, self.schema))
+
+    def continued(self, X: Any) -> tuple[Table, Ending | None]:
+        """Rows of a log, and the ending that they follow. Their own is kept for the next."""
+        schema = self.schema or Schema([positional_name(i) for i in range(np.shape(X)[-1])])
+        table = self._table(X, replace(schema, time=self.clock or ROWS))
+        before = self.endings.before(table)
+        table = self.log.applied(table, before) if self.log else table
+        self.endings.add(ending_of(table, self.log.window if self.log else 1, before))
+        return table, before
 
     def filled(self, X: Any) -> np.ndarray | None:
         """`Table.filled` of rows to score."""
@@ -140,6 +177,12 @@ def _as_pandas(X: Any) -> Any:
     return X.to_pandas() if hasattr(X, "to_pandas") and hasattr(X, "columns") else X
 
 
+def _as_numbers(times: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    if times.dtype.kind == "M":
+        return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return (times if times.dtype.kind in "iuf" else ranks).astype(float)
+
+
 def _named(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         numbered = X.index.names == [None] and X.index.dtype.kind in "iu"
@@ -152,8 +195,6 @@ def _named(X: Any) -> pd.DataFrame:
 
 def _features(table: Table) -> Any:
     """With their names, if each has one, for scikit-learn's `feature_names_in_`."""
-    names = table.schema.columns
-    plain = all(name in (str(i), positional_name(i)) for i, name in enumerate(names))
-    if table.schema.categories or plain:
+    if (names := table.schema.feature_names(table.features.shape[1])) is None:
         return table.features
-    return pd.DataFrame(table.features, columns=list(names), copy=False)
+    return pd.DataFrame(table.features, columns=names, copy=False)

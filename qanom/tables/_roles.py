@@ -130,7 +130,8 @@ def follow_roles(
     further = [name for i, name in enumerate(grid.names) if i not in known]
     notes = [f"Not used as features (not in training): {listing(further, 50)}."] if further else []
     numbers = {column: reader.read(column).values for column in positions[: like.n_numbers]}
-    clock = Clock(like.time, follow_clock(grid, reader, like.time))
+    clock, fault = follow_clock(grid, reader, like.time)
+    notes, absent = [*notes, *clock.notes], absent | fault
     return Roles(numbers, positions[like.n_numbers :], label_at, ignored, notes, absent, clock)
 
 

@@ -12,9 +12,10 @@ import pandas as pd
 from qanom.errors import QanomError
 from qanom.identity import mix, row_keys
 from qanom.tables._categories import Counts, code, code_width, count_values, is_open
+from qanom.tables._dates import unix_unit
 from qanom.tables._filling import Filler
 from qanom.tables._grid import listing
-from qanom.tables._names import Absent
+from qanom.tables._names import Absent, find, positional_name
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ class Schema:
         coded = [code_width(self.categories[name]) for name in self.columns[self.n_numbers :]]
         return np.repeat(np.arange(len(self.columns)), [1] * self.n_numbers + coded)
 
+    def feature_names(self, count: int) -> list[str] | None:
+        """None unless each of that many features is a column with a name of its own."""
+        plain = all(name in (str(i), positional_name(i)) for i, name in enumerate(self.columns))
+        return None if self.categories or plain or count > len(self.columns) else list(self.columns)
+
     def category_notes(self) -> list[str]:
         return [
             f"Column {name!r} has so many values that occur once that a new one is no anomaly."
@@ -86,9 +92,35 @@ class Table:
     """The clock's reading in each row, with dates as seconds since 1970. None without a clock."""
     filled: np.ndarray | None = None
     """(row, column of the schema) bool: the cells that were filled in. None if there are none."""
+    readings: np.ndarray | None = None
+    """The features as they were read, where `features` now holds a log's windows of them."""
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def cells(self) -> np.ndarray:
+        """Each row's own numbers, whatever its sample is."""
+        return self.features if self.readings is None else self.readings
+
+    @property
+    def has_times(self) -> bool:
+        """Not if only its lines order it, which says nothing of other tables."""
+        return self.times is not None and self.schema.time not in (None, "rows")
+
+    @property
+    def ticks_a_second(self) -> float:
+        """How many of its times make a second, if they count from 1970. Else 0."""
+        return unix_unit(self.times) if self.times is not None and self.has_times else 0
+
+    def time_labels(self) -> pd.Series | None:
+        """The clock's cells as they were written. None if no carried column holds them."""
+        names = (self.schema.time or "").split(",")
+        found = find(names, list(self.carried))
+        if len(found) < len(names) or self.schema.time in (None, "rows"):
+            return None
+        first, *rest = (self.carried.iloc[:, found[name]] for name in names)
+        return first.str.cat(rest, sep=" ") if rest else first
 
     @property
     def predates_clocks(self) -> bool:
@@ -113,6 +145,7 @@ class Table:
             categories=of(self.categories),
             times=None if self.times is None else self.times[positions],
             filled=filled if filled is not None and filled.any() else None,
+            readings=None if self.readings is None else self.readings[positions],
         )
 
     def in_time_order(self) -> "Table":
@@ -159,8 +192,8 @@ class Table:
     def _with_gaps(self, value: Any = np.nan) -> np.ndarray:
         """The features, with `value` in the cells that were filled."""
         if self.filled is None:
-            return self.features
-        return np.where(self.filled[:, self.schema.sources], value, self.features)
+            return self.cells
+        return np.where(self.filled[:, self.schema.sources], value, self.cells)
 
     def _filled_from(self, train: "Table") -> "Table":
         if self.filled is None or not len(train.rows[train._normal]):

@@ -14,13 +14,14 @@ from typing import Any
 import pandas as pd
 from pydantic_core import to_json
 
+from qanom.detectors.events import Events, find_events
 from qanom.errors import QanomError
 from qanom.runs.opening import Run
 from qanom.store.atomic import PARTIAL
 from qanom.store.overwriting import ANALYSIS, RECORD, has_record
 from qanom.tables import write_csv
 
-SCORES, SUMMARY, REPORT = _FILES = "scores.csv", "summary.json", "report.html"
+SCORES, EVENTS, SUMMARY, REPORT = _FILES = "scores.csv", "events.csv", "summary.json", "report.html"
 ANALYSES = "analyses"
 
 
@@ -49,11 +50,19 @@ class Destination:
         summary: dict[str, Any],
         page: str | None,
         started: float,
+        *,
+        run_length: int | None = None,
+        events: Events | None = None,
     ) -> dict[str, Any]:
-        """Give the summary as it is written. `name` is that of the copy which a run keeps."""
+        """Give the summary as it is written. `name` is that of the copy which a run keeps.
+
+        Unless a log's `events` are given, they are found from the `time` of imported shots.
+        """
+        events = events or events_of_states(scores, summary, run_length)
         self.clear()
         home = self._free_folder(name) if self.is_run else self.folder
         write_scores(scores, home / SCORES)
+        summary = summary | _write_events(events, home / EVENTS, self.folder / EVENTS)
         if page is None:
             ANALYSIS.remove(home / REPORT)
         else:
@@ -63,7 +72,9 @@ class Destination:
             "scores": str(self.folder / SCORES),
             "report": page and str(self.folder / REPORT),
         }
-        ANALYSIS.write(home / SUMMARY, to_json(summary, indent=1, inf_nan_mode="null"))
+        # The next `qanom score` goes on from it.
+        stored = summary | ({"evidence": events.evidence} if events else {})
+        ANALYSIS.write(home / SUMMARY, to_json(stored, indent=1, inf_nan_mode="null"))
         for file in _FILES if self.is_run else ():
             if (home / file).exists():
                 ANALYSIS.write(self.folder / file, (home / file).read_bytes())
@@ -111,6 +122,43 @@ class Destination:
 def write_scores(scores: pd.DataFrame, path: Path) -> None:
     with ANALYSIS.writing(path) as temporary:
         write_csv(scores, temporary)
+
+
+def events_beside(scores: Path) -> Path:
+    return scores.with_name(f"{scores.stem}.{EVENTS}")
+
+
+def write_scored(
+    path: Path, scores: pd.DataFrame, summary: dict[str, Any], events: Events | None = None
+) -> dict[str, Any]:
+    """The files of `qanom score`. It gives what they add to the summary."""
+    events = events or events_of_states(scores, summary)
+    write_scores(scores, path)
+    return _write_events(events, events_beside(path), events_beside(path))
+
+
+def events_of_states(
+    scores: pd.DataFrame, summary: dict[str, Any], run_length: int | None = None
+) -> Events | None:
+    """None unless they are imported shots that have a time, or a device's jobs in their order."""
+    if summary.get("detector") != "states" or "parameter" in scores or not len(scores):
+        return None
+    times = scores.get("time")
+    if times is not None and times.dtype.kind in "fM" and times.notna().all():
+        scores = scores.sort_values("time", kind="stable")
+    elif summary.get("data") != "shots":
+        return None
+    run_length = run_length or summary["options"].get("run_length")
+    spacing = 1 + (summary.get("lag") or 0)
+    return find_events(scores, scores.get("time"), run_length=run_length, spacing=spacing)
+
+
+def _write_events(events: Events | None, path: Path, shown: Path) -> dict[str, Any]:
+    if events is None:
+        ANALYSIS.remove(path)
+        return {}
+    write_scores(events.table, path)
+    return {"events": len(events.table), "run_length": events.run_length, "events_file": str(shown)}
 
 
 def summary_in(folder: Path) -> dict[str, Any] | None:

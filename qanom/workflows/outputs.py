@@ -63,12 +63,14 @@ def write_analysis(
     """Write the scores, the summary and the report."""
     scores, page = scores.with_error_bars(detector), None
     summary = summarise(spec, detector, scores) | {"seconds": time.perf_counter() - started}
+    frame = scores.frame()
+    events = scores.events(detector, frame)
     if report:
         from qanom.report.run import report_of
 
-        page, findings = report_of(spec, split, detector, scores, summary)
+        page, findings = report_of(spec, split, detector, scores, summary, events)
         summary |= findings
-    return destination.write(_analysis_name(spec), scores.frame(), summary, page, started)
+    return destination.write(_analysis_name(spec), frame, summary, page, started, events=events)
 
 
 def _analysis_name(spec: Spec) -> str:

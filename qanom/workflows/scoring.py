@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
+import os
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -15,21 +17,19 @@ from qanom.identity import digest
 from qanom.progress import progress_bar
 from qanom.report.evaluation import Scores, summarise
 from qanom.report.wording import duration
+from qanom.runs.later import keep_ending
 from qanom.runs.opening import Run, open_run
 from qanom.settings.combining import as_flags, command_line, unused
-from qanom.settings.parts import build_detector
 from qanom.spec import Analysis, Spec
 from qanom.store import Document, FolderStore, Store
 from qanom.store.folder import now
 from qanom.store.overwriting import ANALYSIS
-from qanom.tables import Table, read_table
+from qanom.tables import Table, ending_of
 from qanom.workflows import outputs, preparing
-from qanom.workflows.analyzing import reanalysis
-from qanom.workflows.destination import latest_options, write_scores
+from qanom.workflows.destination import events_beside, latest_options, write_scored
+from qanom.workflows.restoring import Restored
 
 log = logging.getLogger("qanom")
-
-_READING = ("label", "anomaly_value", "normal_value", "missing")
 
 
 def score(
@@ -41,41 +41,34 @@ def score(
     wait: bool = True,
     fresh: bool = False,
     since: str | None = None,
+    updates: int | None = None,
 ) -> dict[str, Any]:
     started, run = time.perf_counter(), open_run(path)
     _check_output(output, table, run)
     if run.is_imported:
         from qanom.workflows.monitoring import score_imported
 
-        taking = {"no_wait": not wait, "fresh": fresh, "since": since}
+        taking = {"no_wait": not wait, "fresh": fresh, "since": since, "updates": updates}
         return score_imported(
             run, table, output, {k: v for k, v in taking.items() if v} | {**given}
         )
-    spec, trained = reanalysis(run, {k: v for k, v in given.items() if k not in _READING})
-    reading = spec.updated({name: given[name] for name in _READING if name in given}).data
-    rows = read_table(
-        table,
-        label=given.get("label"),
-        anomaly_value=given.get("anomaly_value"),
-        normal_value=given.get("normal_value"),
-        missing=reading.missing,
-        like=trained.train,
-    )
-    split = Split(trained.train, rows, rows.notes)
-    backend = preparing.backend_for(spec, run, given) if path.is_dir() else None
-    preparing.width_of(spec, split)
-    store = FolderStore(path) if backend else run.store
-    detector = build_detector(spec, backend, store).set_params(kernel__wait=wait)
+    restored = Restored.of(run, given)
+    spec, (rows, before) = restored.spec, restored.read(table)
+    split = Split(restored.split.train, rows, rows.notes)
+    detector = restored.detector(wait)
+    assert detector.kernel is not None
+    backend, store = detector.kernel.lab.backend, detector.kernel.lab.store
     began, earlier = now(), bool(store.names("pending"))
     try:
         with progress_bar(), preparing.naming_the_backend(spec):
-            detector.fit(split.train.features, times=split.train.times)
+            updates = restored.fit(detector, updates)
             if fresh and backend is None:
                 since = now()  # the error then counts the shots, and names the remedy
             detector.kernel_.since = since or _since(store, rows, fresh)
             scores = Scores.of(detector, rows)
     except PendingJobsError as error:
-        ANALYSIS.remove(output)  # older scores would pass for these
+        for file in (output, events_beside(output)):
+            ANALYSIS.remove(file)  # older scores would pass for these
         return outputs.pending(error, detector, started)
     except MissingShotsError as error:
         if not path.is_dir():
@@ -83,8 +76,14 @@ def score(
         raise
     outputs.announce(split, unused(spec, given) + _other_analysis(run, spec))
     scores = scores.with_error_bars(detector)
-    write_scores(scores.frame(), output)
-    summary = summarise(spec, detector, scores)
+    frame = scores.frame()
+    events = scores.events(detector, frame, before)
+    summary = summarise(spec, detector, scores) | {"updates": updates or None}
+    summary |= write_scored(output, frame, summary, events)
+    if (ending := ending_of(rows, restored.split.window, before)) and _is_writable(path):
+        keep_ending(
+            FolderStore(path), replace(ending, evidence=events.evidence if events else None)
+        )
     if backend is not None:
         _note_served(store, rows)
     if summary["oldest_shots"]:
@@ -123,6 +122,11 @@ def _check_output(output: Path, table: Path, run: Run) -> None:
     if output.resolve() == table.resolve() or (inside and output.suffix != ".csv"):
         raise QanomError(f"The scores would overwrite {output}. Give -o another file.")
     ANALYSIS.check(output)
+    ANALYSIS.check(events_beside(output))
+
+
+def _is_writable(run: Path) -> bool:
+    return run.is_dir() and os.access(run, os.W_OK)
 
 
 def _other_analysis(run: Run, spec: Spec) -> list[str]:

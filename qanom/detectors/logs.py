@@ -1,0 +1,28 @@
+"""What a detector makes of a table that is a log."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qanom.detectors.events import Events, find_events
+from qanom.detectors.lags import time_lag
+from qanom.preprocessing import Encoding, ViewEncoding
+from qanom.tables import Ending, Table, in_sequence
+
+_MOST_ROWS = 4000
+
+
+def spacing_of(encoding: Encoding | ViewEncoding, X: np.ndarray, order: np.ndarray) -> int:
+    """How many rows apart the latest training rows no longer resemble each other."""
+    return 1 + time_lag(encoding.condition(X[order[-_MOST_ROWS:]]))
+
+
+def events_of(table: Table, scores: pd.DataFrame, before: Ending | None, **test: Any) -> Events:
+    """`scores` has a line for each row of the table, and `test` the settings of `find_events`."""
+    order, labels = in_sequence(table)[0], table.time_labels()
+    scores = scores[["row", "score", "p_value", "reason"]].iloc[order]
+    times = None if labels is None else labels.iloc[order]
+    return find_events(scores, times, earlier=before.evidence if before else None, **test)

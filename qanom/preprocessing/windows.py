@@ -1,0 +1,70 @@
+"""The encodings of a log's windows, whose features count unequally. docs/logs.md says why."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from qanom.preprocessing.columns import closed_gaps, moments
+from qanom.preprocessing.encoding import Encoding
+from qanom.preprocessing.views import ViewEncoding
+
+# Of a level, a spread and a change. The last two are noisy, and most faults move a level.
+_WEIGHTS = 1.0, 0.5, 0.5
+# A level's weight falls as its column's correlation with itself, over that share of the training
+# rows, rises.
+_DRIFT_SHARE, _CORRELATIONS, _DRIFT_WEIGHT = 1 / 40, (0.55, 0.7), 0.05
+# Such a log has not settled, and its later scores run this much above those of the training rows.
+_DRIFT_MARGIN = 0.12
+# The RMS of a coordinate, and where a feature is bent and overflows, in standard deviations.
+_GAIN, _KNEE, _LIMIT = 1.25, 20.0, 40.0
+
+
+def window_weights(features: np.ndarray, length: int) -> np.ndarray:
+    """From the training windows in order of time, with a level, a log spread and a change a column.
+
+    The training rows do not show the range of a column that drifts, so its level counts little.
+    """
+    level, spread = features[:, 0::3], np.exp(features[:, 1::3])
+    lag = min(max(length, round(_DRIFT_SHARE * len(level))), len(level) - 1)
+    lasting = level.var(axis=0) - ((level[lag:] - level[:-lag]) ** 2).mean(axis=0) / 2
+    whole = level.var(axis=0) + (1 - 1 / length) * (spread**2).mean(axis=0) + 1e-300
+    weights = np.tile(_WEIGHTS, (level.shape[1], 1))
+    weights[:, 0] = np.interp(lasting / whole, _CORRELATIONS, (_WEIGHTS[0], _DRIFT_WEIGHT))
+    return weights.ravel()
+
+
+def drift_margin(weights: np.ndarray | None) -> float:
+    """The factor on the distances that set the threshold: 1 unless a column drifts."""
+    return 1.0 if weights is None else 1 + _DRIFT_MARGIN * (1 - weights[0::3].min())
+
+
+def for_windows(
+    encoding: Encoding | ViewEncoding, X: np.ndarray, weights: np.ndarray, seed: int
+) -> Encoding | ViewEncoding:
+    """An encoding that was fitted on X, with its standardised features times their weights.
+
+    Views get an even mixture of them. A lasting fault moves one feature far, which one qubit
+    could not show, and overlapping windows are too few to tell thin directions by.
+    """
+    if isinstance(encoding, Encoding):
+        bending = {name: getattr(encoding, name) * weights for name in ("knee", "offset")}
+        return replace(encoding, spread=encoding.spread / weights, **bending)
+    live, count, size = encoding.limit > 0, encoding.factor.size, len(weights)
+    center, spread = moments(closed_gaps(X))
+    normal = np.random.RandomState(seed).standard_normal((max(size, count), min(size, count)))
+    mixing = np.linalg.qr(normal)[0].T if size <= count else normal
+    mixing /= np.linalg.norm(mixing, axis=1, keepdims=True)
+    gain = _GAIN * np.sqrt(count / (np.sum(weights[live] ** 2) or 1))
+    return replace(
+        encoding,
+        center=np.where(live, center, encoding.center),
+        spread=np.where(live, spread / weights, encoding.spread),
+        limit=_LIMIT * live,
+        knee=np.full(size, _KNEE),
+        offset=np.zeros(size),
+        projection=gain * mixing,
+        axes=np.zeros((size, 0)),
+        residual=np.zeros(0),
+    )

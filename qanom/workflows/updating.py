@@ -1,0 +1,99 @@
+"""`qanom update`: add rows that the user calls normal to a run's detector."""
+
+from __future__ import annotations
+
+import logging
+import re
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qanom.errors import PendingJobsError, QanomError
+from qanom.identity import row_keys
+from qanom.progress import progress_bar
+from qanom.runs.later import added_rows, keep_update
+from qanom.runs.opening import open_run
+from qanom.settings.combining import command_line
+from qanom.store import FolderStore
+from qanom.tables import Table, in_sequence
+from qanom.workflows import outputs, preparing
+from qanom.workflows.restoring import Restored, updatable
+
+log = logging.getLogger("qanom")
+
+
+def update(
+    path: Path, table: Path, given: Mapping[str, Any], *, rows: str | None = None, wait: bool = True
+) -> dict[str, Any]:
+    started, run = time.perf_counter(), open_run(path)
+    if run.is_imported:
+        raise QanomError(
+            f"{path} holds imported shots. Import the further ones into it, and name all that are "
+            f"normal: {command_line('analyze', path, '--train-rows', 'A:B,C:D')}"
+        )
+    if not path.is_dir():
+        folder = command_line("import", path, "-o", "RUN")
+        raise QanomError(f"{path} is for analysis only. First make it a folder: {folder}")
+    restored = Restored.of(run, given)
+    detector = updatable(restored.detector(wait))
+    normal = _normal_rows(restored.read(table)[0], rows)
+    for note in normal.notes:
+        log.info("%s", note)
+    keys = [row_keys(earlier) for earlier in added_rows(run.store)]
+    new = normal.take(
+        ~np.isin(row_keys(normal.features), np.concatenate([np.empty(0, np.uint64), *keys]))
+    )
+    if len(new) < len(normal):
+        log.info("An earlier update has added %d of these rows.", len(normal) - len(new))
+    try:
+        with progress_bar(), preparing.naming_the_backend(restored.spec):
+            count = restored.fit(detector, None)
+            threshold = float(-detector.offset_)
+            if len(new):
+                detector.partial_fit(new.features)
+                keep_update(FolderStore(path), new)
+    except PendingJobsError as error:
+        return outputs.pending(error, detector, started)
+    usage = detector.kernel_.usage
+    return {
+        "added_rows": len(new),
+        "updates": count + bool(len(new)),
+        "new_circuits": usage.new.circuits,
+        "new_shots": usage.new.shots,
+        **detector.kernel_.spending(),
+        "pending_jobs": 0,
+        "threshold_before": threshold,
+        "threshold": float(-detector.offset_),
+        "seconds": time.perf_counter() - started,
+    }
+
+
+def _normal_rows(table: Table, ranges: str | None) -> Table:
+    """Rows that are named count as normal, whatever their label."""
+    if ranges is None:
+        chosen = np.ones(len(table), bool) if table.labels is None else table.labels == 0
+        if not chosen.any():
+            raise QanomError(
+                "All rows are labelled as anomalies. Name the normal ones with --rows."
+            )
+        if not chosen.all():
+            log.info("Left out %d row(s) that are labelled as anomalies.", (~chosen).sum())
+    else:
+        chosen = np.any([_named(part, table.rows) for part in ranges.split(",")], axis=0)
+    order = in_sequence(table)[0]
+    return table.take(order[chosen[order]])
+
+
+def _named(part: str, rows: np.ndarray) -> np.ndarray:
+    if bounds := re.fullmatch(r"(\d{1,12})|(\d{0,12}):(\d{0,12})", part.strip()):
+        start = int(bounds[1] or bounds[2] or 0)
+        stop = start + 1 if bounds[1] else int(bounds[3] or rows.max() + 1)
+        if (named := (rows >= start) & (rows < stop)).any() and stop <= rows.max() + 1:
+            return named
+    raise QanomError(
+        f"--rows {part!r} is no range of the table's rows, 0 to {rows.max():,}. Give ranges such "
+        "as 0:30,45, which leave out their end."
+    )
