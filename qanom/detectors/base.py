@@ -68,6 +68,7 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
             count its normal rows.
         normal_rows_: The sample of training rows that `explain` compares a row with.
         lag_: How many neighbours in time, on each side, a log's rows resemble. Else 0.
+        spacing_: How many rows apart those of a log count as independent, for events. Else 0.
         offset_: `decision_function` is `score_samples` minus this.
     """
 
@@ -335,7 +336,7 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
         clean = self.training != "unlabelled"
         self.normal_rows_ = NormalRows.of(X, self._order, clean, self._weights)
         spacing = 0 if times is None else spacing_of(self.encoding_, X, self._order)
-        self._spacing = spacing and max(spacing, self._window)
+        self.spacing_ = spacing and max(spacing, self._window)
         return X
 
     def _fit_encoding(self, X: np.ndarray, times: Any, width: int, n_held_out: int) -> None:
@@ -458,12 +459,12 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
             ['column2: spread low']
         """
         found = self.verdicts(X)
-        if found.p_value is None or not self._spacing:
+        if found.p_value is None or not self.spacing_:
             raise QanomError("Events need a false_alarm_rate, and training rows with a clock.")
         table, before = self._reader.continued(X)
         scores = {"row": table.rows, "score": -found.normality, "p_value": found.p_value}
         frame = pd.DataFrame(scores | {"reason": self._reasons(X, found)})
-        events = events_of(table, frame, before, run_length=self._run_length, spacing=self._spacing)
+        events = events_of(table, frame, before, run_length=self._run_length, spacing=self.spacing_)
         if ending := ending_of(table, self._window, before):
             self._reader.endings.add(replace(ending, evidence=events.evidence))
         return events.table

@@ -35,6 +35,7 @@ _ATTRIBUTES = {
     "calibration_scores_": "The sorted scores that p-values are ranked among, or None.",
     "normal_rows_": "The sample of training rows that `explain` compares a row with.",
     "lag_": "How many neighbours in time, on each side, a log's rows resemble. Else 0.",
+    "spacing_": "How many rows apart those of a log count as independent, for events. Else 0.",
     "offset_": "`decision_function` is `score_samples` minus this.",
     "n_features_in_": "The number of columns of X.",
     "feature_names_in_": "Their names, if X had any.",

@@ -265,12 +265,12 @@ class JoinedViews(Detector):
     def _keys(self, conditioned: np.ndarray) -> np.ndarray:
         return point_keys(np.hstack(_views(self.encoding_, conditioned)))
 
+    def _measured(self, views: list[np.ndarray]) -> Reference:
+        return (Overlaps if self._meets_references() else Vectors.measure)(self.kernel_, views)
+
     def _fit(self, conditioned: np.ndarray) -> float:
-        kernel, views = self.kernel_, _views(self.encoding_, conditioned)
-        protocol = kernel.resolved_protocol()
-        reference: Reference = (Vectors.measure if protocol.has_coordinates else Overlaps)(
-            kernel, views
-        )
+        protocol = self.kernel_.resolved_protocol()
+        reference = self._measured(_views(self.encoding_, conditioned))
         # Relative to the usual distance, so that it holds for any number of views and qubits.
         self.gamma_ = 2 * getattr(protocol, "gamma", DEFAULT_GAMMA) / max(reference.spread, 1e-3)
         scorer: Any = partial(Neighbours, reference)

@@ -91,7 +91,7 @@ class Scores:
         """Of a log that has p-values. `frame` is its own."""
         if self.table.schema.time is None or self.p_value is None:
             return None
-        test = {"run_length": detector._run_length, "spacing": detector._spacing}
+        test = {"run_length": detector._run_length, "spacing": detector.spacing_}
         return events_of(self.table, frame, before, **test)
 
     def frame(self) -> pd.DataFrame:
