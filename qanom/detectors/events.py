@@ -43,6 +43,11 @@ class Events:
     spacing: int
 
 
+def spacing_for(lag: int) -> int:
+    """For samples that resemble `lag` neighbours. A score is a square, and forgets twice as fast."""
+    return 1 + (lag + 1) // 2
+
+
 def find_events(
     scores: pd.DataFrame,
     times: Any = None,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qanom.detectors.events import Events, find_events
+from qanom.detectors.events import Events, find_events, spacing_for
 from qanom.detectors.lags import time_lag
 from qanom.preprocessing import Encoding, ViewEncoding
 from qanom.tables import Ending, Table, in_sequence
@@ -16,8 +16,8 @@ _MOST_ROWS = 4000
 
 
 def spacing_of(encoding: Encoding | ViewEncoding, X: np.ndarray, order: np.ndarray) -> int:
-    """How many rows apart the latest training rows no longer resemble each other."""
-    return 1 + time_lag(encoding.condition(X[order[-_MOST_ROWS:]]))
+    """How many rows apart the scores of the latest training rows count as independent."""
+    return spacing_for(time_lag(encoding.condition(X[order[-_MOST_ROWS:]])))
 
 
 def events_of(table: Table, scores: pd.DataFrame, before: Ending | None, **test: Any) -> Events:

@@ -16,9 +16,9 @@ _WEIGHTS = 1.0, 0.5, 0.5
 # rows, rises.
 _DRIFT_SHARE, _CORRELATIONS, _DRIFT_WEIGHT = 1 / 40, (0.55, 0.7), 0.05
 # Such a log has not settled, and its later scores run this much above those of the training rows.
-_DRIFT_MARGIN = 0.12
+_DRIFT_MARGIN = 0.25
 # The RMS of a coordinate, and where a feature is bent and overflows, in standard deviations.
-_GAIN, _KNEE, _LIMIT = 1.25, 20.0, 40.0
+_GAIN, _KNEE, _LIMIT = 1.0, 20.0, 40.0
 
 
 def window_weights(features: np.ndarray, length: int) -> np.ndarray:

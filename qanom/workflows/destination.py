@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 from pydantic_core import to_json
 
-from qanom.detectors.events import Events, find_events
+from qanom.detectors.events import Events, find_events, spacing_for
 from qanom.errors import QanomError
 from qanom.runs.opening import Run
 from qanom.store.atomic import PARTIAL
@@ -149,7 +149,7 @@ def events_of_states(
     elif summary.get("data") != "shots":
         return None
     run_length = run_length or summary["options"].get("run_length")
-    spacing = 1 + (summary.get("lag") or 0)
+    spacing = spacing_for(summary.get("lag") or 0)
     return find_events(scores, scores.get("time"), run_length=run_length, spacing=spacing)
 
 
