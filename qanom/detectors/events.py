@@ -43,9 +43,13 @@ class Events:
     spacing: int
 
 
-def spacing_for(lag: int) -> int:
-    """For samples that resemble `lag` neighbours. A score is a square, and forgets twice as fast."""
-    return 1 + (lag + 1) // 2
+def spacing_for(lag: int, n_training: int) -> int:
+    """For samples that resemble `lag` neighbours in time.
+
+    A score is a square, and so forgets twice as fast. That is not relied on where the training
+    samples hold only ten such lags, since their p-values are then rough.
+    """
+    return 1 + math.ceil(lag / 2 * min(1 + 10 * lag / n_training, 2))
 
 
 def find_events(

@@ -17,7 +17,7 @@ _MOST_ROWS = 4000
 
 def spacing_of(encoding: Encoding | ViewEncoding, X: np.ndarray, order: np.ndarray) -> int:
     """How many rows apart the scores of the latest training rows count as independent."""
-    return spacing_for(time_lag(encoding.condition(X[order[-_MOST_ROWS:]])))
+    return spacing_for(time_lag(encoding.condition(X[order[-_MOST_ROWS:]])), len(X))
 
 
 def events_of(table: Table, scores: pd.DataFrame, before: Ending | None, **test: Any) -> Events:

@@ -149,7 +149,7 @@ def events_of_states(
     elif summary.get("data") != "shots":
         return None
     run_length = run_length or summary["options"].get("run_length")
-    spacing = spacing_for(summary.get("lag") or 0)
+    spacing = spacing_for(summary.get("lag") or 0, summary["training_rows"])
     return find_events(scores, scores.get("time"), run_length=run_length, spacing=spacing)
 
 
