@@ -31,7 +31,8 @@ class Scores:
     threshold: float
     normal_rows: NormalRows
     stderr: np.ndarray | None = None
-    replicates: np.ndarray | None = None
+    # Some rows, and replicates of their scores.
+    resampled: tuple[np.ndarray, np.ndarray] | None = None
 
     @classmethod
     def of(cls, detector: Detector, table: Table) -> Scores:
@@ -46,11 +47,19 @@ class Scores:
             return replace(self, stderr=np.zeros(len(self.score)))
         nearest = np.sort(np.argsort(abs(self.score - self.threshold))[:_MOST_RESAMPLED_ROWS])
         resampled = -detector.resample_scores(self.table.features[nearest])
-        replicates = np.tile(self.score, (len(resampled), 1))
-        replicates[:, nearest] = resampled
         stderr = np.full(len(self.score), np.nan)
         stderr[nearest] = resampled.std(axis=0, ddof=1)
-        return replace(self, stderr=stderr, replicates=replicates)
+        return replace(self, stderr=stderr, resampled=(nearest, resampled))
+
+    @property
+    def replicates(self) -> np.ndarray | None:
+        """The scores as other shots might have given them: (replicate, row)."""
+        if self.resampled is None:
+            return None
+        rows, resampled = self.resampled
+        replicates = np.tile(self.score, (len(resampled), 1))
+        replicates[:, rows] = resampled
+        return replicates
 
     @property
     def flagged(self) -> np.ndarray:
@@ -140,10 +149,10 @@ def summarise(spec: Spec, detector: Detector, scores: Scores) -> dict[str, Any]:
     if labels is not None and scores.stderr is not None:
         seed = spec.acquisition.seed
         summary["row_stderr"] = row_stderr(labels, scores.score, scores.flagged, seed)
-        if scores.replicates is not None:
+        if (replicates := scores.replicates) is not None:
             summary["shot_stderr"] = shot_stderr(
                 labels,
-                scores.replicates,
+                replicates,
                 scores.threshold,
                 scores.verdicts.certain & scores.flagged,
             )
