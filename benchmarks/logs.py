@@ -68,7 +68,9 @@ def pooled(files: list[tuple[np.ndarray, np.ndarray]]) -> tuple[float, float]:
 def skab(data: Path, seeds: int) -> None:
     """The design saw every other file, from the first on."""
     files = sorted(data.glob("skab/*/*.csv"))
-    designs = {f"`--window 10 --seed {seed}`": {"window": 10, "seed": seed} for seed in range(seeds)}
+    designs = {
+        f"`--window 10 --seed {seed}`": {"window": 10, "seed": seed} for seed in range(seeds)
+    }
     designs |= {"The same without circuits": {"window": 10, "detector": WithoutCircuits}}
     designs |= {"No window": {}}
 
@@ -154,7 +156,9 @@ def healthy(draws: int, n_train: int, n_rows: int, seed: int) -> None:
         )
         scores = pd.DataFrame({"row": range(n_rows), "score": 0, "p_value": found.p_value})
         false = [
-            len(find_events(scores.assign(reason=""), run_length=n, spacing=detector.spacing_).table)
+            len(
+                find_events(scores.assign(reason=""), run_length=n, spacing=detector.spacing_).table
+            )
             for n in (500, 5000)
         ]
         delays = []

@@ -32,11 +32,12 @@ class RareModes:
     nearest: np.ndarray
 
     @classmethod
-    def of(cls, X: np.ndarray, order: np.ndarray) -> RareModes | None:
-        """None if there are none."""
-        if CLUSTER_SHARE * len(X) <= _NEIGHBOURS:
+    def of(cls, X: np.ndarray, order: np.ndarray, n_added: int = 0) -> RareModes | None:
+        """None if there are none. The last rows may be from updates, whose modes are always rare."""
+        if max(CLUSTER_SHARE * len(X), n_added) <= _NEIGHBOURS:
             return None
-        sample = X[order[np.random.RandomState(0).permutation(len(X))[:_MOST_ROWS]]]
+        drawn = order[np.random.RandomState(0).permutation(len(X))[:_MOST_ROWS]]
+        sample = X[drawn]
         center, spread = moments(closed_gaps(sample))
         points, count = bent(sample, center, spread, _KNEE), _NEIGHBOURS + 1
         blocks = (squared_distances(block, points) for block in row_blocks(points, len(points)))
@@ -44,7 +45,8 @@ class RareModes:
         starts = np.arange(0, near.size + 1, count)
         links = csr_array((np.ones(near.size), near.ravel(), starts), shape=(len(near),) * 2)
         modes = connected_components(links, directed=False)[1]
-        rare = np.flatnonzero(np.bincount(modes)[modes] < CLUSTER_SHARE * len(points))
+        n_first = np.bincount(modes, drawn < len(X) - n_added)[modes]
+        rare = np.flatnonzero(n_first < CLUSTER_SHARE * np.sum(drawn < len(X) - n_added))
         if not len(rare):
             return None
         # In units that its own rows had a say in, a mode would look tighter than it is.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,8 @@ from qanom.runs.opening import open_run
 from qanom.tables import FrameReader
 from qanom.workflows import preparing
 from qanom.workflows.restoring import Restored
+
+log = logging.getLogger("qanom")
 
 
 def load(
@@ -44,6 +47,9 @@ def load(
     detector, split = restored.detector(wait, in_memory=True), restored.split
     with preparing.naming_the_backend(restored.spec):
         restored.fit(detector, updates)
+    if detector.kernel_.lab.backend is None:
+        named = f"backend={restored.spec.acquisition.backend!r}"
+        log.warning("To measure new rows, load the run's folder with %s and a limit.", named)
     # From here on it gets the user's columns, and no longer the run's samples.
     data = restored.spec.data.model_copy(update={"missing": restored.missing})
     reader = FrameReader(data.reading("window", "period")).after(split.train, split.log)
