@@ -166,7 +166,7 @@ def load_split(data: Data, seed: int, table: Table | None = None) -> Split:
         scored = np.sort(_draw(rng, np.arange(len(test)), data.test_size, "test_size", "rows"))
     notes = _time_notes(table, train, scored) if held_out else []
     if table.times is not None and not data.window and len(train) >= _FEWEST_FOR_A_WINDOW:
-        notes.append(_TRY_A_WINDOW)
+        notes.insert(0, _TRY_A_WINDOW)
     if as_log:
         return Split.of_log(data, table.take(train), test, scored, *notes)
     return Split.of(table.take(train), test.take(scored), *notes)

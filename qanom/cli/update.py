@@ -14,7 +14,7 @@ from qanom.cli.score import OF_A_LATER_TABLE
 @click.argument("run", type=Path)
 @click.argument("table", type=Path)
 @click.option("--rows", metavar="A:B,C", help="Only these rows of TABLE, counted from 0.")
-@options.settings(*OF_A_LATER_TABLE, "feature_map", "protocol", "drift")
+@options.settings(*OF_A_LATER_TABLE, "feature_map", "protocol")
 @options.wait_option
 @json_option
 def command(

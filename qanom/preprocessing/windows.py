@@ -15,7 +15,9 @@ _WEIGHTS = 1.0, 0.5, 0.5
 # A level's weight falls as its column's correlation with itself, over that share of the training
 # rows, rises.
 _DRIFT_SHARE, _CORRELATIONS, _DRIFT_WEIGHT = 1 / 40, (0.55, 0.7), 0.05
-# Such a log has not settled, and its later scores run this much above those of the training rows.
+# A slow column that covers this much of its range in each third of the rows is cycling instead.
+_COVERED = 0.7
+# A log that drifts has not settled, and its later scores run this much above those of the training rows.
 _DRIFT_MARGIN = 0.25
 # The RMS of a coordinate, and where a feature is bent and overflows, in standard deviations.
 _GAIN, _KNEE, _LIMIT = 1.0, 20.0, 40.0
@@ -32,6 +34,8 @@ def window_weights(features: np.ndarray, length: int) -> np.ndarray:
     whole = level.var(axis=0) + (1 - 1 / length) * (spread**2).mean(axis=0) + 1e-300
     weights = np.tile(_WEIGHTS, (level.shape[1], 1))
     weights[:, 0] = np.interp(lasting / whole, _CORRELATIONS, (_WEIGHTS[0], _DRIFT_WEIGHT))
+    shortest = np.min([np.ptp(part, axis=0) for part in np.array_split(level, 3)], axis=0)
+    weights[shortest >= _COVERED * np.ptp(level, axis=0), 0] = _WEIGHTS[0]
     return weights.ravel()
 
 

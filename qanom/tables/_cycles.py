@@ -34,10 +34,10 @@ class Cycle:
         most = len(np.unique(phases.round(6)))
         counts = [count for count in _SLOTS if count <= most]
         grid = np.arange(size := max(counts[-1], min(4 * most, _SLOTS[-1]))) / size
+        parts = [(folds != fold) | (folds == fold).all() for fold in range(n_folds + 1)]
         best = np.zeros((n_folds + 1, len(grid), readings.shape[1]))
         least = np.full(readings.shape[1], np.inf)
         for count in counts:
-            parts = (folds != fold for fold in range(n_folds + 1))
             profiles = np.array([_profile(readings[p], phases[p], count, grid) for p in parts])
             errors = np.abs(cls(np.array(period), span, profiles).residuals(readings, times))
             better = errors.mean(axis=0) < least
@@ -55,8 +55,6 @@ class Cycle:
 
 def _profile(readings: np.ndarray, phases: np.ndarray, count: int, grid: np.ndarray) -> np.ndarray:
     """(point of the grid, column). A slot's median stands at the mean phase of its rows."""
-    if not len(readings):
-        return np.full((len(grid), readings.shape[1]), np.inf)
     slots = np.floor(phases * count + 1e-6)
     medians, places = pd.DataFrame(readings).groupby(slots).median(), pd.Series(phases)
     places = places.groupby(slots).mean()

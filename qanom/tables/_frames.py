@@ -1,6 +1,7 @@
 """What an estimator makes of the rows that it is given in Python."""
 
 import logging
+import re
 import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -158,6 +159,9 @@ class FrameReader:
         table = self._table(X, replace(schema, time=self.clock or ROWS))
         before = self.endings.before(table)
         table = self.log.applied(table, before) if self.log else table
+        for note in table.notes:
+            if re.search("--time|clock|repeats a time", note):
+                warnings.warn(note, stacklevel=1)
         self.endings.add(ending_of(table, self.log.window if self.log else 1, before))
         return table, before
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from qanom.errors import PendingJobsError, QanomError
+from qanom.errors import DriftError, PendingJobsError, QanomError
 from qanom.identity import row_keys
 from qanom.progress import progress_bar
 from qanom.runs.later import added_rows, keep_update
@@ -57,6 +57,9 @@ def update(
                 keep_update(FolderStore(path), new)
     except PendingJobsError as error:
         return outputs.pending(error, detector, started)
+    except DriftError as error:
+        remedy = "The rows are not added. Train anew on the device as it is now, in a new run."
+        raise DriftError(f"{str(error).splitlines()[0]}\n{remedy}") from None
     usage = detector.kernel_.usage
     return {
         "added_rows": len(new),
