@@ -9,6 +9,7 @@ python -m benchmarks.logs large
 import json
 import logging
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,7 @@ class _Angles(Vectors):
 
 @click.group(help=__doc__)
 def main() -> None:
+    warnings.simplefilter("ignore", UserWarning)
     logging.getLogger("qanom").setLevel(logging.ERROR)
 
 

@@ -11,16 +11,20 @@ import pandas as pd
 
 from qanom.errors import QanomError
 from qanom.spec import Data
-from qanom.tables import Endings, LogEncoding, Table, ending_of, in_sequence, read_table, with_clock
+from qanom.tables import (
+    Endings,
+    LogEncoding,
+    Table,
+    ending_of,
+    in_sequence,
+    read_table,
+    window_hint,
+    with_clock,
+)
 
 _TRAINING_SHARE = 0.7
 _OPENML_FRAUD_ID = 1597
 _NOT_FRAUD_FEATURES = ["Time", "Amount"]
-_FEWEST_FOR_A_WINDOW = 50
-_TRY_A_WINDOW = (
-    "Each row of this log is judged alone. --window 10 would also show a stuck sensor or a small, "
-    "lasting shift."
-)
 
 
 @dataclass(frozen=True)
@@ -164,12 +168,12 @@ def load_split(data: Data, seed: int, table: Table | None = None) -> Split:
     else:
         test = table if data.test is None else _read_test(data, table).in_time_order()
         scored = np.sort(_draw(rng, np.arange(len(test)), data.test_size, "test_size", "rows"))
-    notes = _time_notes(table, train, scored) if held_out else []
-    if table.times is not None and not data.window and len(train) >= _FEWEST_FOR_A_WINDOW:
-        notes.insert(0, _TRY_A_WINDOW)
+    training = table.take(train)
+    notes = window_hint(training, data.window)
+    notes += _time_notes(table, train, scored) if held_out else []
     if as_log:
-        return Split.of_log(data, table.take(train), test, scored, *notes)
-    return Split.of(table.take(train), test.take(scored), *notes)
+        return Split.of_log(data, training, test, scored, *notes)
+    return Split.of(training, test.take(scored), *notes)
 
 
 def _time_notes(table: Table, train: np.ndarray, scored: np.ndarray) -> list[str]:

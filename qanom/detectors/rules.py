@@ -73,7 +73,7 @@ class Rules:
         return cls(encoding, rate, FarCells.of(X, order, rate), RareModes.of(X, order))
 
     def knowing(self, rows: np.ndarray, n_added: int) -> Rules:
-        """With further normal rows, which come last, after a sample of the first."""
+        """With further normal rows, after a sample of the first. The last set no threshold."""
         if self.far_cells is None:
             return self
         far_cells = replace(self.far_cells, added=Gaps.of(rows))

@@ -228,10 +228,10 @@ class JoinedViews(Detector):
         fitted._added, fitted._called_normal = added, called
         fitted._usual = np.pad(origin.usual, (0, len(further)))
         rows = np.vstack([first, added[further]])
-        fitted._rules = origin.rules.knowing(rows, len(further))
         sample = np.vstack([origin.normal_rows.sample, added[once[-_MOST_EXPLAINING_ROWS:]]])
         fitted.normal_rows_ = replace(origin.normal_rows, sample=sample)
         fitted._refit(rows, added)
+        fitted._rules = origin.rules.knowing(rows, int(np.sum(~fitted._usual[len(first) :])))
         self.__dict__ = dict(vars(fitted))
         return self
 

@@ -16,8 +16,8 @@ _WEIGHTS = 1.0, 0.5, 0.5
 # rows, rises.
 _DRIFT_SHARE, _CORRELATIONS, _DRIFT_WEIGHT = 1 / 40, (0.55, 0.7), 0.05
 # A slow column that covers this much of its range in each third of the rows is cycling instead.
-_COVERED = 0.7
-# A log that drifts has not settled, and its later scores run this much above those of the training rows.
+_COVERED = 0.8
+# A log that drifts has not settled, and its later scores run this much higher.
 _DRIFT_MARGIN = 0.25
 # The RMS of a coordinate, and where a feature is bent and overflows, in standard deviations.
 _GAIN, _KNEE, _LIMIT = 1.0, 20.0, 40.0

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import struct
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from qanom.datasets import Split
 from qanom.errors import QanomError
 from qanom.identity import digest
 from qanom.runs.opening import append_record
-from qanom.store import Document, Store
+from qanom.store import Document, FolderStore, Store
 from qanom.store.folder import now
 from qanom.tables import Ending, Endings, Table, ending_of
 
@@ -42,12 +44,15 @@ def _ending(store: Store, name: str) -> Ending:
     return Ending(facts["start"], record["time"], record["reading"], facts["evidence"])
 
 
-def keep_ending(store: Store, ending: Ending) -> None:
+def keep_ending(run: Path, ending: Ending) -> None:
+    """Unless the run cannot be written to."""
+    if not (run.is_dir() and os.access(run, os.W_OK)):
+        return
     span = struct.pack(">2d", ending.times[-1], ending.start).hex()
     facts = {"start": ending.start, "evidence": ending.evidence}
     key = f"{span}-{digest(facts, ending.times, ending.readings)}"
     arrays = {"time": (("row",), ending.times), "reading": (("row", "column"), ending.readings)}
-    with store.writing():
+    with (store := FolderStore(run)).writing():
         names = store.names("records", f"{ENDING}-")
         if not any(key in name for name in [name for name in names if span in name][-1:]):
             store.put("records", f"{ENDING}-{len(names):06}-{key}", Document(facts, arrays))

@@ -2,9 +2,10 @@
 
 from qanom.tables._categories import key as category_key
 from qanom.tables._cycles import Cycle
+from qanom.tables._dates import as_seconds
 from qanom.tables._endings import Ending, Endings
 from qanom.tables._frames import FrameReader, aligned
-from qanom.tables._log import LogEncoding, ending_of, in_sequence, with_clock
+from qanom.tables._log import LogEncoding, ending_of, in_sequence, window_hint, with_clock
 from qanom.tables._names import column_name, match_columns
 from qanom.tables._read import read_table
 from qanom.tables._table import Schema, Table
@@ -22,12 +23,14 @@ __all__ = [
     "Table",
     "Windows",
     "aligned",
+    "as_seconds",
     "category_key",
     "column_name",
     "ending_of",
     "in_sequence",
     "match_columns",
     "read_table",
+    "window_hint",
     "with_clock",
     "write_csv",
 ]

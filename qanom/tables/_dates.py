@@ -102,6 +102,14 @@ def unix_unit(values: np.ndarray) -> float:
     return sum(unit for unit in (1, 1e3, 1e6, 1e9) if low >= 6e8 * unit and high <= 2.3e9 * unit)
 
 
+def as_seconds(times: np.ndarray) -> np.ndarray:
+    """Dates since 1970, numbers as they are, and anything else that sorts by its rank."""
+    if times.dtype.kind == "M":
+        return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    numbers = times if times.dtype.kind in "iuf" else np.unique(times, return_inverse=True)[1]
+    return numbers.astype(float)
+
+
 def has_zone(cells: Cells) -> np.ndarray:
     return matches(as_text(cells), _ZONED)
 

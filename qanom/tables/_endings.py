@@ -30,10 +30,12 @@ class Endings:
     known: dict[tuple[float, float], Ending | Callable[[], Ending]] = field(default_factory=dict)
 
     def before(self, table: Table) -> Ending | None:
-        """The latest that precedes it, so a table that is scored again meets the same one."""
         if table.times is None or not table.has_times:
             return None
-        first = table.times.min()
+        return self.before_time(table.times.min())
+
+    def before_time(self, first: float) -> Ending | None:
+        """The latest that precedes it, so a table that is scored again meets the same one."""
         earlier = [span for span in list(self.known) if span[0] <= first and span[1] < first]
         return self._read(max(earlier)) if earlier else None
 

@@ -11,8 +11,9 @@ import pandas as pd
 
 from qanom.errors import QanomError
 from qanom.tables._clock import NONE, ROWS, WANDERING
+from qanom.tables._dates import as_seconds
 from qanom.tables._endings import Ending, Endings
-from qanom.tables._log import LogEncoding, ending_of, in_sequence, with_clock
+from qanom.tables._log import LogEncoding, ending_of, in_sequence, window_hint, with_clock
 from qanom.tables._names import column_name, match_columns, positional_name
 from qanom.tables._order import rows_wander
 from qanom.tables._read import read_table
@@ -114,13 +115,13 @@ class FrameReader:
         times, encoding = None if times is None else np.asarray(times)[table.rows], None
         if window or period:
             if times is not None:
-                ranks = np.unique(times, return_inverse=True)[1]
-                table = replace(table, times=_as_numbers(times, ranks))
-                table, times = replace(table, schema=replace(table.schema, time=ROWS)), None
+                by_lines = replace(table.schema, time=ROWS)
+                table, times = replace(table, times=as_seconds(times), schema=by_lines), None
             table = with_clock(table, time)
             encoding = LogEncoding.fit(table, window, period)
             table = encoding.applied(table.take(in_sequence(table)[0]))
-        for note in (*table.notes, *table.schema.category_notes()):
+        hint = window_hint(table, window) if times is None else []
+        for note in (*table.notes, *table.schema.category_notes(), *hint):
             log.warning("%s", note)
         table = replace(table, schema=replace(table.schema, headerless=not is_frame))
         reader = self.after(table, encoding)
@@ -179,12 +180,6 @@ class FrameReader:
 
 def _as_pandas(X: Any) -> Any:
     return X.to_pandas() if hasattr(X, "to_pandas") and hasattr(X, "columns") else X
-
-
-def _as_numbers(times: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    if times.dtype.kind == "M":
-        return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    return (times if times.dtype.kind in "iuf" else ranks).astype(float)
 
 
 def _named(X: Any) -> pd.DataFrame:

@@ -116,6 +116,15 @@ def with_clock(table: Table, time: str | None) -> Table:
     return replace(table, times=table.rows.astype(float), schema=schema, notes=notes)
 
 
+def window_hint(train: Table, window: int | None) -> list[str]:
+    if window or train.times is None or len(train) < 10 * _FEWEST_WINDOWS:
+        return []
+    return [
+        "Each row of this log is judged alone. --window 10 would also show a stuck sensor or a "
+        "small, lasting shift."
+    ]
+
+
 def in_sequence(table: Table) -> tuple[np.ndarray, np.ndarray]:
     """Positions in order of time, and their times. Lines decide within a time, unless shuffled."""
     order = np.argsort(table.rows)

@@ -14,12 +14,14 @@ from typing import Any
 import pandas as pd
 from pydantic_core import to_json
 
-from qanom.detectors.events import Events, find_events, spacing_for
+from qanom.detectors.events import Events
 from qanom.errors import QanomError
+from qanom.runs.later import keep_ending, with_stored_endings
 from qanom.runs.opening import Run
 from qanom.store.atomic import PARTIAL
 from qanom.store.overwriting import ANALYSIS, RECORD, has_record
-from qanom.tables import write_csv
+from qanom.tables import Endings, write_csv
+from qanom.workflows.events import ending_of_states, events_of_states, span_of_states
 
 SCORES, EVENTS, SUMMARY, REPORT = _FILES = "scores.csv", "events.csv", "summary.json", "report.html"
 ANALYSES = "analyses"
@@ -73,8 +75,8 @@ class Destination:
             "report": page and str(self.folder / REPORT),
         }
         # The next `qanom score` goes on from it.
-        stored = summary | ({"evidence": events.evidence} if events else {})
-        ANALYSIS.write(home / SUMMARY, to_json(stored, indent=1, inf_nan_mode="null"))
+        left = {"evidence": events.evidence, "span": span_of_states(scores)} if events else {}
+        ANALYSIS.write(home / SUMMARY, to_json(summary | left, indent=1, inf_nan_mode="null"))
         for file in _FILES if self.is_run else ():
             if (home / file).exists():
                 ANALYSIS.write(self.folder / file, (home / file).read_bytes())
@@ -128,29 +130,24 @@ def events_beside(scores: Path) -> Path:
     return scores.with_name(f"{scores.stem}.{EVENTS}")
 
 
-def write_scored(
-    path: Path, scores: pd.DataFrame, summary: dict[str, Any], events: Events | None = None
-) -> dict[str, Any]:
+def write_scored(path: Path, scores: pd.DataFrame, events: Events | None) -> dict[str, Any]:
     """The files of `qanom score`. It gives what they add to the summary."""
-    events = events or events_of_states(scores, summary)
     write_scores(scores, path)
     return _write_events(events, events_beside(path), events_beside(path))
 
 
-def events_of_states(
-    scores: pd.DataFrame, summary: dict[str, Any], run_length: int | None = None
-) -> Events | None:
-    """None unless they are imported shots that have a time, or a device's jobs in their order."""
-    if summary.get("detector") != "states" or "parameter" in scores or not len(scores):
-        return None
-    times = scores.get("time")
-    if times is not None and times.dtype.kind in "fM" and times.notna().all():
-        scores = scores.sort_values("time", kind="stable")
-    elif summary.get("data") != "shots":
-        return None
-    run_length = run_length or summary["options"].get("run_length")
-    spacing = spacing_for(summary.get("lag") or 0, summary["training_rows"])
-    return find_events(scores, scores.get("time"), run_length=run_length, spacing=spacing)
+def write_scored_states(
+    run: Run, path: Path, scores: pd.DataFrame, summary: dict[str, Any]
+) -> dict[str, Any]:
+    """The same for later states. Their events go on from those before them in time."""
+    endings, own, span = Endings(), summary_in(run.path) or {}, span_of_states(scores)
+    if own.get("span"):
+        endings.add(ending_of_states(own["span"], own["evidence"]))
+    before = with_stored_endings(endings, run.store).before_time(span[0]) if span else None
+    written = write_scored(path, scores, events := events_of_states(scores, summary, None, before))
+    if events and span:
+        keep_ending(run.path, ending_of_states(span, events.evidence))
+    return written
 
 
 def _write_events(events: Events | None, path: Path, shown: Path) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,7 +20,7 @@ from qanom.runs.later import keep_ending
 from qanom.runs.opening import Run, open_run
 from qanom.settings.combining import as_flags, command_line, unused
 from qanom.spec import Analysis, Spec
-from qanom.store import Document, FolderStore, Store
+from qanom.store import Document, Store
 from qanom.store.folder import now
 from qanom.store.overwriting import ANALYSIS
 from qanom.tables import Table, ending_of
@@ -79,11 +78,9 @@ def score(
     frame = scores.frame()
     events = scores.events(detector, frame, before)
     summary = summarise(spec, detector, scores) | {"updates": updates or None}
-    summary |= write_scored(output, frame, summary, events)
-    if (ending := ending_of(rows, restored.split.window, before)) and _is_writable(path):
-        keep_ending(
-            FolderStore(path), replace(ending, evidence=events.evidence if events else None)
-        )
+    summary |= write_scored(output, frame, events)
+    if ending := ending_of(rows, restored.split.window, before):
+        keep_ending(path, replace(ending, evidence=events.evidence if events else None))
     if backend is not None:
         _note_served(store, rows)
     if summary["oldest_shots"]:
@@ -123,10 +120,6 @@ def _check_output(output: Path, table: Path, run: Run) -> None:
         raise QanomError(f"The scores would overwrite {output}. Give -o another file.")
     ANALYSIS.check(output)
     ANALYSIS.check(events_beside(output))
-
-
-def _is_writable(run: Path) -> bool:
-    return run.is_dir() and os.access(run, os.W_OK)
 
 
 def _other_analysis(run: Run, spec: Spec) -> list[str]:

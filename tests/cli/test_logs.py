@@ -13,6 +13,7 @@ import pytest
 from qanom import QanomError, load, make_detector, open_run
 from qanom.report.page import _image
 from qanom.report.timeline import log_figure
+from qanom.workflows.destination import write_scored_states
 
 
 def read(path):
@@ -154,18 +155,19 @@ def test_a_loaded_run_gives_the_commands_verdicts(qanom, log, options, monkeypat
 def test_a_loaded_run_imports_and_spends_nothing_unasked(qanom, log, monkeypatch):
     Path("rented.py").write_text(
         "from qanom.backends.statevector import StatevectorBackend\n"
-        "class Rented(StatevectorBackend):\n    name, paid = 'rented', True\n"
+        "def make():\n    backend = StatevectorBackend()\n    backend.paid = True\n"
+        "    return backend\n"
     )
     monkeypatch.syspath_prepend(Path.cwd())
-    qanom("run train.csv --backend rented:Rented --max-shots 1e9 --no-report -o run")
+    qanom("run train.csv --backend rented:make --max-shots 1e9 --no-report -o run")
     del sys.modules["rented"]
     assert len(load("run").predict(log[:200])) == 200
     with pytest.raises(QanomError, match="not measured"):
         load("run").predict(log[200:210])
     assert "rented" not in sys.modules
     with pytest.raises(QanomError, match="Set a limit"):
-        load("run", backend="rented:Rented").predict(log[200:210])
-    detector = load("run", backend="rented:Rented", max_shots=630_000)
+        load("run", backend="rented:make").predict(log[200:210])
+    detector = load("run", backend="rented:make", max_shots=630_000)
     detector.predict(log[200:210])
     assert detector.kernel_.usage.new.shots == 30_000
     del sys.modules["rented"]
@@ -187,3 +189,17 @@ def test_the_figure_of_a_million_rows_is_small_and_keeps_a_spike():
     figure = log_figure(times, score, 0.95, events, [("a", score)] * 6)
     assert figure.axes[0].get_ylim()[1] > 9
     assert len(_image(figure)) < 3e6
+
+
+def test_the_events_of_later_states_go_on_from_the_runs(qanom):
+    rng, times = np.random.default_rng(0), np.arange(100).astype("M8[h]")
+    counts = rng.multinomial(200, [[[0.7, 0.3]]] * 80 + [[[0.3, 0.7]]] * 20)
+    np.savez("jobs.npz", counts=counts[:90], time=times[:90])
+    qanom("import jobs.npz --bit-order big -o run")
+    summary, own = qanom("analyze run --train-rows 0:60 --no-report"), read("run/events.csv")
+    for hours in (1, 2):
+        later = read("run/scores.csv")[-1:].assign(time=times[90 + hours], row=0)
+        assert write_scored_states(open_run("run"), Path("new.csv"), later, summary)["events"] == 1
+    (event,) = read("new.events.csv").itertuples()
+    assert (event.raised_time, event.end_row) == (own.raised_time[0], 0)
+    assert len(open_run("run").store.names("records", "ending-")) == 2

@@ -143,3 +143,10 @@ def test_an_update_over_the_limit_changes_and_spends_nothing():
     with pytest.raises(QanomError, match="max_shots"):
         detector.partial_fit(ROWS[100:130])
     assert (len(detector.training_rows_), detector.kernel_.usage.new.shots) == (100, 300_000)
+
+
+def test_a_slow_column_that_keeps_coming_back_is_no_drift():
+    frame = log_of(1100)
+    frame["a"] = 0.1 * frame.a + np.sin(np.arange(1100) * 2 * np.pi / 300)
+    frame.loc[1000:, "a"] += 5
+    assert (make_detector(window=10).fit(frame[:900]).predict(frame[900:])[115:] == -1).all()
