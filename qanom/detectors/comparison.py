@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -20,7 +20,7 @@ Scorer = Neighbours | SupportVectors
 # Outlying rows may be a normal tail, so this share of them sets the threshold too. More would
 # let anomalies set it.
 _OUTLYING_SHARE = 0.02
-_FEWEST_FAIR_ROWS = 10
+_FEWEST_FAIR_ROWS, _MOST_THINNESS = 10, 3.0
 _MATCHED_RATES = np.array([0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001])
 
 
@@ -76,6 +76,9 @@ class Comparison:
     `usual` rows: those that were drawn at random, and lie in no rare mode.
     """
 
+    # For each reference row, what divides the squared score of the rows that it is nearest to.
+    thinness: np.ndarray | None = None
+
     def __init__(
         self,
         reference: Reference,
@@ -101,6 +104,23 @@ class Comparison:
             return False
         usual = self._as_if_new(self.left_out)[self.usual]
         return bool(np.quantile(self.left_out[added], 0.8) <= np.quantile(usual, 0.9))
+
+    def allow_for(self, added: np.ndarray) -> None:
+        """Later rows that lie among each other are a new mode, which they cover only thinly.
+
+        The scores of rows next to them are scaled down, so that their own are like the usual ones.
+        """
+        if len(added) < _FEWEST_FAIR_ROWS:
+            return
+        nearest = [
+            np.argpartition(squares, 3)[:, :4].copy() for squares in self._without_self(added)
+        ]
+        apart = added[np.isin(np.vstack(nearest), added).all(axis=1)]
+        if len(apart) >= _FEWEST_FAIR_ROWS:
+            usual = self._as_if_new(self.left_out)[self.usual]
+            ratio = np.quantile(self.left_out[apart], 0.75) / np.quantile(usual, 0.75)
+            self.thinness = np.ones(len(self.suspect))
+            self.thinness[apart] = np.clip(ratio, 1, _MOST_THINNESS)
 
     def _trusted(self) -> np.ndarray:
         return np.ones(len(self.suspect), bool)
@@ -141,14 +161,16 @@ class Comparison:
         return own, new
 
     def _left_out(self, scorer: Scorer) -> np.ndarray:
-        places = np.arange(len(self.suspect))
+        blocks = self._without_self(np.arange(len(self.suspect)))
+        return np.concatenate([scorer.score(squares)[0] for squares in blocks])
 
-        def squared(rows: np.ndarray) -> np.ndarray:
+    def _without_self(self, places: np.ndarray) -> Iterator[np.ndarray]:
+        """Blocks of those reference rows' squared distances to all that are not near in time."""
+        every = np.arange(len(self.suspect))
+        for rows in row_blocks(places, len(every)):
             squares = self.reference.among(rows)
-            squares[near_in_time(rows, places, self.lag)] = np.inf
-            return scorer.score(squares)[0]
-
-        return np.concatenate(list(map(squared, row_blocks(places, len(places)))))
+            squares[near_in_time(rows, every, self.lag)] = np.inf
+            yield squares
 
     def scales(self, training: str) -> tuple[Scale | None, Scale]:
         """For training rows, unless they are scored as any others, and for new rows."""
@@ -174,6 +196,8 @@ class Comparison:
             return np.where(called_normal, as_clean, self.scores(distances, keys, training, *rest))
 
         def scored(scale: Scale, squares: np.ndarray, copies: np.ndarray | int = 1) -> np.ndarray:
+            if self.thinness is not None:
+                copies = copies * self.thinness[squares.argmin(axis=1)]
             value, derivatives = scale.scorer.score(squares)
             draws = value[None]
             if n_replicates:

@@ -32,24 +32,19 @@ class RareModes:
     nearest: np.ndarray
 
     @classmethod
-    def of(cls, X: np.ndarray, order: np.ndarray, n_added: int = 0) -> RareModes | None:
-        """None if there are none. The last rows may be those that updates added."""
-        if max(CLUSTER_SHARE * len(X), n_added) <= _NEIGHBOURS:
+    def of(cls, X: np.ndarray, order: np.ndarray) -> RareModes | None:
+        """None if there are none."""
+        if CLUSTER_SHARE * len(X) <= _NEIGHBOURS:
             return None
-        drawn = order[np.random.RandomState(0).permutation(len(X))[:_MOST_ROWS]]
-        sample, added = X[drawn], drawn >= len(X) - n_added
-        center, spread = moments(closed_gaps(X[: len(X) - n_added] if n_added else sample))
+        sample = X[order[np.random.RandomState(0).permutation(len(X))[:_MOST_ROWS]]]
+        center, spread = moments(closed_gaps(sample))
         points, count = bent(sample, center, spread, _KNEE), _NEIGHBOURS + 1
         blocks = (squared_distances(block, points) for block in row_blocks(points, len(points)))
         near = np.vstack([np.argpartition(block, count)[:, :count].copy() for block in blocks])
         starts = np.arange(0, near.size + 1, count)
-        # Added rows that mostly neighbour each other are a mode, though it may touch the rest.
-        apart = added & (added[near].mean(axis=1) > 0.5)
-        linked = np.where(apart[near] == apart[:, None], near, np.arange(len(near))[:, None])
-        links = csr_array((np.ones(near.size), linked.ravel(), starts), shape=(len(near),) * 2)
+        links = csr_array((np.ones(near.size), near.ravel(), starts), shape=(len(near),) * 2)
         modes = connected_components(links, directed=False)[1]
-        sizes = np.bincount(modes)[modes]
-        rare = np.flatnonzero((apart | (sizes < CLUSTER_SHARE * len(points))) & (sizes > _NEIGHBOURS))
+        rare = np.flatnonzero(np.bincount(modes)[modes] < CLUSTER_SHARE * len(points))
         if not len(rare):
             return None
         # In units that its own rows had a say in, a mode would look tighter than it is.

@@ -72,12 +72,12 @@ class Rules:
             return cls(encoding, rate)
         return cls(encoding, rate, FarCells.of(X, order, rate), RareModes.of(X, order))
 
-    def knowing(self, rows: np.ndarray, n_added: int) -> Rules:
-        """With further normal rows, after a sample of the first. The last set no threshold."""
+    def knowing(self, rows: np.ndarray) -> Rules:
+        """With further normal rows, which come with a sample of the first."""
         if self.far_cells is None:
             return self
         far_cells = replace(self.far_cells, added=Gaps.of(rows))
-        rare_modes = RareModes.of(rows, np.arange(len(rows)), n_added)
+        rare_modes = RareModes.of(rows, np.arange(len(rows)))
         return replace(self, far_cells=far_cells, rare_modes=rare_modes)
 
     def leave_to_kernel(self, rows: np.ndarray) -> np.ndarray:

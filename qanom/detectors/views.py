@@ -231,7 +231,7 @@ class JoinedViews(Detector):
         sample = np.vstack([origin.normal_rows.sample, added[once[-_MOST_EXPLAINING_ROWS:]]])
         fitted.normal_rows_ = replace(origin.normal_rows, sample=sample)
         fitted._refit(rows, added)
-        fitted._rules = origin.rules.knowing(rows, int(np.sum(~fitted._usual[len(first) :])))
+        fitted._rules = origin.rules.knowing(rows)
         self.__dict__ = dict(vars(fitted))
         return self
 
@@ -250,6 +250,8 @@ class JoinedViews(Detector):
         if self.comparison_.are_fair(further := places[len(self._first_references) :]):
             self._rows_chosen.drawn[further] = self._usual[further] = 1
             self.offset_ = self._fit(conditioned) - 1e-12
+        else:
+            self.comparison_.allow_for(further)
         self.kernel_, self.training_rows_ = kernel, self._rows_chosen.position
         blocks = [MeasuredBlock(places, places, view) for view in range(len(views))]
         self._choose_references(rows, blocks, 1.0)

@@ -112,7 +112,7 @@ def test_an_update_measures_only_its_rows(options):
     assert detector.kernel_.usage.new.circuits - spent == 30 * 12
     assert detector.encoding_ is encoding
     assert (detector.predict(new_mode(30, 1)) == 1).all()
-    assert (detector.predict(new_mode(50, 2)) == 1).mean() > (0.5 if options else 0.8)
+    assert (detector.predict(new_mode(50, 2)) == 1).mean() > 0.7
     assert detector.predict([[0, 7, 0, 0], [-7, 0, 0, 0]]).max() == -1
 
 
@@ -150,3 +150,13 @@ def test_a_slow_column_that_keeps_coming_back_is_no_drift():
     frame["a"] = 0.1 * frame.a + np.sin(np.arange(1100) * 2 * np.pi / 300)
     frame.loc[1000:, "a"] += 5
     assert (make_detector(window=10).fit(frame[:900]).predict(frame[900:])[115:] == -1).all()
+
+
+def test_a_new_level_that_is_called_normal_raises_no_more_events():
+    frame = log_of(900)
+    frame.loc[400:, "b"] += 4
+    frame.loc[800:, "c"] += 3
+    detector = make_detector(window=10).fit(frame[:400])
+    assert detector.events(frame[450:800]).raised_row[0] < 30
+    (event,) = detector.partial_fit(frame[400:450]).events(frame[450:]).itertuples()
+    assert 350 < event.raised_row < 390 and event.reason == "c: level high"
