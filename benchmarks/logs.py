@@ -186,7 +186,7 @@ def healthy(draws: int, n_train: int, n_rows: int, seed: int) -> None:
 
 
 @main.command()
-@click.option("--rows", "sizes", multiple=True, default=(100_000, 300_000, 1_000_000))
+@click.option("--rows", "sizes", multiple=True, default=(100_000, 1_000_000))
 @click.option("--command", "commands", multiple=True, default=("score", "run"))
 def large(sizes: tuple[int, ...], commands: tuple[str, ...]) -> None:
     """Each command as a fresh process, with 1,000 training rows and three faults."""
