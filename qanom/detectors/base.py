@@ -40,7 +40,7 @@ from qanom.training import Training, pending_training
 
 DEFAULT_QUBITS = 6
 TRAININGS = ("auto", "clean", "unlabelled")
-_LEAST_ROWS = 3
+_LEAST_ROWS, _SIMULATED_AT_ONCE = 3, 400_000
 # Parameters that the base class itself reads.
 SHARED = ("kernel", "n_qubits", "preprocessing", "training", "false_alarm_rate", "random_state")
 
@@ -621,7 +621,12 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
         """Takes all that the rows need in one round, and gives itself as corrected for drift."""
         if self._watch and self._watch.is_on(self):
             return self._watch.checked(self, rows)
-        self.kernel_.lab.measure(self.kernel_.needs(self._blocks_to_score(rows)))
+        lab = self.kernel_.lab
+        # One round of a million rows lists a gigabyte of angles, and a simulator needs no round.
+        free = lab.backend is not None and lab.backend.reproducible and not lab.backend.scarce
+        n_parts = 1 + len(rows) // _SIMULATED_AT_ONCE if free and not lab.budget.is_set else 1
+        for part in np.array_split(rows, n_parts):
+            lab.measure(self.kernel_.needs(self._blocks_to_score(part)))
         return self
 
     def _scores(self, rows: np.ndarray, n_replicates: int) -> np.ndarray:
