@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from qanom.detectors import Detector
+from qanom.detectors.events import Events
+from qanom.detectors.logs import events_of
 from qanom.detectors.reasons import NormalRows, by_column, in_words
 from qanom.detectors.rules import Verdicts
 from qanom.report.metrics import Metrics, detection_metrics, row_stderr, shot_stderr
 from qanom.spec import Spec
-from qanom.tables import Table
+from qanom.tables import Ending, Table
 
 # Resampling costs many times the scoring, so a large table has it only around the threshold.
 _MOST_RESAMPLED_ROWS = 20_000
@@ -29,7 +31,8 @@ class Scores:
     threshold: float
     normal_rows: NormalRows
     stderr: np.ndarray | None = None
-    replicates: np.ndarray | None = None
+    # Some rows, and replicates of their scores.
+    resampled: tuple[np.ndarray, np.ndarray] | None = None
 
     @classmethod
     def of(cls, detector: Detector, table: Table) -> Scores:
@@ -44,11 +47,19 @@ class Scores:
             return replace(self, stderr=np.zeros(len(self.score)))
         nearest = np.sort(np.argsort(abs(self.score - self.threshold))[:_MOST_RESAMPLED_ROWS])
         resampled = -detector.resample_scores(self.table.features[nearest])
-        replicates = np.tile(self.score, (len(resampled), 1))
-        replicates[:, nearest] = resampled
         stderr = np.full(len(self.score), np.nan)
         stderr[nearest] = resampled.std(axis=0, ddof=1)
-        return replace(self, stderr=stderr, replicates=replicates)
+        return replace(self, stderr=stderr, resampled=(nearest, resampled))
+
+    @property
+    def replicates(self) -> np.ndarray | None:
+        """The scores as other shots might have given them: (replicate, row)."""
+        if self.resampled is None:
+            return None
+        rows, resampled = self.resampled
+        replicates = np.tile(self.score, (len(resampled), 1))
+        replicates[:, rows] = resampled
+        return replicates
 
     @property
     def flagged(self) -> np.ndarray:
@@ -76,11 +87,21 @@ class Scores:
         return by_column(shares, self.table.schema, filled).to_numpy()
 
     def reasons(self) -> np.ndarray:
-        return in_words(self.verdicts, self.shares, self.table.schema)
+        table = self.table
+        return in_words(self.verdicts, table.features, self.normal_rows, table.schema, table.filled)
 
     def metrics(self) -> Metrics:
         labels = self.table.labels
         return {} if labels is None else detection_metrics(labels, self.score, self.flagged)
+
+    def events(
+        self, detector: Detector, frame: pd.DataFrame, before: Ending | None = None
+    ) -> Events | None:
+        """Of a log that has p-values. `frame` is its own."""
+        if self.table.schema.time is None or self.p_value is None:
+            return None
+        test = {"run_length": detector._run_length, "spacing": detector.spacing_}
+        return events_of(self.table, frame, before, **test)
 
     def frame(self) -> pd.DataFrame:
         """The columns of scores.csv. A user's column that has one of our names gives way."""
@@ -128,10 +149,10 @@ def summarise(spec: Spec, detector: Detector, scores: Scores) -> dict[str, Any]:
     if labels is not None and scores.stderr is not None:
         seed = spec.acquisition.seed
         summary["row_stderr"] = row_stderr(labels, scores.score, scores.flagged, seed)
-        if scores.replicates is not None:
+        if (replicates := scores.replicates) is not None:
             summary["shot_stderr"] = shot_stderr(
                 labels,
-                scores.replicates,
+                replicates,
                 scores.threshold,
                 scores.verdicts.certain & scores.flagged,
             )
