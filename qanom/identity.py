@@ -24,7 +24,9 @@ def mix(key: Any, value: Any) -> np.ndarray:
 
 def point_keys(angles: np.ndarray, repetitions: np.ndarray | None = None) -> np.ndarray:
     """One 64-bit key a row, from its angles. Repetition r above 0 adds r - 1 as a last angle."""
-    keys = row_keys(np.rint(angles * _ANGLE_GRID))
+    keys = np.full(len(angles), angles.shape[1], np.uint64)
+    for column in angles.T:  # one at a time, since a million rows' copies take half a gigabyte
+        keys = mix(keys, (np.rint(column * _ANGLE_GRID) + 0.0).view(np.uint64))
     if repetitions is not None and (again := repetitions > 0).any():
         keys[again] = point_keys(np.column_stack([angles[again], repetitions[again] - 1]))
     return keys

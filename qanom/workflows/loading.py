@@ -7,7 +7,8 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from qanom.runs.opening import open_run
+from qanom.runs.opening import Run, open_run
+from qanom.store import FolderStore
 from qanom.tables import FrameReader
 from qanom.workflows import preparing
 from qanom.workflows.restoring import Restored
@@ -22,7 +23,7 @@ def load(
 
     Nothing is unpickled, and no code is imported that only the run names. A service's backend is
     used only if `options` name it, and the run's limits on spending are not inherited. A run of
-    imported shots gives a `StateDetector`.
+    quantum states gives a `StateDetector`.
 
     Args:
         run: A run folder, or a file from `qanom export`.
@@ -40,9 +41,7 @@ def load(
     """
     opened = open_run(run)
     if opened.is_imported:
-        from qanom.workflows.monitoring import Monitor
-
-        return Monitor.of(opened, options).detector
+        return _of_states(opened, options, wait)
     restored = Restored.of(opened, options)
     detector, split = restored.detector(wait, in_memory=True), restored.split
     with preparing.naming_the_backend(restored.spec):
@@ -54,3 +53,15 @@ def load(
     data = restored.spec.data.model_copy(update={"missing": restored.missing})
     reader = FrameReader(data.reading("window", "period")).after(split.train, split.log)
     return detector.reading_with(replace(reader, endings=restored.endings))
+
+
+def _of_states(run: Run, options: dict[str, Any], wait: bool) -> Any:
+    from qanom.workflows.state_subject import StateSubject
+
+    subject = StateSubject.of_run(run, options | {"boundaries": None}).checked()
+    measures = run.has_circuits and run.path.is_dir()
+    backend = preparing.backend_for(subject.spec, run, options) if measures else None
+    detector = subject.detector(backend, FolderStore(run.path) if backend else run.store, wait)
+    with preparing.naming_the_backend(subject.spec):
+        subject.fit(detector, with_others=False)
+    return detector

@@ -21,7 +21,7 @@ from qanom.store import FolderStore
 from qanom.store.folder import now
 from qanom.store.overwriting import ANALYSIS
 from qanom.workflows import preparing
-from qanom.workflows.destination import SCORES, write_scores
+from qanom.workflows.destination import SCORES, events_beside, write_scored_states
 from qanom.workflows.state_outputs import StateScores
 from qanom.workflows.state_subject import StateSubject
 
@@ -53,10 +53,11 @@ def score_imported(run: Run, path: Path, output: Path, given: Mapping[str, Any])
             detector.since = now() if given.get("fresh") else given.get("since")
             scores = StateScores.of_states(detector, states, table)
     except PendingJobsError as error:
-        ANALYSIS.remove(output)  # older scores would pass for these
+        for file in (output, events_beside(output)):
+            ANALYSIS.remove(file)  # older scores would pass for these
         return subject.pending(error, detector, started)
     frame, summary = scores.frame(), subject.summary(detector, scores, states)
-    write_scores(frame, output)
+    summary |= write_scored_states(run, output, frame, summary)
     return summary | {"seconds": time.perf_counter() - started, "scores": str(output)}
 
 

@@ -31,7 +31,7 @@ def update(
     started, run = time.perf_counter(), open_run(path)
     if run.is_imported:
         raise QanomError(
-            f"{path} holds imported shots. Import the further ones into it, and name all that are "
+            f"{path} holds quantum states. Add the further ones to it, and name all that are "
             f"normal: {command_line('analyze', path, '--train-rows', 'A:B,C:D')}"
         )
     if not path.is_dir():

@@ -13,7 +13,6 @@ import pytest
 from qanom import QanomError, load, make_detector, open_run
 from qanom.report.page import _image
 from qanom.report.timeline import log_figure
-from qanom.workflows.destination import write_scored_states
 
 
 def read(path):
@@ -196,10 +195,11 @@ def test_the_events_of_later_states_go_on_from_the_runs(qanom):
     counts = rng.multinomial(200, [[[0.7, 0.3]]] * 80 + [[[0.3, 0.7]]] * 20)
     np.savez("jobs.npz", counts=counts[:90], time=times[:90])
     qanom("import jobs.npz --bit-order big -o run")
-    summary, own = qanom("analyze run --train-rows 0:60 --no-report"), read("run/events.csv")
-    for hours in (1, 2):
-        later = read("run/scores.csv")[-1:].assign(time=times[90 + hours], row=0)
-        assert write_scored_states(open_run("run"), Path("new.csv"), later, summary)["events"] == 1
+    qanom("analyze run --train-rows 0:60 --run-length 1000 --no-report")
+    for job in (90, 91):
+        np.savez("later.npz", counts=counts[[job]], time=times[[job]])
+        found = qanom("score run later.npz -o new.csv")
+        assert (found["events"], found["run_length"]) == (1, 1000)
     (event,) = read("new.events.csv").itertuples()
-    assert (event.raised_time, event.end_row) == (own.raised_time[0], 0)
+    assert (event.raised_time, event.end_row) == (read("run/events.csv").raised_time[0], 0)
     assert len(open_run("run").store.names("records", "ending-")) == 2
