@@ -75,7 +75,14 @@ READING = ("label", *_READING_LISTS, "time", "missing")
 # They make samples of a log's rows, once those are read.
 WINDOWING = ("window", "period")
 # Settings whose one value is a list. Their flags repeat.
-LIST_SETTINGS = (*_READING_LISTS, "exclude_qubits", "pin_qubits", "subset", "noise_factors")
+LIST_SETTINGS = (
+    *_READING_LISTS,
+    "exclude_qubits",
+    "pin_qubits",
+    "subset",
+    "noise_factors",
+    "baseline",
+)
 
 
 # Permission to spend, which is never inherited.
@@ -208,6 +215,8 @@ class Analysis(Section):
     estimator: str | None = None
     subset: Annotated[tuple[Natural, ...], BeforeValidator(_listed)] | None = None
     gamma: Positive | None = None
+    # Classical detectors to compare with, as module:name.
+    baseline: Names | None = None
 
 
 _SECTIONS: dict[str, type[Section]] = {
@@ -239,6 +248,7 @@ class Spec(Section):
         options, stored_map = facts["options"], facts.get("feature_map")
         # A run from before the tolerance counted only all-zero outcomes.
         options = ({"tolerance": 0} if options.get("protocol") == "inversion" else {}) | options
+        options.pop("baseline", None)
         barred = [name for name in PLUGINS if ":" in (options.get(name) or "")]
         objects = dict.fromkeys(barred + ["feature_map"] * bool(stored_map))
         return (

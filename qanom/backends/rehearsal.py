@@ -56,7 +56,7 @@ class RehearsalBackend(PlacedBackend):
             return
         if template.n_qubits > MAX_SIMULATED_QUBITS:
             raise QanomError(
-                f"To rehearse this circuit with noise, {self._cones(template, 0).most_alive} of its "
+                f"To rehearse this with noise, {self._cones(template, 0).most_alive} of its "
                 f"{template.n_qubits} qubits must be held at once, and at most {MAX_ALIVE} can be. "
                 "Take fewer layers or qubits, or --entanglement line."
             )

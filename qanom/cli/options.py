@@ -28,7 +28,11 @@ _FLAGS: dict[str, tuple[str | None, str]] = {
     "train_size": ("N", "Training rows, or a share of them. [0.7 of the normal rows]"),
     "test_size": ("N", "Rows to score, or a share. [all the rest]"),
     "test_anomalies": ("N", "Anomalies among the held-out rows. [the table's share]"),
-    "protocol": ("NAME", "exact, inversion, swap, randomized or projected. [the detector's]"),
+    "protocol": (
+        "NAME",
+        "exact, inversion, swap, randomized or projected; for circuits pauli, bell, inversion or "
+        "swap. [the detector's]",
+    ),
     "qubits": ("N", "Qubits a row, up to 1,024. [6, or the number of columns]"),
     "feature_map": (
         "NAME",
@@ -101,6 +105,7 @@ _FLAGS: dict[str, tuple[str | None, str]] = {
     "estimator": ("NAME", "How randomized shots are read: cross, shadow or projected. [cross]"),
     "subset": ("0,1", "Read randomized shots on these qubits only."),
     "gamma": ("X", "Bandwidth of the projected kernel. [5]"),
+    "baseline": ("MODULE:NAME", "A scikit-learn or PyOD detector for the report to compare with."),
 }
 
 _OF_PLUGINS = "qanom.plugin_flags"

@@ -7,11 +7,12 @@ import numbers
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import starmap
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qanom.detectors import conformal, earlier_fits
@@ -45,7 +46,7 @@ _LEAST_ROWS, _SIMULATED_AT_ONCE = 3, 400_000
 SHARED = ("kernel", "n_qubits", "preprocessing", "training", "false_alarm_rate", "random_state")
 
 
-class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
+class Detector(StatesItsNeeds, Thresholded, TransformerMixin, BaseEstimator):
     """An outlier detector. A subclass that sets `name` can be chosen by that name.
 
     All of qanom's take these parameters. A subclass needs only `kernel`.
@@ -390,6 +391,40 @@ class Detector(StatesItsNeeds, Thresholded, BaseEstimator):
     def score_samples(self, X: Any) -> np.ndarray:
         """Higher for rows that look more normal. It comes from the kernel alone."""
         return self._scores(self._rows(X), 0)[0]
+
+    def transform(self, X: Any) -> np.ndarray:
+        """What was measured of each row, for the next step of a pipeline.
+
+        A projected kernel gives its Pauli expectations, and `LinearOneClassSVM` its features.
+        Any other gives the kernel against the reference rows. Views and the members of an ensemble
+        stand side by side.
+
+        Args:
+            X: The rows, which are measured as `score_samples` would measure them.
+
+        Example:
+            >>> from qanom import JoinedViews
+            >>> rows = np.random.RandomState(0).normal(size=(80, 8))
+            >>> JoinedViews().fit(rows).transform(rows[:5]).shape  # 6 views, 6 qubits, Y and Z
+            (5, 72)
+        """
+        rows = self._rows(X)
+        measured = self._measure(rows)
+        kernel, parts = measured.kernel_, row_blocks(rows, rows.shape[1])
+
+        def read(angles: np.ndarray, references: np.ndarray | None) -> np.ndarray:
+            if kernel.resolved_protocol().has_coordinates:
+                return kernel.coordinates(angles)[0]
+            if not self._meets_references():
+                return kernel.features(angles).value
+            return kernel(angles, references)
+
+        def features(part: np.ndarray) -> np.ndarray:
+            if self.classical:
+                return self.angles(part)
+            return np.hstack(list(starmap(read, measured._blocks_to_score(part))))
+
+        return np.vstack(list(map(features, parts)))
 
     def score(self, X: Any, y: Any = None) -> float:
         """How well it tells normal rows from decoys made of them. It needs no labels.

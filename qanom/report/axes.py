@@ -50,7 +50,7 @@ def figure_along(
 
 
 def _lines(panel: Panel, along: str) -> tuple[Lines, Lines, str]:
-    """The other axes split the lines. Where those would crowd, they are held at the best's values."""
+    """The other axes split the lines. Where those would crowd, they keep the best's values."""
     others, best = [axis for axis in panel.axes if axis != along], panel.best
     own = [variant for variant in panel.variants if not (variant.is_baseline or variant.is_chosen)]
     held: list[str] = []

@@ -81,7 +81,7 @@ class Columns:
             return -model.fit(self.train).score_samples(self.test)
 
     def own(self, reference: str) -> np.ndarray:
-        """Of a scikit-learn or PyOD detector: a class, an instance, or a function that gives one."""
+        """Of a scikit-learn or PyOD detector: a class, an instance, or a function for one."""
         found = imported(reference, "baseline")
         try:
             model = clone(found() if callable(found) else found, safe=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import repeat
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -86,7 +86,8 @@ def _exactly(value: np.ndarray) -> Estimate:
 def control_scores(detector: Detector, split: Split) -> np.ndarray:
     """Anomaly scores of the test rows. The twin finds the fitted encoding in the store."""
     given, twin = detector.build_kernel(), clone(detector)
-    protocol, turn = given.protocol, float(given.feature_map.sensitivity())
+    protocol: Any = given.protocol
+    turn = float(given.feature_map.sensitivity())
     gamma = protocol.gamma if protocol.has_coordinates else _OF_FIDELITIES
     twin.kernel = QuantumKernel(
         _Angles(given.feature_map.scale, turn, given.feature_map.fixed_width()),

@@ -13,6 +13,7 @@ from qanom.detectors.events import Events
 from qanom.detectors.logs import events_of
 from qanom.detectors.reasons import NormalRows, by_column, in_words
 from qanom.detectors.rules import Verdicts
+from qanom.lab import UsesLab
 from qanom.report.metrics import Metrics, detection_metrics, row_stderr, shot_stderr
 from qanom.spec import Spec
 from qanom.tables import Ending, Table
@@ -122,17 +123,25 @@ class Scores:
 
 
 def summarise(spec: Spec, detector: Detector, scores: Scores) -> dict[str, Any]:
-    usage, labels = detector.kernel_.usage, scores.table.labels
+    summary = summary_of_scores(spec, detector.kernel_, detector.encoding_.width, scores)
+    if repairs := getattr(detector, "psd_repairs_", None):
+        summary["psd_repair"] = asdict(max(repairs, key=lambda repair: repair.change))
+    return summary
+
+
+def summary_of_scores(spec: Spec, user: UsesLab, n_qubits: int, scores: Scores) -> dict[str, Any]:
+    """What rows and states have in common. `user` is the kernel or the detector that measured."""
+    usage, labels = user.usage, scores.table.labels
     summary: dict[str, Any] = {
         "detector": spec.analysis.detector,
         "protocol": spec.acquisition.protocol,
         "backend": spec.acquisition.backend if usage.shots else None,
-        "qubits": detector.encoding_.width,
+        "qubits": n_qubits,
         "circuits": usage.circuits,
         "shots": usage.shots,
         "new_circuits": usage.new.circuits,
         "new_shots": usage.new.shots,
-        **detector.kernel_.spending(),
+        **user.spending(),
         "pending_jobs": 0,
         "oldest_shots": min(usage.times, default=None),
         "rows": len(scores.table),
@@ -144,8 +153,8 @@ def summarise(spec: Spec, detector: Detector, scores: Scores) -> dict[str, Any]:
         "columns": list(scores.table.schema.columns),
         "options": {k: v for k, v in spec.options().items() if k != "metadata" and v is not None},
     }
-    if repairs := getattr(detector, "psd_repairs_", None):
-        summary["psd_repair"] = asdict(max(repairs, key=lambda repair: repair.change))
+    if usage.discarded_weight:
+        summary["discarded_weight"] = usage.discarded_weight
     if labels is not None and scores.stderr is not None:
         seed = spec.acquisition.seed
         summary["row_stderr"] = row_stderr(labels, scores.score, scores.flagged, seed)

@@ -21,6 +21,7 @@ from qanom.report.alarms import Alarms
 from qanom.report.baselines import BASELINES, MOST_TRAINING_ROWS, baseline_scores
 from qanom.report.bootstrap import RANKING_METRICS, SIGNAL_EFFICIENCY, RowBootstrap, Scored
 from qanom.report.chip import chip_figure
+from qanom.report.control import NO_CIRCUIT, control_scores
 from qanom.report.evaluation import Scores
 from qanom.report.logs import log_section
 from qanom.report.metrics import METRIC_NAMES
@@ -157,9 +158,11 @@ def _add_comparison(
     values: dict[str, Any], spec: Spec, split: Split, detector: Detector, scores: Scores
 ) -> None:
     labels, seed = split.test.labels, spec.acquisition.seed
-    rivals = {_OURS: scores.score} | baseline_scores(
-        split.train.features, split.test.features, seed, split.scores_itself
-    )
+    rivals, added = {_OURS: scores.score}, spec.analysis.baseline or ()
+    if not detector.classical:
+        rivals[NO_CIRCUIT] = control_scores(detector, split)
+    rows_used = split.train.features, split.test.features
+    rivals |= baseline_scores(*rows_used, seed, split.scores_itself, added)
     if (values["qubits"] or 0) > 1 and spec.acquisition.entanglement != "none":
         try:
             rivals[_UNENTANGLED] = probing.unentangled_scores(spec, split, detector)
@@ -189,7 +192,7 @@ def _add_comparison(
     for name, gap in gaps.items():
         found = gap["average_precision"]
         rows[name] |= {"run_ahead_by": found.value, "margin": round(found.high - found.value, 12)}
-    values["best"] = max(BASELINES, key=lambda name: rows[name]["average_precision"])
+    values["best"] = max((*BASELINES, *added), key=lambda name: rows[name]["average_precision"])
     values["ranking"], values["signal_efficiency"] = RANKING_METRICS, SIGNAL_EFFICIENCY
     shown = values["figures"]
     shown["precision"], shown["roc"] = figures.ranking_curves(labels, rivals)

@@ -61,10 +61,18 @@ class Run:
     @property
     def finished_spec(self) -> Spec | None:
         """Those of the latest `qanom run` that measured all that it needed."""
-        end = self.latest("finished")
-        if end is None or end.description["spec"] not in self.store.names("records", "spec-"):
+        name = self.finished_record
+        return None if name is None else Spec.of_run(self.store.get(name).description)
+
+    @property
+    def finished_record(self) -> str | None:
+        """The name of that `spec` record. A copy in another encoding has another checksum."""
+        if (end := self.latest("finished")) is None:
             return None
-        return Spec.of_run(self.store.get(end.description["spec"]).description)
+        named = without_checksum(end.description["spec"])
+        return next(
+            (n for n in self.store.names("records", "spec-") if without_checksum(n) == named), None
+        )
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -156,6 +164,10 @@ class Run:
             f"{self.path} holds no table: `qanom run` did not make it, or was stopped at its "
             "start. Run that again, or read its shots with QuantumKernel(store=...)."
         )
+
+
+def without_checksum(name: str) -> str:
+    return name.rpartition("-")[0]
 
 
 def append_record(store: Store, kind: str, document: Document) -> None:

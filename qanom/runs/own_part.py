@@ -30,11 +30,13 @@ from qanom.store.archive import ArchiveDraft
 _SERVING = ("readout", "snapshot", "experiment")
 
 
-def leave_out_later_rows(draft: ArchiveDraft, specs: Sequence[Spec]) -> None:
-    """`specs` are all the settings that the run's own rows were fitted with."""
+def leave_out_later_rows(
+    draft: ArchiveDraft, specs: Sequence[Spec], of_circuits: Sequence[np.ndarray]
+) -> None:
+    """`specs` are all the settings that its rows were fitted with. Circuits come as point keys."""
     run = Run(draft)
     draft.leave_out(_fitted_on_other_rows(run, specs))
-    own = np.unique(np.concatenate([np.empty(0, np.uint64), *_own_points(run)]))
+    own = np.unique(np.concatenate([np.empty(0, np.uint64), *_own_points(run), *of_circuits]))
     for name in draft.names("records", "values-"):
         if not np.isin(draft.get(name)["key"], own).all():
             draft.leave_out([name])

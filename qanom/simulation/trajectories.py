@@ -93,7 +93,7 @@ class LightCones:
         event.channel = channel @ event.channel
 
     def _read(self, qubit: Any) -> np.ndarray:
-        """The last channels and the measurement, as a turn and the chances to read 1 for 0 and 1."""
+        """The last channels and the measurement, as a turn and each bit's chance to read 1."""
         chances, basis = np.linalg.eigh(self._waiting[qubit][3].reshape(2, 2).T)
         self._waiting[qubit] = np.kron(basis.conj().T, basis.T)
         self._flush(qubit)

@@ -126,7 +126,9 @@ def read_study(
     if not cells:
         raise QanomError(f"{path} leaves no cell to run.")
     own = tuple(
-        dict.fromkeys([*(n for cell in cells for n in cell.spec.analysis.baseline), *baselines])
+        dict.fromkeys(
+            [*(n for cell in cells for n in cell.spec.analysis.baseline or ()), *baselines]
+        )
     )
     tune = tune or layout.tune
     classical = [NO_CIRCUIT, *BASELINES, *TUNED_BASELINES * tune, *own]

@@ -151,9 +151,8 @@ def _compare(study: Study, table: pd.DataFrame, folder: Path) -> list[Panel]:
 
     def metrics(cell: Any) -> dict[str, Any]:
         one = scored(cell)
-        found = detection_metrics(
-            one.labels, one.score, one.score > 0 if cell.baseline else one.flagged
-        )
+        flagged = one.score > 0 if cell.baseline or one.flagged is None else one.flagged
+        found: dict[str, Any] = detection_metrics(one.labels, one.score, flagged)
         found["rejection"] = background_rejection(one.labels, one.score, study.signal_efficiency)
         return {name: found[name] for name in RANKING_METRICS} if cell.baseline else found
 

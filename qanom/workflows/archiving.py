@@ -8,6 +8,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from qanom.errors import QanomError
 from qanom.runs.opening import Run, append_record, open_run
 from qanom.runs.own_part import leave_out_later_rows
@@ -17,6 +19,7 @@ from qanom.spec import LIMITS, Data, Spec
 from qanom.store import Document
 from qanom.store.archive import ArchiveDraft, ArchiveStore, write_archive
 from qanom.store.overwriting import ARCHIVE
+from qanom.workflows.analyzing import subject_of
 from qanom.workflows.destination import ANALYSES, latest_options, summary_in
 from qanom.workflows.exporting import HDF5, check_output, exported
 
@@ -66,7 +69,7 @@ def _keep_own_rows(draft: ArchiveDraft, run: Run) -> None:
     summaries = filter(None, map(summary_in, run.path.glob(f"{ANALYSES}/*")))
     records += [_as_analysed(records[-1], s["options"]) for s in summaries] if records else []
     whole = Holdings.of(run.store).cost
-    leave_out_later_rows(draft, list(map(Spec.of_run, records)))
+    leave_out_later_rows(draft, list(map(Spec.of_run, records)), _points_of_circuits(run))
     if (held := Holdings.of(draft).cost) == whole:
         return
     log.info(
@@ -79,6 +82,14 @@ def _keep_own_rows(draft: ArchiveDraft, run: Run) -> None:
         draft.change(name, Document(facts | counts))
 
 
+def _points_of_circuits(run: Run) -> list[np.ndarray]:
+    """The keys of all that a folder's own circuits need."""
+    if not run.has_circuits:
+        return []
+    needs = subject_of(run, {}).checked().rounds(None, run.store).first
+    return [need.plan().points.keys for need in needs]
+
+
 def _adopt_latest_analysis(draft: ArchiveDraft, run: Run) -> None:
     """The file has no scores.csv, so its own settings are those that give the run's."""
     if not (options := latest_options(run)):
@@ -87,17 +98,17 @@ def _adopt_latest_analysis(draft: ArchiveDraft, run: Run) -> None:
         draft.leave_out(draft.names("records", "analysis-"))
         append_record(draft, "analysis", Document({"options": options}))
         return
-    end, specs = Run(draft).latest("finished"), draft.names("records", "spec-")
-    if end is None or end.description["spec"] not in specs:
+    end, finished = Run(draft).latest("finished"), Run(draft).finished_record
+    if end is None or finished is None:
         return
-    made = draft.get(end.description["spec"]).description
+    made, specs = draft.get(finished).description, draft.names("records", "spec-")
     analysed = _as_analysed(made, options)
     if Spec.of_run(analysed) == Spec.of_run(made):
         return
     append_record(draft, "spec", Document(analysed))
     newest = {"spec": draft.names("records", "spec-")[-1]}
     append_record(draft, "finished", Document(end.description | newest))
-    if specs[-1] != end.description["spec"]:  # a top-up that was cut short can still go on
+    if specs[-1] != finished:  # a top-up that was cut short can still go on
         append_record(draft, "spec", draft.get(specs[-1]))
 
 

@@ -1,4 +1,4 @@
-"""Whether a kernel's entries will differ by more than their shot noise, from a few simulated rows."""
+"""Whether a kernel's entries will differ by more than their shot noise, from a few rows."""
 
 from __future__ import annotations
 

@@ -10,6 +10,7 @@ from qanom.datasets import Split
 from qanom.detectors import Detector
 from qanom.errors import PendingJobsError
 from qanom.identity import digest
+from qanom.lab import UsesLab
 from qanom.progress import progress_bar
 from qanom.report.evaluation import Scores, summarise
 from qanom.settings.combining import AMOUNTS
@@ -40,10 +41,10 @@ def fit_and_score(detector: Detector, split: Split, n_circuits: int | None = Non
         return Scores.of(detector, split.test)
 
 
-def pending(error: PendingJobsError, detector: Detector, started: float) -> dict[str, Any]:
+def pending(error: PendingJobsError, user: UsesLab | None, started: float) -> dict[str, Any]:
     """What a command prints when it leaves jobs in a queue. After a time-out that is an error."""
-    assert detector.kernel is not None and detector.kernel.lab.backend is not None
-    if detector.kernel.wait and detector.kernel.lab.backend.wait_seconds:
+    assert user is not None and user.lab.backend is not None
+    if user.wait and user.lab.backend.wait_seconds:
         raise error
     totals = {"pending_circuits": error.circuits, "pending_shots": error.shots}
     seconds = time.perf_counter() - started
@@ -74,8 +75,6 @@ def write_analysis(
 
 
 def _analysis_name(spec: Spec) -> str:
-    options = spec.options()
-    key = digest(
-        [options[name] for name in (*Analysis.model_fields, *AMOUNTS, *sorted(spec.extra))]
-    )
+    options, names = spec.options(), (*Analysis.model_fields, *AMOUNTS, *sorted(spec.extra))
+    key = digest([options[name] for name in names])
     return f"{spec.analysis.detector.rpartition(':')[2]}-{key[:8]}"

@@ -68,7 +68,7 @@ def score(
     except PendingJobsError as error:
         for file in (output, events_beside(output)):
             ANALYSIS.remove(file)  # older scores would pass for these
-        return outputs.pending(error, detector, started)
+        return outputs.pending(error, detector.kernel, started)
     except MissingShotsError as error:
         if not path.is_dir():
             error.remedy = f"First make it a folder: {command_line('import', path, '-o', 'RUN')}"

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from qanom.report.evaluation import Scores, summarise
+from qanom.report.evaluation import Scores, summary_of_scores
 from qanom.report.metrics import Metrics, detection_metrics
 from qanom.shots import Measurements
 from qanom.spec import Spec
@@ -68,12 +67,6 @@ class StateScores(Scores):
         )
 
 
-def like_a_tables(detector: StateDetector) -> Any:
-    """A table's detector has its lab in a kernel, which is where the shared summaries look."""
-    encoding = SimpleNamespace(width=getattr(detector, "n_qubits_", None))
-    return SimpleNamespace(kernel=detector, kernel_=detector, encoding_=encoding)
-
-
 def summary_of(
     spec: Spec, detector: StateDetector, scores: StateScores | None, states: Any
 ) -> dict[str, Any]:
@@ -85,7 +78,7 @@ def summary_of(
         summary |= {"new_circuits": usage.new.circuits, "new_shots": usage.new.shots}
     else:
         named = Counter(text.split(";")[0] for text in scores.reasons().tolist() if text)
-        summary = summarise(spec, like_a_tables(detector), scores)
+        summary = summary_of_scores(spec, detector, detector.n_qubits_, scores)
         summary |= {"lag": detector.lag_ or None, "first_reasons": dict(named.most_common(5))}
     if not isinstance(states, Measurements):
         return summary | {"data": "circuits"}

@@ -193,7 +193,7 @@ class StateSubject:
         return states if is_given else detector.measure(states).measurements
 
     def pending(self, error: PendingJobsError, detector: Any, started: float) -> dict[str, Any]:
-        return outputs.pending(error, state_outputs.like_a_tables(detector), started)
+        return outputs.pending(error, detector, started)
 
     def summary(self, detector: StateDetector, scores: StateScores | None, states: Any) -> Any:
         summary = state_outputs.summary_of(self.spec, detector, scores, states)

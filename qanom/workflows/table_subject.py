@@ -39,6 +39,10 @@ class TableSubject:
     def checked(self) -> TableSubject:
         """With its width, once the settings are seen to suit the samples."""
         width = preparing.width_of(self.spec, self.split)
+        if own := self.spec.analysis.baseline:
+            from qanom.report.baselines import check_baselines
+
+            check_baselines(self.split.train.features, own)
         return replace(self, spec=self.spec.updated({"qubits": width}))
 
     def rounds(self, backend: Backend | None, store: Store) -> Rounds:
@@ -66,7 +70,7 @@ class TableSubject:
         return outputs.fit_and_score(detector, self.split, n_circuits)
 
     def pending(self, error: PendingJobsError, detector: Any, started: float) -> dict[str, Any]:
-        return outputs.pending(error, detector, started)
+        return outputs.pending(error, detector.kernel, started)
 
     def write(self, to: Destination, detector: Any, scores: Any, **how: Any) -> dict[str, Any]:
         return outputs.write_analysis(to, self.spec, self.split, detector, scores, **how)

@@ -56,7 +56,7 @@ def update(
                 detector.partial_fit(new.features)
                 keep_update(FolderStore(path), new)
     except PendingJobsError as error:
-        return outputs.pending(error, detector, started)
+        return outputs.pending(error, detector.kernel, started)
     except DriftError as error:
         remedy = "The rows are not added. Train anew on the device as it is now, in a new run."
         raise DriftError(f"{str(error).splitlines()[0]}\n{remedy}") from None
