@@ -21,6 +21,7 @@ PROTOCOLS = {
     "randomized": "--settings 30 --shots 9000",
     "swap": "--shots 1000",
 }
+SDKS = "cirq, qiskit_ibm_runtime.fake_provider"
 REPEATS = 5
 
 
@@ -34,10 +35,12 @@ def one_pass(job: list[object], folder: Path) -> Iterator[tuple[str, Process]]:
         "analyze": ["analyze", folder / "default"],
         "plan, the first on a machine": ["plan", *job],
         "plan": ["plan", *job],
+        "plan on a device": ["plan", *job, "--backend", "ibm:fake_fez", "--lanes", "auto"],
         "info": ["info", folder / "default"],
         "--help": ["--help"],
     }
     yield "the imports", python_process("-c", "import sklearn.svm, h5py")
+    yield "the imports for a device", python_process("-c", f"import sklearn.svm, h5py, {SDKS}")
     for title, line in lines.items():
         yield title, qanom(*line, environment=caches)
     for name, amounts in PROTOCOLS.items():

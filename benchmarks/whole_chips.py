@@ -37,7 +37,7 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--peers", required=True, help="The Python that has the peers.")
+@click.option("--peers", required=True, help="A Python with benchmarks/peers/whole_chips.txt.")
 def speed(peers: str) -> None:
     sizes = [(625, 100), (625, 50), (625, 200), (625, 400), (1250, 100), (2500, 100)]
     seconds = [fastest(lambda size=size: stored_kernel(*size), 3)[0] for size in sizes]  # type: ignore[misc]

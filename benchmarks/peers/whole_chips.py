@@ -1,6 +1,6 @@
 """The peers' matrix product states on the IQP line. It prints JSON: seconds a row, and a check.
 
-Run by `benchmarks.whole_chips`, in the peers' environment: ANGLES.npy SHOTS.
+Run by `benchmarks.whole_chips`, in an environment with whole_chips.txt: ANGLES.npy SHOTS.
 """
 
 import json

@@ -85,7 +85,7 @@ AXES = dict.fromkeys(TERMS, ([10**6, 10**7], {"price_per_job": 1})) | {
     "snapshot": (["a.json", "b.json"], DEVICE),
 }
 # A study has `seeds`, and runs on no service.
-NO_AXES = {"seed", "device_config_name", "run_name"}
+NO_AXES = {"seed", "baseline", "device_config_name", "run_name"}
 
 
 class Rounded(IQPFeatureMap):
