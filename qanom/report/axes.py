@@ -136,7 +136,8 @@ def _draw(
             value = np.resize(points(line)[0], len(x))
             axes.plot(x, value, linestyle=dashes, color=colour, linewidth=1, label=_label(label))
     if quantity not in (*TIMES, "rejection"):
-        axes.set_ylim(*np.clip(axes.get_ylim(), 0, 1.001))
+        low, high = np.clip(axes.get_ylim(), 0, 1)
+        axes.set_ylim(low, high + 0.04 * (high - low))  # room for a marker at 1
     elif any(np.isfinite(line.get_ydata()).any() for line in axes.lines):
         axes.set_yscale("log")
         if quantity == "rejection":  # an interval from few anomalies may span many decades

@@ -16,7 +16,6 @@ from qanom import QuantumKernel, QuantumOneClassSVM, make_detector, open_run
 from qanom.report import baselines
 from qanom.report.control import control_scores
 from qanom.studies.validation import validation_rows
-from tests.cli.test_report import Page
 
 LOF = "sklearn.neighbors:LocalOutlierFactor"
 JOB = "rows.csv --label bad --train-size 120 --qubits 3 --components 1"
@@ -126,7 +125,7 @@ def test_a_tuned_study_chooses_on_rows_that_it_does_not_report(qanom, rows, monk
         labels = pd.read_csv("rows.csv")["bad"][scores["row"]].to_numpy()
         whole = average_precision_score(labels, scores["score"])
         assert cell.average_precision != pytest.approx(whole, abs=1e-9)
-    text = Page(Path("study/report.html").read_text()).text
+    text = Path("study/report.html").read_text()
     assert text.index("circuit matter") < text.index("along")
 
 
@@ -138,7 +137,7 @@ def test_validation_rows_are_a_third_of_each_class_in_any_order():
 
 
 def test_a_kernel_that_is_all_shot_noise_is_marked(qanom, rows):
-    grid = 'detector = "ocsvm"\nshots = 100\nbackend = "noisy"\nmitigation = "none"\n'
+    grid = 'detector = "ocsvm"\nshots = 1000\nbackend = "noisy"\nmitigation = "none"\n'
     grid += 'protocol = "inversion"\nkeep = "counts"\ndepolarizing = [0.001, 0.9]'
     _, table = studied(qanom, grid=grid, flags="--seeds 1")
     ratio = table[~table["baseline"]].set_index("depolarizing")["concentration"]
@@ -150,8 +149,8 @@ def test_a_kernel_that_is_all_shot_noise_is_marked(qanom, rows):
 def test_transform_gives_what_was_measured_for_the_scores():
     X = np.random.default_rng(0).normal(size=(90, 4))
     views = make_detector(qubits=4, components=2).fit(X[:80], new=X[80:])
-    spent, features = views.kernel_.usage.shots, views.transform(X[80:])
-    assert views.kernel_.usage.shots == spent
+    spent, features = views.kernel_.usage.new.shots, views.transform(X[80:])
+    assert views.kernel_.usage.new.shots == spent
     exact = make_detector(qubits=4, components=2, shots=100_000).fit(X[:80]).transform(X[80:])
     assert features.shape == (10, 2 * 4 * 2) and np.abs(features - exact).max() < 5 / np.sqrt(250)
 
