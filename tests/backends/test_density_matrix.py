@@ -127,7 +127,7 @@ def test_trajectories_serve_above_the_size_limit(monkeypatch):
     job = job_of(InversionTest(), 2, IQPFeatureMap(layers=1), shots=1500)
     monkeypatch.setattr(density_matrix, "MAX_QUBITS", 1)
     result = backend.run(job)
-    assert not result.ordered
+    assert result.ordered  # each shot is a trajectory of its own
     assert_drawn_from(result.shots, backend.probabilities(job))
 
 

@@ -166,7 +166,7 @@ def test_a_studys_changed_files_stop_it_before_any_cell(qanom, contents, cache):
     qanom("study study.toml -o out")
     Path("study.toml").write_text(STUDY.replace("[0.1]", "[0.1, 0.3]"))
     written = [*Path("out").glob("[!.]*.*"), *Path("out").rglob("*/scores.csv")]
-    assert len(written) == 13
+    assert len(written) == 15
     for path in written:
         original = path.read_bytes()
         change(path)

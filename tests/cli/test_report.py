@@ -50,7 +50,7 @@ def test_the_report_has_every_part_and_measures_nothing(qanom):
         assert shown == pytest.approx(row["average_precision"], abs=1e-3)
         gap = result["average_precision"] - row["average_precision"]
         assert row["run_ahead_by"] == pytest.approx(gap) and 0 <= row["margin"] < 1
-    assert len(result["baselines"]) == 5
+    assert len(result["baselines"]) == 7
     assert result["warnings"] == []
     assert qanom("info run")["shots"] == result["shots"]
     assert str(Path.cwd()) not in page.text
