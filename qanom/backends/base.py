@@ -18,6 +18,7 @@ from qanom.errors import BackendError, QanomError
 from qanom.measurements.packed import packed_size
 from qanom.records import Form, Job, Result, Template
 from qanom.simulation.engines import Engine
+from qanom.simulation.stock import remembered
 from qanom.store import Store
 
 # Each file costs some 15 ms, and past 32 MB each buffer takes fresh pages from the system.
@@ -137,8 +138,11 @@ class Backend(ABC):
         """The gates and the device time of one shot."""
         if template.lowered is not None:
             return Footprint.of(len(gate.qubits) for gate in template.lowered.gates)
-        *gates, _ = template.circuit.all_operations()
-        return Footprint.of(len(gate.qubits) for gate in gates)
+
+        def widths() -> list[int]:
+            return [len(gate.qubits) for gate in template.circuit.all_operations()][:-1]
+
+        return Footprint.of(remembered(template, "widths", widths))
 
     def charge(self, parts: Sequence[tuple[Template, int]], shots: int, jobs: int = 1) -> Charge:
         """What `jobs` requests count for, if they hold that many circuits of each template."""

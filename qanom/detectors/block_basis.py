@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.spatial.distance import cdist
-from sklearn.cluster import kmeans_plusplus
 
 from qanom.detectors.base import Detector, MeasuredBlock
 from qanom.detectors.blocks import row_blocks
@@ -97,6 +96,8 @@ class BlockBasisOneClassSVM(Detector):
         count = min(self.n_clusters, max(len(angles) // self.n_landmarks, 1))
         centers = centroids(angles, count, rng)
         centers = centers[np.unique(_nearest(angles, centers))]
+        from sklearn.cluster import kmeans_plusplus
+
         cluster, most, sampled = _nearest(angles, centers), self.n_landmarks, []
         for members in (np.flatnonzero(cluster == c) for c in range(len(centers))):
             members = members[np.unique(angles[members], axis=0, return_index=True)[1]]

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from qanom.detectors.base import Detector
@@ -39,6 +38,8 @@ def remembered(
 
 def centroids(angles: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Of k-means. There are fewer where the rows have fewer distinct values."""
+    from sklearn.cluster import KMeans
+
     angles = rng.permutation(angles)[: max(_MOST_CLUSTERED, 3 * count)]
     if len(distinct := np.unique(angles, axis=0)) <= count:
         return distinct

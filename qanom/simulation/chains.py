@@ -12,8 +12,6 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from qanom.records import Gate, GateList
 
@@ -137,8 +135,10 @@ def chain_of(lowered: GateList) -> Chain:
     pairs = [(layer.qubits[0], other) for layer in layers for other in layer.qubits[1:]]
     chains = [Chain(range(n_qubits), layers, tails)]
     if any(abs(a - b) > 1 for a, b in pairs):
-        graph = sparse.csr_array((np.ones(len(pairs)), np.transpose(pairs)), (n_qubits, n_qubits))
-        chains.append(Chain(reverse_cuthill_mckee(graph).tolist(), layers, tails))
+        from scipy.sparse import csgraph, csr_array
+
+        graph = csr_array((np.ones(len(pairs)), np.transpose(pairs)), (n_qubits, n_qubits))
+        chains.append(Chain(csgraph.reverse_cuthill_mckee(graph).tolist(), layers, tails))
     return min(chains, key=lambda chain: chain.largest_bond)
 
 

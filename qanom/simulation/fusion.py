@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from qanom.records import Gate
 from qanom.simulation.chains import is_diagonal, matrices
@@ -70,7 +70,7 @@ def _phase_coefficients(gates: Sequence[Gate], n_qubits: int) -> np.ndarray:
     return shares[(slice(None), *np.tril_indices(n_qubits))]
 
 
-def _phase_table(slopes: sparse.csr_array, offsets: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _phase_table(slopes: Any, offsets: np.ndarray, values: np.ndarray) -> np.ndarray:
     # A sparse product adds in a fixed order. BLAS would give last bits that depend on the batch.
     return np.exp(1j * ((slopes @ values[:, : slopes.shape[1]].T).T + offsets))
 
@@ -109,7 +109,9 @@ class StepTable:
         key = step.slot, shares.tobytes()
         # Repeated layers get one offset, so the interpreter builds their diagonal once.
         if key not in self._offsets:
-            column = partial(_phase_table, sparse.csr_array(shares[:-1].T), shares[-1])
+            from scipy.sparse import csr_array
+
+            column = partial(_phase_table, csr_array(shares[:-1].T), shares[-1])
             self._offsets[key] = self._add_column(step.slot, column, shares.shape[1])
         return [*head, self._offsets[key], 0, 0, 0]
 

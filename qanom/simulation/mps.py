@@ -14,7 +14,8 @@ from qanom.records import GateList
 from qanom.simulation.chains import Chain, Layer, Values, chain_of, matrices
 
 DEFAULT_BOND = 256
-_BYTES_AT_ONCE = 1 << 24
+# A batch pays for each gate's call once, so it should hold hundreds of rows at any width.
+_BYTES_AT_ONCE, _ROWS_AT_ONCE = 1 << 27, 400
 _PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 
@@ -52,7 +53,8 @@ class BondLimit:
 
     def batches(self, lowered: GateList, count: int, at_least: int = 1) -> list[slice]:
         """Stretches of that many rows whose states are built together."""
-        step = max(1, min(_BYTES_AT_ONCE // self.state_bytes(lowered), -(-count // at_least)))
+        fitting = min(_BYTES_AT_ONCE // self.state_bytes(lowered), _ROWS_AT_ONCE)
+        step = max(1, min(fitting, -(-count // at_least)))
         return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
@@ -74,7 +76,8 @@ class ProductStates:
         states = cls(chain, [np.eye(2, 1, dtype=complex)[None, None]] * lowered.n_qubits)
         for layer in chain.layers:
             sites = [chain.site_of_qubit[qubit] for qubit in layer.qubits]
-            if max(states.bonds[min(sites) + 1 : max(sites) + 1], default=0) > limit.max_bond:
+            crossed = states.tensors[min(sites) : max(sites)]
+            if any(tensor.shape[3] > limit.max_bond for tensor in crossed):
                 states._truncate(limit)
             states._apply(layer, values)
         if max(states.bonds) > limit.max_bond:

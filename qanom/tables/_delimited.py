@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from bs4 import UnicodeDammit
 from pyarrow import csv
 
 from qanom.errors import QanomError
@@ -43,6 +42,8 @@ def read_delimited(data: bytes) -> Sheet:
 
 def as_utf8(data: bytes) -> tuple[bytes, tuple[str, ...]]:
     """The text, and a note if it was in another encoding."""
+    from bs4 import UnicodeDammit
+
     read = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
     text, encoding = read.unicode_markup or "", read.original_encoding
     if 20 * len(_CONTROL.findall(text, 0, _HEAD_BYTES)) > min(len(text), _HEAD_BYTES):
