@@ -73,11 +73,8 @@ def command(
 
         show(export_physics(run, output, given, paulis, target), as_json)
     elif what == "run":
-        from qanom.runs.opening import open_run
         from qanom.workflows.archiving import export_run
 
-        if not with_scored and (with_scored := open_run(run).has_circuits):
-            click.echo("The shots of circuits that were scored later are exported too.", err=True)
         show(export_run(run, output, with_carried, with_scored), as_json)
     elif what == "shadows":
         from qanom.workflows.exporting import export_shadows

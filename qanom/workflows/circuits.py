@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,11 @@ import pandas as pd
 from qanom.acquisition.reader import look_up
 from qanom.compilation.qasm import as_qasm
 from qanom.errors import QanomError
-from qanom.feature_maps import FeatureMap
 from qanom.records import Cost
 from qanom.runs.experiments import built_in_map
 from qanom.runs.opening import Run, open_run
 from qanom.settings.combining import combined
+from qanom.store.formats import upgraded_intent
 from qanom.store.segments import Batch, read_batch
 from qanom.tables import write_csv
 from qanom.workflows.compiled import export_compiled
@@ -30,7 +30,8 @@ from qanom.workflows.preparing import rounds_of
 log = logging.getLogger("qanom")
 
 # Some circuits of one template, with its symbols' names and what the index says of them.
-_Part = tuple[cirq.Circuit, list[str], FeatureMap, Batch, dict[str, Any]]
+_Values = Callable[[np.ndarray], np.ndarray]
+_Part = tuple[cirq.Circuit, list[str], _Values, Batch, dict[str, Any]]
 
 
 def export_circuits(path: Path, folder: Path, limit: int) -> dict[str, Any]:
@@ -75,30 +76,34 @@ def _unmeasured(run: Run) -> Iterator[_Part]:
         for piece in look_up(experiment, plan).lacking:
             settings = plan.settings[piece.settings]
             batch = Batch(plan.subset(piece.positions, settings, piece.shots), values[settings], 0)
-            yield template.circuit, list(template.symbols), experiment.feature_map, batch, {}
+            values_of = experiment.feature_map.parameters
+            yield template.circuit, list(template.symbols), values_of, batch, {}
 
 
 def _measured(run: Run, experiments: list[dict[str, Any]]) -> Iterator[_Part]:
     for facts in experiments:
-        if (feature_map := built_in_map(run, facts)) is None:
+        values_of: _Values = np.asarray  # a state's angles are its symbols' values
+        if feature_map := built_in_map(run, facts):
+            values_of = feature_map.parameters
+        elif facts["feature_map"]["name"] != "states":
             log.info("Only your own map's code can fill in its template, so no circuit is written.")
             continue
         template = cirq.read_json(json_text=facts["circuit_json"])
         for name in run.store.names("segments", f"{facts['key']}-"):
-            if not (batch := read_batch(run.store.get(name))).first_shot:
-                yield template, facts["symbols"], feature_map, batch, {"segment": name}
+            if not (batch := read_batch(upgraded_intent(run.store.get(name), facts))).first_shot:
+                yield template, facts["symbols"], values_of, batch, {"segment": name}
 
 
 def _circuits(
     template: cirq.Circuit,
     symbols: list[str],
-    feature_map: FeatureMap,
+    values_of: _Values,
     batch: Batch,
     origin: dict[str, Any],
     limit: int,
 ) -> Iterator[tuple[cirq.Circuit, str, dict[str, Any]]]:
     plan = batch.plan.subset(slice(limit), batch.plan.settings, batch.shots)
-    points = feature_map.parameters(plan.points.angles)
+    points = values_of(plan.points.angles)
     sides = [points[side] for side in (plan.left, plan.right) if side is not None]
     items, settings = np.divmod(np.arange(min(limit, plan.n_circuits)), len(plan.settings))
     table = np.hstack([*(side[items] for side in sides), batch.setting_values[settings]])

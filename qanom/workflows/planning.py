@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,16 +58,9 @@ def plan(
         spec = spec.updated(amounts)
         chosen = {"run_with": " ".join(as_flags(amounts)), "kernel_error": error}
 
-    # The whole job is planned as for an empty folder, and then what this one still lacks.
     fitted = MemoryStore(run.store if run else None)
-    whole = preparing.rounds_of(spec, split, backend, fitted)
-    rest = preparing.rounds_of(spec, split, backend, run.store) if run else whole
-    try:
-        with preparing.naming_the_backend(spec):
-            rest.check()
-        check_disk(rest.schedule.stored_bytes, folder or Path.cwd())
-    except QanomError as refusal:
-        notes.append(f"The run would be refused. {refusal}")
+    rounds_in = partial(preparing.rounds_of, spec, split, backend)
+    whole, outstanding = _against_the_run(spec, rounds_in, fitted, run, notes)
     most, tariff = whole, whole.kernel.lab.budget.tariff
     if whole.later.parts and spec.analysis.all_pairs is False:
         most = preparing.rounds_of(spec.updated({"all_pairs": True}), split, backend, fitted)
@@ -100,13 +94,68 @@ def plan(
         "jobs": whole.schedule.n_jobs if backend else None,
         "shots_at_most": most.cost.shots if most.cost != whole.cost else None,
         "cost_at_most": tariff.cost(most.schedule.bill) if priced and most is not whole else None,
-        "stored_shots": Holdings.of(run.store).cost.shots if run else None,
-        "shots_to_send": rest.schedule.bill.shots if run else None,
-        "cost_to_send": tariff.cost(rest.schedule.bill) if run and priced else None,
-        **(_timing(bill, tariff) if backend else {}),
+        **outstanding,
         "other_protocols": others,
         "new_circuits": 0,
         "seconds": time.perf_counter() - started,
+    }
+
+
+def plan_circuits(given: Mapping[str, Any], run: Run | None) -> dict[str, Any]:
+    """The same for a folder of circuits."""
+    from qanom.states.pairs import PAIRED
+    from qanom.workflows.state_subject import StateSubject
+
+    started, notes = time.perf_counter(), list[str]()
+    subject = StateSubject.to_measure(run, given)
+    if subject.settings.train_rows is None and subject.spec.acquisition.protocol not in PAIRED:
+        # Each state costs the same, whether it trains or not.
+        subject = StateSubject.to_measure(run, {**given, "train_rows": ":"})
+    spec = (subject := subject.checked()).spec
+    backend, fitted = (
+        preparing.backend_for(spec, run, given),
+        MemoryStore(run.store if run else None),
+    )
+    whole, outstanding = _against_the_run(
+        spec, partial(subject.rounds, backend), fitted, run, notes
+    )
+    for note in notes:
+        log.info("%s", note)
+    return {
+        "detector": spec.analysis.detector,
+        "backend": spec.acquisition.backend,
+        **dict(zip(("training_rows", "scored_rows"), subject.facts()["shape"], strict=True)),
+        "qubits": spec.acquisition.qubits,
+        **_figures(spec, whole, whole.cost, whole.schedule.bill),
+        "jobs": whole.schedule.n_jobs if backend else None,
+        **outstanding,
+        "new_circuits": 0,
+        "seconds": time.perf_counter() - started,
+    }
+
+
+def _against_the_run(
+    spec: Spec,
+    rounds_in: Callable[[Store], Rounds],
+    fitted: Store,
+    run: Run | None,
+    notes: list[str],
+) -> tuple[Rounds, dict[str, Any]]:
+    """The whole job as for an empty folder, and what the run lacks. It notes a refusal."""
+    whole = rounds_in(fitted)
+    rest, lab = rounds_in(run.store) if run else whole, whole.kernel.lab
+    try:
+        with preparing.naming_the_backend(spec):
+            rest.check()
+        check_disk(rest.schedule.stored_bytes, run.path if run else Path.cwd())
+    except QanomError as refusal:
+        notes.append(f"The run would be refused. {refusal}")
+    tariff, lacking = lab.budget.tariff, rest.schedule.bill
+    return whole, {
+        "stored_shots": Holdings.of(run.store).cost.shots if run else None,
+        "shots_to_send": lacking.shots if run else None,
+        "cost_to_send": tariff.cost(lacking) if run and tariff.has_prices and lab.backend else None,
+        **(_timing(whole.schedule.bill, tariff) if lab.backend else {}),
     }
 
 

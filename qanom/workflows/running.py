@@ -73,14 +73,12 @@ def run(
 
 def plan_run(given: Mapping[str, Any], folder: Path | None, **aims: Any) -> dict[str, Any]:
     """What `run` would cost. `aims` are a budget or an error that choose the shots."""
+    from qanom.workflows.planning import plan, plan_circuits
+
     run = None if folder is None else Run(FolderStore(folder, read_only=True))
     if not _takes_circuits(run, given):
-        from qanom.workflows.planning import plan
-
         check_for_a_table(given)
         return plan(given, folder, **aims)
-    from qanom.workflows.state_plans import plan_circuits
-
     check_given([name for name, aim in aims.items() if aim], ())
     return plan_circuits(given, run)
 

@@ -60,7 +60,8 @@ def test_a_folder_gives_what_the_detector_gives(lab, protocol):
     cirq.to_json(later := ghz(0.7), "later.json")
     assert lab("score run later.json -o new.csv")["new_circuits"] > 0
     assert np.allclose(pd.read_csv("new.csv")["score"], -detector.score_samples([later]))
-    lab("export run --what run -o whole.h5")
+    assert lab("export run --what run -o whole.h5")["shots"] == summary["shots"]
+    assert lab("export run --what run --with-scored -o all.h5")["shots"] > summary["shots"]
     lab("analyze whole.h5 -o again --no-report")
     pd.testing.assert_frame_equal(pd.read_csv("again/scores.csv"), scores)
     if protocol == "bell":
@@ -172,3 +173,15 @@ def test_a_bad_file_is_named_before_anything_runs(lab, name, text, message):
 def test_refusals(lab, line, message):
     assert message in lab.refuses(f"{line} -o run")
     assert not Path("run").exists()
+
+
+def test_the_measured_circuits_of_a_folder_are_exported(lab):
+    lab("run states --train-rows 0:20 --protocol bell -o run --no-report")
+    assert lab("export run --what circuits -o out")["circuits"] == 22
+    index, purities = pd.read_csv("out/circuits.csv"), []
+    for name in index["circuit"]:
+        circuit = cirq.read_json(f"out/{name}.json")
+        chances = abs(circuit.final_state_vector(ignore_terminal_measurements=True)) ** 2
+        first, second = np.divmod(np.arange(len(chances)), 1 << len(QUBITS))
+        purities.append(chances @ (-1.0) ** np.bitwise_count(first & second))
+    assert np.allclose(purities, 1, atol=1e-5)
