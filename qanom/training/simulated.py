@@ -20,9 +20,11 @@ def fidelity_block(vectors: np.ndarray, n_columns: int) -> _Block:
     overlaps = vectors @ vectors[:n_columns].conj().T
 
     def pull_back(gradient: np.ndarray) -> np.ndarray:
+        # The square among the columns acts from both sides, which one product serves.
         weighted = gradient * overlaps
+        weighted[:n_columns] += weighted[:n_columns].conj().T
         pull = weighted @ vectors[:n_columns]
-        pull[:n_columns] += weighted.conj().T @ vectors
+        pull[:n_columns] += weighted[n_columns:].conj().T @ vectors[n_columns:]
         return pull
 
     return overlaps.real**2 + overlaps.imag**2, pull_back

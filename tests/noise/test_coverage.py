@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import coverage
-from benchmarks.coverage import LANES, PROTOCOLS
+from benchmarks.error_bars import LANES, PROTOCOLS
 from qanom import IQPFeatureMap, QuantumKernel
 from qanom.backends.noisy import NoisyBackend
 from qanom.protocols import InversionTest, ProjectedKernel

@@ -3,7 +3,7 @@
 import pytest
 from click.testing import CliRunner
 
-from benchmarks.coverage import Textbook
+from benchmarks.error_bars import Textbook
 from qanom import QuantumKernel
 from qanom.backends.noisy import NoisyBackend
 from qanom.cli import main

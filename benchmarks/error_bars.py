@@ -1,6 +1,6 @@
 """How often value ± 1.96 stderr holds the truth on a device. Prints Markdown.
 
-    python -m benchmarks.coverage
+    python -m benchmarks.error_bars
 
 The device's noise is what the corrections take it to be, so all that is left is the error of shots
 and of the calibration. Everything is seeded.
