@@ -32,9 +32,16 @@ def stored_bytes(experiment: Experiment, cost: Cost) -> int:
     """About what that many circuits and shots take on disk."""
     protocol, n_qubits = experiment.protocol, experiment.n_qubits
     shots, n_bits = cost.shots // max(cost.circuits, 1), protocol.n_measured(n_qubits)
-    return cost.circuits * (
-        _size(protocol, n_qubits, n_bits, shots, form_for(experiment, shots)) + 20
-    )
+    forms = {form_for(experiment, shots)}
+    if forms == {"outcomes"} and histogram_is_slight(n_bits, shots):
+        backend = experiment.session.backend
+        forms |= {compact_form(experiment, shots, bool(backend and backend.calibrates))} - {"tally"}
+    return cost.circuits * (sum(_size(protocol, n_qubits, n_bits, shots, f) for f in forms) + 20)
+
+
+def histogram_is_slight(n_bits: int, shots: int) -> bool:
+    """Such a one is stored beside the shots, so that an analysis need not count them again."""
+    return histogram_is_smaller(n_bits, shots // 32)
 
 
 def compact_bytes(experiment: Experiment, cost: Cost) -> int:

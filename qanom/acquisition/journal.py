@@ -11,7 +11,7 @@ import numpy as np
 from qanom import progress
 from qanom.acquisition.experiment import Experiment
 from qanom.acquisition.extras import Calibration, Extra, extra_of, facts_of
-from qanom.acquisition.forms import cache_key, compact, form_for
+from qanom.acquisition.forms import cache_key, compact, form_for, histogram_is_slight
 from qanom.acquisition.ledger import charge_facts, charge_of
 from qanom.acquisition.pending import has_returned
 from qanom.acquisition.prices import Bill
@@ -29,6 +29,7 @@ from qanom.store.segments import (
     Batch,
     SegmentHeader,
     batch_document,
+    counts_variable,
     header_of,
     read_batch,
     segment_document,
@@ -287,6 +288,8 @@ def _store_segment(
     counts = compact(shots, experiment, bool(facts["readout"]))
     raw = experiment.terms.keep == "bitstrings" and session.store.persistent
     document = segment_document(batch, shots if raw else counts, facts)
+    if counts.form == "histogram" and histogram_is_slight(shots.n_qubits, batch.shots):
+        document.variables.update(counts_variable(counts))
     document.variables.update(protocol.describe_settings(batch.setting_values))
     if facts.get("lanes", 1) > 1:
         lanes = lanes_of(plan.keys, facts["lanes"])

@@ -11,7 +11,7 @@ import numpy as np
 
 from qanom import progress
 from qanom.acquisition.experiment import Experiment, lost_calibration
-from qanom.acquisition.forms import cache_key, compact, thin
+from qanom.acquisition.forms import cache_key, compact, histogram_is_slight, thin
 from qanom.acquisition.shortfall import Rectangle, Share, allot
 from qanom.errors import MissingShotsError
 from qanom.identity import digest
@@ -136,9 +136,9 @@ class Reader:
         key = cache_key(experiment, header.name)
 
         def load() -> Shots:
-            shots = read_shots(
-                session.store, header, experiment.protocol.n_measured(experiment.n_qubits)
-            )
+            n_bits = experiment.protocol.n_measured(experiment.n_qubits)
+            counted = histogram_is_slight(n_bits, header.requested_shots)
+            shots = read_shots(session.store, header, n_bits, counted)
             calibrated = header.description["readout"]
             return compact(shots, experiment, bool(calibrated))
 

@@ -76,12 +76,16 @@ def segment_document(batch: Batch, shots: Shots, description: dict[str, Any]) ->
     document = batch_document(batch, description | totals)
     narrow = np.min_scalar_type(int(shots.counts.max()))
     document.variables["shots"] = (("item", "setting"), shots.counts.astype(narrow))
-    dimensions = "item", "setting", LAST_DIMENSION[shots.form]
     if shots.form != "outcomes":
-        document.variables[shots.form] = dimensions, shots.data.astype(narrow, copy=False)
+        document.variables.update(counts_variable(shots))
         return document
-    document.variables["packed"] = (*dimensions, "byte"), shots.packed
+    document.variables["packed"] = ("item", "setting", "shot", "byte"), shots.packed
     return replace(document, description=requiring(document.description, PACKED_BITS))
+
+
+def counts_variable(shots: Counts) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+    data = shots.data.astype(np.min_scalar_type(int(shots.counts.max())), copy=False)
+    return {shots.form: (("item", "setting", LAST_DIMENSION[shots.form]), data)}
 
 
 def _setting_values(document: Document) -> np.ndarray:
@@ -112,9 +116,13 @@ def read_header(store: Store, name: str) -> SegmentHeader:
     return header_of(name, store.get(name, ("key", "setting", "setting_values")))
 
 
-def read_shots(store: Store, header: SegmentHeader, n_bits: int) -> Shots:
+def read_shots(store: Store, header: SegmentHeader, n_bits: int, counted: bool = False) -> Shots:
+    """With `counted`, a histogram that is stored beside the shots takes their place."""
     form = header.description["form"]
-    document = store.get(header.name, (form, "packed", "shots"))
+    if counted and "histogram" in (document := store.get(header.name, ("histogram", "shots"))):
+        form = "histogram"
+    else:
+        document = store.get(header.name, (form, "packed", "shots"))
     counts = document["shots"].astype(np.int64)
     if form != "outcomes":
         return Counts(form, document[form], counts, n_bits)
