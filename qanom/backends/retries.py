@@ -4,8 +4,6 @@ import logging
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
-import tenacity
-
 from qanom.errors import BackendError
 
 log = logging.getLogger("qanom")
@@ -46,6 +44,7 @@ def is_transient(error: BaseException) -> bool:
 
 def with_retries(call: Callable[[], T], seconds: float) -> T:
     """Repeats `call` after transient errors for up to `seconds`. Other errors propagate."""
+    import tenacity
 
     def cause(state: tenacity.RetryCallState) -> str:
         assert state.outcome is not None

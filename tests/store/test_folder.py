@@ -13,7 +13,9 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
+from qanom import QuantumKernel, open_run
 from qanom.errors import MissingShotsError, QanomError
+from qanom.protocols import RandomizedMeasurements
 from qanom.store import FORMAT_VERSION, Document, FolderStore
 from tests.acquisition.lab import Service, contents, files, kernel, rows
 
@@ -209,15 +211,12 @@ def test_a_record_that_requires_an_unknown_feature_is_not_read(tmp_path):
 
 
 def test_a_histogram_beside_the_shots_is_theirs_and_gives_the_same_kernel(tmp_path):
-    from qanom import QuantumKernel, open_run
-    from qanom.protocols import RandomizedMeasurements
-
-    rows, protocol = np.random.default_rng(0).normal(size=(3, 2)), RandomizedMeasurements(9, 300)
-    first = QuantumKernel(protocol=protocol, store=tmp_path / "run")(rows)
+    protocol = RandomizedMeasurements(9, 300)
+    first = QuantumKernel(protocol=protocol, store=tmp_path / "run")(X[:, :2])
     store = open_run(tmp_path / "run").store
     (segment,) = map(store.get, store.names("segments"))
     outcomes = segment["packed"][..., 0] >> 6
     assert (segment["histogram"] == (outcomes[..., None] == np.arange(4)).sum(axis=2)).all()
     assert (
-        QuantumKernel(protocol=protocol, store=tmp_path / "run", backend=None)(rows) == first
+        QuantumKernel(protocol=protocol, store=tmp_path / "run", backend=None)(X[:, :2]) == first
     ).all()
