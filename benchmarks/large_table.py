@@ -29,7 +29,7 @@ def rows(table: str) -> Iterator[list[object]]:
             process = qanom("run", *data, *options, "-o", folder, "--json")
             stored = qanom("info", folder, "--json").result
         found = process.result
-        classical = ", ".join(f"{row['average_precision']:.3f}" for row in found["baselines"][:4])
+        classical = ", ".join(f"{row['average_precision']:.3f}" for row in found["baselines"][1:6])
         yield [
             title,
             f"{stored['training_rows']:,} + {found['rows']:,}",
@@ -48,7 +48,8 @@ def rows(table: str) -> Iterator[list[object]]:
 def main(table: str) -> None:
     costs = ["Seconds", "Peak GB", "Stored", "Shots", "At 5 kHz"]
     print_table(
-        ["Job", "Training + scored rows", *costs, "AP", "RBF, forest, 5-NN, 1-NN"], rows(table)
+        ["Job", "Training + scored rows", *costs, "AP", "RBF, forest, 5-NN, 1-NN, mixture"],
+        rows(table),
     )
 
 

@@ -40,7 +40,7 @@ _ONLY_FOR = {
     metavar="FILE",
     help="Put in the fidelity with this: amplitudes (.npy, .npz) or a circuit, or one a state.",
 )
-@options.settings(*options.ANALYSIS)
+@options.settings(*options.WITHOUT_A_REPORT)
 @states.settings(*states.KERNEL)
 @json_option
 def command(

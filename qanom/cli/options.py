@@ -115,6 +115,8 @@ ALL = tuple(_FLAGS)
 TERMS = ALL[ALL.index("max_shots") : ALL.index("batch_size") + 1]
 # The feature map and the protocol cannot change. Naming them lets a run use code of your own.
 ANALYSIS = ("feature_map", "protocol", "shots", "settings", *ALL[ALL.index("detector") :])
+# Baselines stand only in a report.
+WITHOUT_A_REPORT = tuple(name for name in ANALYSIS if name != "baseline")
 
 
 def setting_flags(*names: str) -> Callable[[Any], Any]:

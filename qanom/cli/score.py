@@ -17,7 +17,7 @@ OF_A_LATER_TABLE = (*_READING, "backend", *options.TERMS, "drift_phase", "drift_
 @click.argument("run", type=Path)
 @click.argument("table", type=Path)
 @click.option("-o", "--output", type=Path, required=True, metavar="FILE.csv")
-@options.settings(*OF_A_LATER_TABLE, *options.ANALYSIS)
+@options.settings(*OF_A_LATER_TABLE, *options.WITHOUT_A_REPORT)
 @states.settings("train_rows", *states.KERNEL, "bit_order")
 @options.wait_option
 @click.option(
