@@ -48,7 +48,7 @@ def rows(table: str) -> Iterator[list[object]]:
 def main(table: str) -> None:
     costs = ["Seconds", "Peak GB", "Stored", "Shots", "At 5 kHz"]
     print_table(
-        ["Job", "Training + scored rows", *costs, "AP", "RBF, forest, 5-NN, 1-NN, mixture"],
+        ["Job", "Training + scored rows", *costs, "AP", "RBF, forest, 5-NN, 1-NN, GMM"],
         rows(table),
     )
 

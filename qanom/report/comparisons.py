@@ -62,6 +62,11 @@ class Contender:
     def is_baseline(self) -> bool:
         return bool(self.cells["baseline"].iloc[0])
 
+    @property
+    def is_quantum(self) -> bool:
+        """A model of the grid may be classical too."""
+        return not self.is_baseline and bool(self.cells["classical"].ne(True).all())
+
     def meets(self, other: Contender) -> bool:
         return all(self.at[axis] == other.at[axis] for axis in self.at.keys() & other.at.keys())
 
@@ -90,6 +95,7 @@ class Panel:
         keys = np.concatenate([np.unique(scored(split).keys) for split in splits])
         bootstrap = RowBootstrap(keys, signal_efficiency, len(cells))
         splitting = [axis for axis in axes if _changes_the_split(classical, axes, axis)]
+        self._splitting = splitting
         chosen = own[own["chosen"]]
         its_controls = cells[is_control & cells["scores"].isin(chosen["scores"])]
         parts = [
@@ -108,9 +114,18 @@ class Panel:
 
     @cached_property
     def best(self) -> Contender:
-        """The model and values of the highest mean average precision."""
+        """The model and values of the highest mean average precision. Quantum ones come first."""
         own = (v for v in self.variants if not (v.is_baseline or v.is_chosen))
-        return max(own, key=lambda variant: variant.intervals["average_precision"].value)
+        return max(own, key=lambda v: (v.is_quantum, v.intervals["average_precision"].value))
+
+    def classical_beside(self, variant: Contender) -> list[Contender]:
+        """The baselines and the grid's classical models, on its splits."""
+        return [
+            other
+            for other in self.variants
+            if not (other.is_quantum or other.control_of or other is variant)
+            and all(other.at[axis] == variant.at[axis] for axis in self._splitting)
+        ]
 
     @cached_property
     def leader(self) -> Contender:

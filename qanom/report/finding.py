@@ -31,11 +31,10 @@ class Finding:
     @classmethod
     def of(cls, panel: Panel) -> Finding:
         leader, rivals = panel.leader, panel.rivals_of(panel.leader)
-        classical = [rival for rival in rivals if rival.is_baseline and not rival.control_of]
-        best = max(classical, key=lambda rival: rival.intervals[_METRIC].value)
+        best = max(panel.classical_beside(leader), key=lambda rival: rival.intervals[_METRIC].value)
         control = next((rival for rival in rivals if rival.control_of), None)
         circuit = Answer("No circuit ran")
-        if control is not None and leader.cells["spread"].notna().any():
+        if control is not None and leader.is_quantum:
             circuit = _compared(leader, control, "Yes, it helped", "Yes, it did harm")
         return cls(
             panel, _compared(leader, best, "Yes", "No, it is behind"), circuit, _spread(panel)
@@ -58,7 +57,7 @@ def _compared(leader: Contender, rival: Contender, ahead: str, behind: str) -> A
 def _spread(panel: Panel) -> Answer:
     cells, every = panel.leader.cells, panel.cells[~panel.cells["baseline"]]
     if cells["spread"].isna().all():
-        return Answer("No kernel was measured")
+        return Answer("No kernel among the training rows was measured")
     spread, ratio = (float(np.nanmedian(cells[name])) for name in ("spread", "concentration"))
     size = f"{ratio:.2g} times the shot noise" if np.isfinite(ratio) else "with no shot noise"
     n_noise = int((every["concentration"] < LEAST_CONCENTRATION).sum())

@@ -29,12 +29,12 @@ _RESULTS = ("results.csv", "results.nc", "summary.csv", "differences.csv", REPOR
 _COSTS = ("circuits", "total_shots", "train_shots", "test_shots", "train_seconds", "test_seconds")
 _VALUES = [*METRIC_NAMES, "rejection", *_COSTS, "spread", "concentration"]
 _NOTES = ["scores", "error", "control_of", "chosen"]
-# What the comparisons need to know of a cell's split. results.csv leaves it out.
-_OF_THE_SPLIT = ["split", "clock", "training_rows"]
+# What only the comparisons need to know of a cell. results.csv leaves it out.
+_UNLISTED = ["split", "clock", "training_rows", "classical"]
 _INTERVAL = ("seeds", "metric", "value", "low", "high")
 # A plug-in may give a setting any name, also one that the results have.
 _TAKEN = {*_VALUES, *_INTERVAL, "grid", "dataset", "model", "baseline", *_NOTES}
-_TAKEN |= {"name", "against", "cell", *_OF_THE_SPLIT}
+_TAKEN |= {"name", "against", "cell", *_UNLISTED}
 # Grids with different axes multiply into a data set that is nearly all gaps.
 _MOST_DENSE_ENTRIES = 2_000_000
 
@@ -80,14 +80,14 @@ def write_results(
         for entry in placed
         for row in _rows(entry, settings, failures, folder, first_models[entry.cell.grid])
     ]
-    table = pd.DataFrame(rows, columns=[*index, "baseline", *_VALUES, *_NOTES, *_OF_THE_SPLIT])
+    table = pd.DataFrame(rows, columns=[*index, "baseline", *_VALUES, *_NOTES, *_UNLISTED])
     table[_VALUES] = table[_VALUES].astype(float)
     for name in axes:  # an axis may mix numbers with words, such as "auto"
         if table[name].dtype.kind not in "if" or table[name].isna().any():
             table[name] = [_label(row[name]) for row in rows]
     table = table.drop_duplicates(index).reset_index(drop=True)
     panels = _compare(study, table, folder)
-    table = table.drop(columns=_OF_THE_SPLIT).assign(scores=table["scores"].mask(table["baseline"]))
+    table = table.drop(columns=_UNLISTED).assign(scores=table["scores"].mask(table["baseline"]))
     for name, listed in (("summary", Panel.summary), ("differences", Panel.differences)):
         frame = pd.DataFrame([record for panel in panels for record in listed(panel)])
         last = [column for column in _INTERVAL if column in frame]
@@ -163,7 +163,7 @@ def _compare(study: Study, table: pd.DataFrame, folder: Path) -> list[Panel]:
     table.update(found.iloc[alike].set_axis(done.index))
     table["chosen"] = False
     if study.tune:
-        own = done[~done["baseline"]]
+        own = done[~done["baseline"] & done["classical"].ne(True)]
         every = map(all_scored, own.itertuples())
         merits = pd.Series([merit(one.keys, one.labels, one.score) for one in every], own.index)
         table.loc[
@@ -215,9 +215,11 @@ def _rows(
     classical = place | {"baseline": True, "scores": split, "split": split}
     control = NO_CIRCUIT if cell.model == first_model else f"{NO_CIRCUIT} ({cell.model})"
     baselines = (tasks.read_result(folder / entry.baselines) or {}).get("baselines", ())
+    own |= {name: result.get(name) for name in (*_VALUES, "classical")}
+    controls = [] if own["classical"] else [{"model": control, "control_of": cell.model}]
     return [
-        own | {name: result.get(name) for name in _VALUES} | {"scores": scores, "split": split},
-        classical | {"model": control, "control_of": cell.model, "scores": scores},
+        own | {"scores": scores, "split": split},
+        *(classical | named | {"scores": scores} for named in controls),
         *(classical | {"model": name} for name in baselines),
     ]
 

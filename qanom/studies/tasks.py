@@ -208,6 +208,7 @@ class Task:
         summary = summarise(spec, detector, scores)
         sample = kernel_sample(detector, split.train.features, _SAMPLE_ROWS)
         return summary | {
+            "classical": detector.classical,
             "spread": sample and sample.spread,
             # JSON has no infinity, which a kernel without shots has.
             "concentration": sample and sample.concentration if summary["shots"] else None,

@@ -167,3 +167,14 @@ def test_a_detector_is_a_step_in_a_pipeline(name):
     )
     far = pipeline.fit(X[:100]).score_samples(np.vstack([X[100:], 3 + X[100:]]))
     assert average_precision_score(np.arange(40) >= 20, -far) > 0.8
+
+
+@pytest.mark.parametrize("top", ["", "tune = true"])
+def test_a_classical_model_of_the_grid_is_a_rival_and_never_the_leader(qanom, rows, top):
+    grid = 'detector = ["ocsvm", "rbf"]\nprotocol = "inversion"\nshots = 1'
+    finding, table = studied(qanom, top, grid)
+    cells = table[~table["baseline"]].groupby("detector")
+    assert cells["average_precision"].mean().idxmax() == "rbf"
+    assert cells["chosen"].sum()["rbf"] == 0
+    assert finding["beats_classical"] != "Yes" and finding["concentrated"] == "Yes"
+    assert "rbf" not in set(table.loc[table["control_of"].notna(), "detector"])
