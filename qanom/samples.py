@@ -6,10 +6,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from qanom.feature_maps import FeatureMap
-from qanom.identity import point_keys
 from qanom.records import Points
 
 
@@ -36,12 +34,6 @@ class Samples:
         cls, feature_map: FeatureMap, values: np.ndarray, repetitions: np.ndarray | None = None
     ) -> Samples:
         return cls(feature_map, *Points.distinct(values, repetitions))
-
-    @classmethod
-    def each_alone(cls, feature_map: FeatureMap, values: np.ndarray) -> Samples:
-        """Equal samples are numbered as repetitions, so that each has shots of its own."""
-        keys = pd.Series(point_keys(values))
-        return cls.of(feature_map, values, keys.groupby(keys).cumcount().to_numpy() + 1)
 
     def __len__(self) -> int:
         return len(self.of_sample)

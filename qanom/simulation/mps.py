@@ -161,7 +161,8 @@ class ProductStates:
         if (lost := self.discarded.max()) > limit.max_discarded:
             raise QanomError(
                 f"Cut to a bond of {limit.max_bond:,}, a state loses a weight of {lost:.2g} or "
-                f"more, and --max-discarded is {limit.max_discarded:g}. Raise either."
+                f"more, and --max-discarded is {limit.max_discarded:g}. Raise either, in a "
+                "new run."
             )
 
 

@@ -224,3 +224,9 @@ def test_the_default_switches_scorers_without_a_new_circuit(qanom):
     assert (second["new_circuits"], second["shots"]) == (0, first["shots"])
     assert first["recall"] == second["recall"] == 1
     assert first["threshold"] != second["threshold"] and (scores()["stderr"] > 0).all()
+
+
+def test_the_summary_has_the_weight_that_a_cut_bond_lost(qanom):
+    job = "run plant.csv --label bad --qubits 12 --components 1 --backend mps --no-report"
+    assert 0 < qanom(f"{job} --max-bond 2 --max-discarded 1 -o cut")["discarded_weight"] < 1
+    assert "discarded_weight" not in qanom(f"{job} --max-bond 4 -o whole")
