@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import coverage
+from benchmarks import error_bars
 from benchmarks.error_bars import LANES, PROTOCOLS
 from qanom import IQPFeatureMap, QuantumKernel
 from qanom.backends.noisy import NoisyBackend
@@ -18,7 +18,7 @@ def assert_covers(shares):
 
 @pytest.mark.parametrize("name", [name for name in PROTOCOLS if "shadow" not in name])
 def test_error_bars_cover_entries_and_purities_on_lanes(name):
-    runs = [coverage.entries_and_purities(PROTOCOLS[name], LANES, seed) for seed in range(24)]
+    runs = [error_bars.entries_and_purities(PROTOCOLS[name], LANES, seed) for seed in range(24)]
     for key in runs[0].keys() - {"shots alone"}:
         assert_covers([run[key] for run in runs])
     if "Randomized" not in name:  # it has no known row, and so little error from its calibration
@@ -27,7 +27,7 @@ def test_error_bars_cover_entries_and_purities_on_lanes(name):
 
 @pytest.mark.parametrize("name", ["Inversion test", "Projected"])
 def test_error_bars_cover_scores_on_lanes(name):
-    assert_covers([coverage.scores(PROTOCOLS[name], LANES, seed)["scores"] for seed in range(24)])
+    assert_covers([error_bars.scores(PROTOCOLS[name], LANES, seed)["scores"] for seed in range(24)])
 
 
 def test_the_error_of_a_readout_calibration_follows_the_binomial_formula():
@@ -58,7 +58,7 @@ def test_a_rows_entries_share_the_error_of_its_diagonal():
     X = rows(41, 2, spread=0.05)
 
     def mean_entry(seed):
-        backend = coverage.device(1, True)
+        backend = error_bars.device(1, True)
         kernel = QuantumKernel(None, InversionTest(), backend, twirls=0, random_state=seed)
         return kernel.block(X[:1], X[1:])
 
