@@ -12,6 +12,7 @@ from sklearn.kernel_approximation import RBFSampler
 
 from qanom.datasets import Split
 from qanom.detectors import Detector
+from qanom.detectors.blocks import row_blocks
 from qanom.feature_maps import FeatureMap
 from qanom.kernels import QuantumKernel
 from qanom.protocols import Protocol
@@ -97,4 +98,6 @@ def control_scores(detector: Detector, split: Split) -> np.ndarray:
     )
     twin.false_alarm_rate = twin.false_alarm_rate and 0.5  # only its ranking is used
     twin.fit(split.train.features, times=split.train.times)
-    return -twin.score_samples(split.test.features)
+    # Scored in parts, training rows would each time have to be recognised as such.
+    twin.training = twin._training_for(rows := split.test.features)
+    return -np.concatenate([twin.score_samples(part) for part in row_blocks(rows, rows.shape[1])])
