@@ -21,8 +21,11 @@ def compact_form(experiment: Experiment, shots: int, calibrated: bool) -> Form:
 
 def form_for(experiment: Experiment, shots: int) -> Form:
     """The form in which a job with that many shots a circuit is kept."""
-    if experiment.terms.keep == "bitstrings":
-        return "outcomes"
+    return "outcomes" if experiment.terms.keep == "bitstrings" else _counted(experiment, shots)
+
+
+def _counted(experiment: Experiment, shots: int) -> Form:
+    """The compact form on the experiment's own backend."""
     backend = experiment.session.backend
     calibrated = backend is not None and backend.calibrates
     return compact_form(experiment, shots, calibrated)
@@ -33,9 +36,8 @@ def stored_bytes(experiment: Experiment, cost: Cost) -> int:
     protocol, n_qubits = experiment.protocol, experiment.n_qubits
     shots, n_bits = cost.shots // max(cost.circuits, 1), protocol.n_measured(n_qubits)
     forms = {form_for(experiment, shots)}
-    if forms == {"outcomes"} and histogram_is_slight(n_bits, shots):
-        backend = experiment.session.backend
-        forms |= {compact_form(experiment, shots, bool(backend and backend.calibrates))} - {"tally"}
+    if histogram_is_slight(n_bits, shots) and _counted(experiment, shots) == "histogram":
+        forms.add("histogram")
     return cost.circuits * (sum(_size(protocol, n_qubits, n_bits, shots, f) for f in forms) + 20)
 
 

@@ -396,8 +396,8 @@ class Detector(StatesItsNeeds, Thresholded, TransformerMixin, BaseEstimator):
         """What was measured of each row, for the next step of a pipeline.
 
         A projected kernel gives its Pauli expectations, and `LinearOneClassSVM` its features.
-        Any other gives the kernel against the reference rows. Views and the members of an ensemble
-        stand side by side.
+        A classical detector gives its angles, and any other the kernel against the reference rows.
+        Views and the members of an ensemble stand side by side.
 
         Args:
             X: The rows, which are measured as `score_samples` would measure them.

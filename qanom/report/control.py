@@ -98,6 +98,6 @@ def control_scores(detector: Detector, split: Split) -> np.ndarray:
     )
     twin.false_alarm_rate = twin.false_alarm_rate and 0.5  # only its ranking is used
     twin.fit(split.train.features, times=split.train.times)
-    # Scored in parts, training rows would each time have to be recognised as such.
+    # Whether these are the training rows is decided for all of them, and not block by block.
     twin.training = twin._training_for(rows := split.test.features)
     return -np.concatenate([twin.score_samples(part) for part in row_blocks(rows, rows.shape[1])])

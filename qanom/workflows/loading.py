@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from qanom.runs.opening import Run, open_run
-from qanom.store import FolderStore
 from qanom.tables import FrameReader
 from qanom.workflows import preparing
 from qanom.workflows.restoring import Restored
@@ -59,9 +58,7 @@ def _of_states(run: Run, options: dict[str, Any], wait: bool) -> Any:
     from qanom.workflows.state_subject import StateSubject
 
     subject = StateSubject.of_run(run, options | {"boundaries": None}).checked()
-    measures = run.has_circuits and run.path.is_dir()
-    backend = preparing.backend_for(subject.spec, run, options) if measures else None
-    detector = subject.detector(backend, FolderStore(run.path) if backend else run.store, wait)
+    detector = subject.later_detector(run, options, wait)
     with preparing.naming_the_backend(subject.spec):
         subject.fit(detector, with_others=False)
     return detector

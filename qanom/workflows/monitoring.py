@@ -17,7 +17,6 @@ from qanom.shots import Measurements
 from qanom.shots.arrays import BIT_ORDERS
 from qanom.shots.importers import read_shots
 from qanom.shots.joining import matched
-from qanom.store import FolderStore
 from qanom.store.folder import now
 from qanom.store.overwriting import ANALYSIS
 from qanom.workflows import preparing
@@ -39,14 +38,12 @@ def score_imported(run: Run, path: Path, output: Path, given: Mapping[str, Any])
     subject.announce(given, [])
     states: Any
     if isinstance(subject.source, ImportedShots):
-        backend, (table, states) = None, _later_shots(subject.source, path, given.get("bit_order"))
+        table, states = _later_shots(subject.source, path, given.get("bit_order"))
     elif given.get("fresh") and given.get("no_wait"):
         raise QanomError(f"To collect them later, give --since {now()} in place of --fresh.")
     else:
-        backend = preparing.backend_for(subject.spec, run, given) if run.path.is_dir() else None
         table, states = (files := CircuitFiles.read(path)).table(), files.circuits
-    store = FolderStore(run.path) if backend else run.store
-    detector = subject.detector(backend, store, wait=not given.get("no_wait"))
+    detector = subject.later_detector(run, given, wait=not given.get("no_wait"))
     try:
         with progress_bar(), preparing.naming_the_backend(subject.spec):
             subject.fit(detector, with_others=False)

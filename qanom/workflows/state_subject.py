@@ -36,7 +36,7 @@ from qanom.states.detector import check_training_size
 from qanom.states.pairs import PAIRED
 from qanom.states.preparations import Preparations
 from qanom.store import FolderStore, Store
-from qanom.workflows import outputs, state_outputs
+from qanom.workflows import outputs, preparing, state_outputs
 from qanom.workflows.destination import Destination, latest_options
 from qanom.workflows.state_matrices import kernel_of
 from qanom.workflows.state_outputs import StateScores
@@ -159,6 +159,12 @@ class StateSubject:
         return state_detector(self.spec, backend, store, self.source.positions).set_params(
             wait=wait
         )
+
+    def later_detector(self, run: Run, given: Mapping[str, Any], wait: bool) -> StateDetector:
+        """For further states. Only a folder that holds circuits can measure and keep more."""
+        measures = run.has_circuits and run.path.is_dir()
+        backend = preparing.backend_for(self.spec, run, given) if measures else None
+        return self.detector(backend, FolderStore(run.path) if backend else run.store, wait)
 
     def fit(self, detector: StateDetector, with_others: bool) -> Measurements | Preparations:
         """It gives all the states. `with_others` sends the others in the same round."""
