@@ -261,6 +261,10 @@ class Spec(Section):
         flat = {name: value for section in sections for name, value in section.items()}
         return flat | self.extra | {"metadata": self.metadata}
 
+    def chosen(self) -> dict[str, Any]:
+        """The settings that are set, as a summary shows them."""
+        return {k: v for k, v in self.options().items() if v is not None and k != "metadata"}
+
     def updated(self, options: Mapping[str, Any]) -> Spec:
         """A copy with other settings, each given by its own name."""
         nested: dict[str, Any] = self.model_dump(exclude={"extra"}) | {

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from qanom.cli import options, states
+from qanom.cli import options
 from qanom.cli.output import json_option, show
 from qanom.cli.run import DETAILS
 
@@ -13,8 +13,7 @@ from qanom.cli.run import DETAILS
 @click.command("analyze")
 @click.argument("run", type=Path)
 @click.option("-o", "--output", type=Path, metavar="DIR", help="Write here, not into RUN.")
-@options.settings(*options.ANALYSIS)
-@states.settings(*states.ANALYSIS)
+@options.settings(*options.ANALYSIS, *options.STATES)
 @options.report_option
 @json_option
 def command(run: Path, output: Path | None, report: bool, as_json: bool, **flags: Any) -> None:

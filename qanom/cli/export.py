@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from qanom.cli import options, states
+from qanom.cli import options
 from qanom.cli.output import json_option, show
 
 _ONLY_FOR = {
@@ -40,8 +40,7 @@ _ONLY_FOR = {
     metavar="FILE",
     help="Put in the fidelity with this: amplitudes (.npy, .npz) or a circuit, or one a state.",
 )
-@options.settings(*options.WITHOUT_A_REPORT)
-@states.settings(*states.KERNEL)
+@options.settings(*options.WITHOUT_A_REPORT, *options.STATE_KERNEL)
 @json_option
 def command(
     run: Path,

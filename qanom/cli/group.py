@@ -9,29 +9,19 @@ from qanom import __version__
 from qanom.cli.options import without_plugin_flags
 from qanom.cli.output import plain_errors
 
-_MODULES = {
-    "run": "run",
-    "plan": "plan",
-    "analyze": "analyze",
-    "score": "score",
-    "update": "update",
-    "info": "info",
-    "cancel": "cancel",
-    "export": "export",
-    "import": "import_",
-    "calibrate": "calibrate",
-    "study": "study",
-}
+_NAMES = ["run", "plan", "analyze", "score", "update", "info", "cancel", "export", "import"]
+_NAMES += ["calibrate", "study"]
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_NAMES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if cmd_name not in _NAMES:
             return None
-        return importlib.import_module(f"qanom.cli.{_MODULES[cmd_name]}").command
+        module = "import_" if cmd_name == "import" else cmd_name
+        return importlib.import_module(f"qanom.cli.{module}").command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, words = super().resolve_command(ctx, args)

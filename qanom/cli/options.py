@@ -108,9 +108,22 @@ _FLAGS: dict[str, tuple[str | None, str]] = {
     "baseline": ("MODULE:NAME", "A scikit-learn or PyOD detector for the report to compare with."),
 }
 
+ALL = tuple(_FLAGS)
+
+# For quantum states: imported shots, or a folder of circuits.
+_FLAGS |= {
+    "train_rows": ("A:B", "States: the normal ones, from A up to but without B."),
+    "boundaries": (None, "States: find where they change along their parameter."),
+    "kernel": ("NAME", "States: marginals, shadow or overlap. [marginals]"),
+    "locality": ("K", "States: the most qubits in a marginal. [3]"),
+    "subsets": ("NAME", "States: auto, neighbours, all, lattice, or a list as 0+1,1+2. [auto]"),
+    "bit_order": ("big|little", "Imported shots: that of the new file. [as the run's]"),
+}
+STATE_KERNEL = ("kernel", "locality", "subsets")
+STATES = ("train_rows", "boundaries", *STATE_KERNEL)
+
 _OF_PLUGINS = "qanom.plugin_flags"
 
-ALL = tuple(_FLAGS)
 # Limits, prices and the size of jobs.
 TERMS = ALL[ALL.index("max_shots") : ALL.index("batch_size") + 1]
 # The feature map and the protocol cannot change. Naming them lets a run use code of your own.
@@ -168,7 +181,7 @@ def without_plugin_flags(
     while queue:
         flag, equals, value = (word := queue.popleft()).partition("=")
         name = flag[2:].replace("-", "_")
-        if flag in known or name in _FLAGS or not re.fullmatch(r"--[a-zA-Z][\w-]*", flag):
+        if flag in known or name in ALL or not re.fullmatch(r"--[a-zA-Z][\w-]*", flag):
             rest.append(word)
         elif equals or not queue or re.match("--?[a-zA-Z]", queue[0]):
             found[name] = value if equals else True
@@ -184,7 +197,7 @@ def _merged(name: str, values: tuple[str, ...]) -> Any:
     last, values = values[-1], tuple(dict.fromkeys(values))
     if name in ("anomaly_value", "normal_value"):
         return values
-    if name in (*LIST_SETTINGS, "mitigation"):
+    if name in (*LIST_SETTINGS, "mitigation", "train_rows"):
         return ("+" if name == "mitigation" else ",").join(values)
     if len(values) > 1:
         flag = "--" + name.replace("_", "-")

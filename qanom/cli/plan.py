@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from qanom.cli import options, states
+from qanom.cli import options
 from qanom.cli.output import json_option, show
 
 _POSITIVE = click.FloatRange(0, 1e18, min_open=True)
@@ -14,8 +14,7 @@ _POSITIVE = click.FloatRange(0, 1e18, min_open=True)
 @click.command("plan")
 @click.argument("table", required=False)
 @click.option("-o", "--output", "folder", type=Path, metavar="RUN", help="Count what it holds.")
-@options.settings(*options.ALL)
-@states.settings(*states.ANALYSIS)
+@options.settings(*options.ALL, *options.STATES)
 @click.option("--budget", type=_POSITIVE, metavar="N", help="Pick settings and shots for N in all.")
 @click.option("--target-error", type=_POSITIVE, metavar="X", help="Pick them for this RMS error.")
 @json_option
@@ -28,7 +27,7 @@ def command(
 ) -> None:
     """Print what `run` would cost. Measures nothing."""
     given = options.given(flags)
-    from qanom.workflows.running import plan_run
+    from qanom.workflows.planning import plan
 
-    result = plan_run(given, folder, budget=budget, target_error=target_error)
+    result = plan(given, folder, budget=budget, target_error=target_error)
     show(result, as_json, ("options", "new_circuits", "seconds", "device_seconds", "bytes"))

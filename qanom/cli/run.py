@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from qanom.cli import options, states
+from qanom.cli import options
 from qanom.cli.output import json_option, plain_errors, show
 
 # Of a summary, what only --json and summary.json give.
@@ -29,8 +29,7 @@ def _run_options(*names: str) -> Callable[[Any], Any]:
         decorators = [
             click.argument("table", required=False),
             click.option("-o", "--output", "folder", type=Path, required=True, metavar="RUN"),
-            options.settings(*names),
-            states.settings(*states.ANALYSIS),
+            options.settings(*names, *options.STATES),
             click.option("--repair", is_flag=True, help="Set damaged files aside, measure anew."),
             options.report_option,
             options.wait_option,
@@ -44,23 +43,12 @@ def _run_options(*names: str) -> Callable[[Any], Any]:
     return decorate
 
 
-def _run(
-    folder: Path,
-    repair: bool,
-    report: bool,
-    wait: bool,
-    jobs: int | None,
-    scheduler: str | None,
-    as_json: bool,
-    **flags: Any,
-) -> None:
+def _run(folder: Path, as_json: bool, **flags: Any) -> None:
+    how = {name: flags.pop(name) for name in ("repair", "report", "wait", "jobs", "scheduler")}
     given = options.given(flags)
     from qanom.workflows.running import run
 
-    summary = run(
-        folder, given, repair=repair, report=report, wait=wait, jobs=jobs, scheduler=scheduler
-    )
-    show(summary, as_json, DETAILS)
+    show(run(folder, given, **how), as_json, DETAILS)
 
 
 @click.command("run")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from qanom.cli import options, states
+from qanom.cli import options
 from qanom.cli.output import json_option, show
 from qanom.cli.run import DETAILS
 
@@ -18,25 +18,15 @@ OF_A_LATER_TABLE = (*_READING, "backend", *options.TERMS, "drift_phase", "drift_
 @click.argument("table", type=Path)
 @click.option("-o", "--output", type=Path, required=True, metavar="FILE.csv")
 @options.settings(*OF_A_LATER_TABLE, *options.WITHOUT_A_REPORT)
-@states.settings("train_rows", *states.KERNEL, "bit_order")
+@options.setting_flags("train_rows", *options.STATE_KERNEL, "bit_order")
 @options.wait_option
 @click.option(
-    "--fresh", is_flag=True, help="Measure the rows anew, though the run has their shots."
+    "--fresh", is_flag=True, default=None, help="Measure anew, though the run has the shots."
 )
 @click.option("--since", metavar="TIME", help="Use only shots from then on, like 2026-05-01T14:30.")
 @click.option("--updates", type=int, metavar="N", help="Use only the first N updates. [all]")
 @json_option
-def command(
-    run: Path,
-    table: Path,
-    output: Path,
-    wait: bool,
-    fresh: bool,
-    since: str | None,
-    updates: int | None,
-    as_json: bool,
-    **flags: Any,
-) -> None:
+def command(run: Path, table: Path, output: Path, wait: bool, as_json: bool, **flags: Any) -> None:
     """Score new rows, measuring only what is missing.
 
     Options that are left out stay as in the run. A log goes on from the table before it, and its
@@ -45,10 +35,9 @@ def command(
     For a run of imported shots, TABLE is a file of later shots, and options stay as in the latest
     analysis.
     """
-    if fresh and since:
+    given = options.given(flags | {"no_wait": not wait or None})
+    if given.keys() >= {"fresh", "since"}:
         raise click.UsageError("Give --fresh or --since, not both.")
-    given = options.given(flags)
     from qanom.workflows.scoring import score
 
-    result = score(run, table, output, given, wait=wait, fresh=fresh, since=since, updates=updates)
-    show(result, as_json, DETAILS)
+    show(score(run, table, output, given), as_json, DETAILS)

@@ -1,6 +1,7 @@
 """`qanom study`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -19,7 +20,9 @@ from qanom.cli.output import json_option, show
     help="Read the spec's data set NAME from a file.",
 )
 @click.option("--keep", type=click.Choice(["bitstrings", "counts"]), help="Override the spec.")
-@click.option("--seeds", type=click.IntRange(1), help="Take only the spec's first seeds.")
+@click.option(
+    "--seeds", "n_seeds", type=click.IntRange(1), help="Take only the spec's first seeds."
+)
 @click.option("--max-qubits", type=click.IntRange(1), help="Leave out wider cells.")
 @click.option(
     "--baseline",
@@ -32,32 +35,13 @@ from qanom.cli.output import json_option, show
 @options.cluster_options
 @json_option
 def command(
-    spec: Path,
-    folder: Path,
-    tables: tuple[str, ...],
-    keep: str | None,
-    seeds: int | None,
-    max_qubits: int | None,
-    baselines: tuple[str, ...],
-    tune: bool,
-    jobs: int | None,
-    scheduler: str | None,
-    as_json: bool,
+    spec: Path, folder: Path, jobs: int | None, scheduler: str | None, as_json: bool, **choices: Any
 ) -> None:
     """Run a grid of experiments. Run it again to resume."""
     from qanom.studies.grid import read_study
     from qanom.studies.running import run_study
 
-    study = read_study(
-        spec,
-        tables,
-        keep=keep,
-        n_seeds=seeds,
-        max_qubits=max_qubits,
-        baselines=baselines,
-        tune=tune,
-    )
-    result = run_study(study, folder, jobs=jobs, scheduler=scheduler)
+    result = run_study(read_study(spec, **choices), folder, jobs=jobs, scheduler=scheduler)
     show(result, as_json)
     if result["failed"]:
         raise click.ClickException(

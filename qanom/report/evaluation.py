@@ -151,7 +151,7 @@ def summary_of_scores(spec: Spec, user: UsesLab, n_qubits: int, scores: Scores) 
         **scores.metrics(),
         "time": scores.table.schema.time,
         "columns": list(scores.table.schema.columns),
-        "options": {k: v for k, v in spec.options().items() if k != "metadata" and v is not None},
+        "options": spec.chosen(),
     }
     if usage.discarded_weight:
         summary["discarded_weight"] = usage.discarded_weight

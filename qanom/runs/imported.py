@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray
 
+from qanom.limits import check_choice
 from qanom.records import UNITARY_DIMENSIONS
 from qanom.shots import Measurements
-from qanom.shots.importers import COLUMNS, Imported
-from qanom.shots.joining import concatenate
+from qanom.shots.arrays import BIT_ORDERS
+from qanom.shots.importers import COLUMNS, Imported, read_shots
+from qanom.shots.joining import concatenate, matched
 from qanom.store import Document, Store
 from qanom.store.formats import PACKED_BITS, upgraded_import
 
@@ -60,6 +63,15 @@ class ImportedShots:
                 frame["time"] = pd.to_datetime(frame["time"])
             frames.append(frame.astype({"label": "Int64"}) if "label" in frame else frame)
         return pd.concat(frames, ignore_index=True)
+
+    def later(self, path: Path, bit_order: str | None) -> tuple[pd.DataFrame, Measurements]:
+        """The table and the shots of a further file, read and arranged as these were."""
+        if bit_order is not None:
+            check_choice("--bit-order", bit_order, BIT_ORDERS)
+        shots, orders = self.measurements, {file.bit_order for file in self.files}
+        usual = orders.pop() if len(orders) == 1 else None
+        file = read_shots(path, shots.n_qubits, bit_order, usual)
+        return ImportedShots([file]).table(), matched(file.measurements, shots, same_settings=True)
 
 
 def unpacked(shots: Measurements) -> xarray.Dataset:

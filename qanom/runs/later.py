@@ -1,33 +1,23 @@
-"""What a run keeps of later tables: where each left its log, and the rows of each update."""
+"""What a run keeps of later tables: where logs ended, updates, and requests for fresh shots."""
 
 from __future__ import annotations
 
 import os
 import struct
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from qanom.datasets import Split
 from qanom.errors import QanomError
 from qanom.identity import digest
 from qanom.runs.opening import append_record
 from qanom.store import Document, FolderStore, Store
 from qanom.store.folder import now
-from qanom.tables import Ending, Endings, Table, ending_of
+from qanom.tables import Ending, Endings, Table
 
 ENDING, UPDATE = "ending", "update"
-
-
-def own_endings(split: Split, evidence: dict[str, object] | None = None) -> Endings:
-    """Of the run's training rows and its scored rows, which left that evidence for an event."""
-    endings = Endings()
-    endings.add(ending_of(split.train, split.window, None))
-    if scored := ending_of(split.test, split.window, endings.before(split.test)):
-        endings.add(replace(scored, evidence=evidence))
-    return endings
 
 
 def with_stored_endings(endings: Endings, store: Store) -> Endings:
@@ -69,3 +59,33 @@ def added_rows(store: Store, count: int | None = None) -> list[np.ndarray]:
 def keep_update(store: Store, table: Table) -> None:
     arrays = {"added": (("row", "column"), table.features), "row": (("row",), table.rows)}
     append_record(store, UPDATE, Document({"time": now()}, arrays))
+
+
+@dataclass(frozen=True)
+class FreshShots:
+    """The requests to measure the samples with that digest anew."""
+
+    store: Store
+    key: str
+
+    @property
+    def since(self) -> str | None:
+        """When fresh shots were last asked for."""
+        asked = self._records("asked")
+        return self.store.get(asked[-1]).description["since"] if asked else None
+
+    def ask(self) -> str | None:
+        """A request that is not yet served stands, so that its shots are not paid for twice."""
+        if (count := len(self._records("asked"))) == len(self._records("served")):
+            self._put("asked", count, {"since": now()})
+        return self.since
+
+    def note_served(self) -> None:
+        if (count := len(self._records("served"))) < len(self._records("asked")):
+            self._put("served", count, {})
+
+    def _records(self, step: str) -> list[str]:
+        return self.store.names("records", f"fresh-{self.key}-{step}-")
+
+    def _put(self, step: str, number: int, facts: dict[str, str]) -> None:
+        self.store.put("records", f"fresh-{self.key}-{step}-{number:06}", Document(facts))

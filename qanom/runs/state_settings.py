@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from qanom.errors import QanomError
-from qanom.settings.combining import flag
-from qanom.spec import Count, Spec
+from qanom.lab import PLACEMENT
+from qanom.settings.combining import flag, refuse_changes, row_ranges
+from qanom.settings.declared import arguments, settings_of
+from qanom.settings.parts import backend_class
+from qanom.spec import LIMITS, Acquisition, Count, Spec
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from qanom.states import StateDetector
 
 ONLY_FOR_STATES = ("train_rows", "kernel", "locality", "subsets", "boundaries", "bit_order")
+# How randomized measurements from elsewhere are read as a kernel.
+OF_OVERLAPS = ("shots", "settings", "estimator", "subset", "mitigation", "gamma")
 
 
 class StateSettings(BaseModel):
@@ -37,6 +41,18 @@ class StateSettings(BaseModel):
             fault = error.errors()[0]
             raise QanomError(f"{flag(str(fault['loc'][0]))}: {fault['msg']}.") from None
 
+    def trained(self, count: int) -> np.ndarray:
+        """Which of that many states train. Boundaries need none."""
+        if self.train_rows is not None:
+            return row_ranges("--train-rows", self.train_rows, np.arange(count))
+        if self.boundaries:
+            return np.zeros(count, bool)
+        raise QanomError(
+            f"Say which of the {count:,} states are normal, as in --train-rows "
+            f"0:{max(count // 2, 1)}, or ask for their --boundaries. For their kernel or their "
+            "physics alone, use `qanom export`."
+        )
+
     def regions(self, positions: np.ndarray | None) -> dict[str, Any]:
         """The arguments that choose the marginals."""
         from qanom.states.regions import SUBSETS, lattice_subsets
@@ -52,6 +68,30 @@ class StateSettings(BaseModel):
         elif subsets not in SUBSETS:
             subsets = listed_subsets(subsets, f"{', '.join(SUBSETS)}, lattice, or ")
         return {"locality": self.locality, "subsets": subsets}
+
+
+OF_ANY_STATES = (*StateSettings.model_fields, "false_alarm_rate", "protocol")
+# How the shots of a folder of circuits are read, and how they are taken.
+OF_OWN_SHOTS = ("shots", "mitigation", "twirls", "decoupling", "noise_factors", "extrapolation")
+_OF_ROWS = {"feature_map", "qubits", "layers", "entanglement", "scale", "preprocessing", "keep"}
+_OF_ROWS |= {"settings", "bases", "design", "destructive"}
+MEASURING = tuple(name for name in Acquisition.model_fields if name not in _OF_ROWS)
+
+
+def combined_for_circuits(
+    stored: Spec | None, given: Mapping[str, Any], more: tuple[str, ...] = ()
+) -> Spec:
+    """The given settings over the stored ones. What would mix shots is refused."""
+    from qanom.states import StateDetector
+
+    defaults = {"protocol": StateDetector.protocol, "shots": StateDetector.shots}
+    # Permission to spend is never inherited.
+    spec = (stored or Spec().updated(defaults)).updated(dict.fromkeys(LIMITS) | dict(given))
+    declared = settings_of(backend_class(spec) or object) if "backend" in given else ()
+    taken = *OF_ANY_STATES, *OF_OWN_SHOTS, *MEASURING, *declared, *more
+    check_given(given, (*taken, "table", "metadata"))
+    refuse_changes(stored or spec, spec, [name for name in given if name in MEASURING])
+    return spec
 
 
 def listed_subsets(text: str, others: str = "") -> list[list[int]]:
@@ -78,8 +118,6 @@ def check_for_a_table(given: Iterable[str]) -> None:
 def state_detector(
     spec: Spec, backend: Any, store: Any, positions: np.ndarray | None = None
 ) -> StateDetector:
-    from qanom.lab import PLACEMENT
-    from qanom.settings.declared import arguments
     from qanom.states import StateDetector
 
     own = StateSettings.of(spec)

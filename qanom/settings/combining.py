@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic_core import to_json
 
 from qanom.errors import QanomError
@@ -38,6 +40,23 @@ def command_line(*words: str | Path) -> str:
     return shlex.join(["qanom", *map(str, words)])
 
 
+def row_ranges(option: str, text: str, rows: np.ndarray) -> np.ndarray:
+    """Which of the numbered rows a text such as "0:30,45" names."""
+    chosen, end = np.zeros(len(rows), bool), int(rows.max()) + 1
+    for part in str(text).replace(" ", "").split(","):
+        if not (bounds := re.fullmatch(r"([0-9]{1,12})|([0-9]{0,12}):([0-9]{0,12})", part)):
+            raise QanomError(f"{option} {text!r} names no rows. Give ranges such as 0:30,45.")
+        start = int(bounds[1] or bounds[2] or 0)
+        stop = start + 1 if bounds[1] else int(bounds[3] or end)
+        if stop > end or not (named := (rows >= start) & (rows < stop)).any():
+            raise QanomError(
+                f"{option} {part} is no range of the rows: it is empty or reaches past the {end:,} "
+                "that there are. They count from 0, and a range leaves out its end."
+            )
+        chosen |= named
+    return chosen
+
+
 def combined(stored: Spec | None, given: Mapping[str, Any]) -> Spec:
     """The given settings over the stored ones. What would change the measurements is refused."""
     if stored is None:
@@ -51,17 +70,25 @@ def combined(stored: Spec | None, given: Mapping[str, Any]) -> Spec:
     spec = stored.updated(cleared | dict(given))
     remembered = spec.stored_map if "feature_map" in spec.objects else None
     spec = resolved(spec.model_copy(update={"stored_map": remembered}), given)
-    old, new = settled(stored).options(), spec.options()
     measuring = measuring_settings(spec) if given.keys() & spec.extra.keys() else ()
     fixed = [n for n in given if SECTION_OF.get(n) in ("data", "acquisition") or n in measuring]
     # A table that is read anew is compared by its features, whatever is carried beside them.
-    free = (*_MAY_DIFFER, "ignore") if "table" in given else _MAY_DIFFER
-    if changed := [n for n in fixed if n not in free and not _agree(n, old.get(n), new.get(n))]:
+    refuse_changes(
+        settled(stored), spec, [n for n in fixed if n != "ignore" or "table" not in given]
+    )
+    return spec.model_copy(update={"stored_map": stored.stored_map})
+
+
+def refuse_changes(stored: Spec, spec: Spec, names: Iterable[str]) -> None:
+    """In any of those settings that the stored shots depend on."""
+    old, new = stored.options(), spec.options()
+    if changed := [
+        n for n in names if n not in _MAY_DIFFER and not _agree(n, old.get(n), new.get(n))
+    ]:
         listed = "; ".join(
             f"{flag(n)} {_text(old.get(n))}, not {_text(new.get(n))}" for n in changed
         )
         raise QanomError(f"The run was made with {listed}.\nFor other settings, start a new run.")
-    return spec.model_copy(update={"stored_map": stored.stored_map})
 
 
 def settled(stored: Spec) -> Spec:

@@ -23,7 +23,7 @@ from qanom.store.overwriting import STUDY
 from qanom.studies import tasks
 from qanom.studies.grid import Cell, Study
 from qanom.studies.validation import merit, validation_rows
-from qanom.workflows.destination import REPORT, SCORES
+from qanom.workflows.destination import REPORT, SCORES, write_table
 
 _RESULTS = ("results.csv", "results.nc", "summary.csv", "differences.csv", REPORT, *FILES)
 _COSTS = ("circuits", "total_shots", "train_shots", "test_shots", "train_seconds", "test_seconds")
@@ -91,11 +91,11 @@ def write_results(
     for name, listed in (("summary", Panel.summary), ("differences", Panel.differences)):
         frame = pd.DataFrame([record for panel in panels for record in listed(panel)])
         last = [column for column in _INTERVAL if column in frame]
-        tasks.write_table(frame[[*frame.drop(columns=last), *last]], folder / f"{name}.csv")
+        write_table(STUDY, frame[[*frame.drop(columns=last), *last]], folder / f"{name}.csv")
     counted = {name: "Int64" for name in _COSTS if not name.endswith("seconds")}
     # An axis keeps the name that the spec gives it.
     shown = {} if "shots" in axes else {"total_shots": "shots"}
-    tasks.write_table(table.astype(counted).rename(columns=shown), folder / "results.csv")
+    write_table(STUDY, table.astype(counted).rename(columns=shown), folder / "results.csv")
     with STUDY.writing(folder / "results.nc") as temporary:
         _dataset(table, index).rename_vars(shown).assign_attrs(title=study.title).to_netcdf(
             temporary, engine="h5netcdf"

@@ -31,7 +31,7 @@ from qanom.studies.grid import Cell, Study
 from qanom.studies.results import Placed, files_of, write_results
 from qanom.studies.tasks import Bench, Outcome, Task
 from qanom.studies.validation import validation_rows
-from qanom.workflows import preparing
+from qanom.workflows.subjects import TableSubject
 
 _MARKER, _LOCK = "study.toml", ".study-lock"
 # A run travels between a worker and this process whole, in memory.
@@ -206,12 +206,9 @@ def _on_workers(
 
 def _stored_bytes(task: Task) -> int:
     try:
-        return max(
-            preparing.rounds_of(spec, task.split, build_backend(spec), None).schedule.stored_bytes
-            if spec
-            else 0
-            for spec in task.specs.values()
-        )
+        specs = filter(None, task.specs.values())
+        rounds = (TableSubject(s, task.split).rounds(build_backend(s), None) for s in specs)
+        return max((each.schedule.stored_bytes for each in rounds), default=0)
     except QanomError:  # the worker names the cause, cell by cell
         return 0
 

@@ -28,16 +28,15 @@ from qanom.runs.opening import Run
 from qanom.runs.rows import split_document
 from qanom.settings.building import for_split, measuring_settings
 from qanom.settings.declared import settings_of
-from qanom.settings.parts import build_backend, build_detector, feature_map_of, parts_of
+from qanom.settings.parts import build_backend, feature_map_of, parts_of
 from qanom.spec import TERMS, Acquisition, Data, Spec
 from qanom.store import FolderStore
 from qanom.store.atomic import write_file
 from qanom.store.overwriting import EARLIER, STUDY, has_record
 from qanom.studies.validation import merit
-from qanom.tables import write_csv
-from qanom.workflows import preparing
-from qanom.workflows.destination import REPORT, SCORES, SUMMARY
+from qanom.workflows.destination import REPORT, SCORES, SUMMARY, write_table
 from qanom.workflows.running import record_end, record_start
+from qanom.workflows.subjects import TableSubject
 
 Files = dict[str, bytes]
 _OF_A_CELL = (SCORES, SUMMARY)
@@ -64,7 +63,7 @@ def run_name(spec: Spec, split_key: str, split: Callable[[], Split]) -> str:
     measuring = {*Acquisition.model_fields, *measuring_settings(spec)} - {*TERMS}
     facts = [split_key, {k: v for k, v in _chosen(spec).items() if k in measuring}]
     if ":" in spec.acquisition.feature_map:  # its code or its weights may have changed
-        facts.append(feature_map_of(spec).preparation_key(preparing.width_of(spec, split())))
+        facts.append(feature_map_of(spec).preparation_key(TableSubject(spec, split()).width))
     return f"runs/{_short(spec.acquisition.protocol)}-{digest(facts)}"
 
 
@@ -183,28 +182,29 @@ class Task:
             judge = partial(merit, keys, test.labels)
             scores |= tuned_scores(*rows, self.seed, self.bench.n_trials, judge)
         frame = pd.DataFrame({"row": test.rows, "key": keys, "label": test.labels, **scores})
-        write_table(frame, path.with_name(SCORES))
+        write_table(STUDY, frame, path.with_name(SCORES))
         return {"baselines": list(scores)}
 
     def _cell(self, root: Path, name: str, spec: Spec) -> dict[str, Any]:
         split, backend, store = self.split, build_backend(spec), FolderStore(root / self.folder)
         if backend.paid:
             raise QanomError("A study runs on simulators only: no limit would cover all its runs.")
-        spec = for_split(spec, split).updated({"qubits": preparing.width_of(spec, split)})
-        rounds = preparing.rounds_of(spec, split, backend, store)
+        subject = TableSubject(for_split(spec, split), split)
+        subject = subject.updated({"qubits": subject.width})
+        spec, rounds = subject.spec, subject.rounds(backend, store)
         rounds.check()
         with store.writing():
             # The folder is an ordinary run, whose own settings are those of its first cell.
             if Run(store).spec is None:
-                record_start(store, spec, split, rounds.cost)
-            detector, started = build_detector(spec, backend, store), time.perf_counter()
+                record_start(store, subject, rounds.cost)
+            detector, started = subject.detector(backend, store), time.perf_counter()
             detector.fit(split.train.features, times=split.train.times)
             trained, train_shots = time.perf_counter(), detector.kernel_.usage.shots
             scores = Scores.of(detector, split.test)
             tested = time.perf_counter()
             record_end(store)
         frame = scores.frame().assign(**{CONTROL: control_scores(detector, split)})
-        write_table(frame, (root / name).with_name(SCORES))
+        write_table(STUDY, frame, (root / name).with_name(SCORES))
         summary = summarise(spec, detector, scores)
         sample = kernel_sample(detector, split.train.features, _SAMPLE_ROWS)
         return summary | {
@@ -218,11 +218,6 @@ class Task:
             "train_seconds": trained - started,
             "test_seconds": tested - trained,
         }
-
-
-def write_table(frame: pd.DataFrame, path: Path) -> None:
-    with STUDY.writing(path) as temporary:
-        write_csv(frame, temporary)
 
 
 def write_files(root: Path, files: Files) -> None:

@@ -10,7 +10,7 @@ from qanom.errors import QanomError
 from qanom.limits import MAX_SHOTS_PER_CIRCUIT
 from qanom.settings.parts import build_detector
 from qanom.spec import TERMS, Spec
-from qanom.workflows.preparing import rounds_of
+from qanom.workflows.subjects import TableSubject
 
 # Orthogonal arrays are complete at powers of three.
 _SETTINGS = (3, 9, 27, 81, 243, 729)
@@ -63,7 +63,7 @@ def allocate(
 
 
 def _circuits(spec: Spec, split: Split) -> int:
-    return rounds_of(spec, split, resolve_backend("statevector"), None).cost.circuits
+    return TableSubject(spec, split).rounds(resolve_backend("statevector"), None).cost.circuits
 
 
 def _pilot_angles(spec: Spec, split: Split) -> np.ndarray:

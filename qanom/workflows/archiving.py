@@ -19,9 +19,9 @@ from qanom.spec import LIMITS, Data, Spec
 from qanom.store import Document
 from qanom.store.archive import ArchiveDraft, ArchiveStore, write_archive
 from qanom.store.overwriting import ARCHIVE
-from qanom.workflows.analyzing import subject_of
 from qanom.workflows.destination import ANALYSES, latest_options, summary_in
 from qanom.workflows.exporting import HDF5, check_output, exported
+from qanom.workflows.subjects import kind_of
 
 log = logging.getLogger("qanom")
 
@@ -86,7 +86,7 @@ def _points_of_circuits(run: Run) -> list[np.ndarray]:
     """The keys of all that a folder's own circuits need."""
     if not run.has_circuits:
         return []
-    needs = subject_of(run, {}).checked().rounds(None, run.store).first
+    needs = kind_of(run).of_run(run, {}).checked().rounds(None, run.store).first
     return [need.plan().points.keys for need in needs]
 
 

@@ -25,7 +25,7 @@ from qanom.store.segments import Batch, read_batch
 from qanom.tables import write_csv
 from qanom.workflows.compiled import export_compiled
 from qanom.workflows.exporting import exported
-from qanom.workflows.preparing import rounds_of
+from qanom.workflows.subjects import TableSubject
 
 log = logging.getLogger("qanom")
 
@@ -69,7 +69,7 @@ def _unmeasured(run: Run) -> Iterator[_Part]:
         or spec.objects.keys() - {"backend"}
     ):
         return
-    for need in rounds_of(combined(spec, {}), split, None, run.store).first:
+    for need in TableSubject(combined(spec, {}), split).rounds(None, run.store).first:
         experiment, plan = need.experiment, need.plan()
         template = experiment.template
         values = experiment.setting_values(int(plan.settings.max()) + 1)

@@ -16,15 +16,37 @@ from pydantic_core import to_json
 
 from qanom.detectors.events import Events
 from qanom.errors import QanomError
-from qanom.runs.later import keep_ending, with_stored_endings
 from qanom.runs.opening import Run
 from qanom.store.atomic import PARTIAL
-from qanom.store.overwriting import ANALYSIS, RECORD, has_record
-from qanom.tables import Endings, write_csv
-from qanom.workflows.events import ending_of_states, events_of_states, span_of_states
+from qanom.store.overwriting import ANALYSIS, RECORD, OutputKind, has_record
+from qanom.tables import write_csv
 
 SCORES, EVENTS, SUMMARY, REPORT = _FILES = "scores.csv", "events.csv", "summary.json", "report.html"
 ANALYSES = "analyses"
+
+
+@dataclass
+class Outputs:
+    """What an analysis gives. `key` is a digest of its settings."""
+
+    key: str
+    scores: pd.DataFrame
+    summary: dict[str, Any]
+    events: Events | None
+    page: str | None = None
+
+    def write(self, scores: Path, events: Path, shown: Path) -> dict[str, Any]:
+        """The two tables. It gives what they add to the summary, which names events as `shown`."""
+        write_table(ANALYSIS, self.scores, scores)
+        if self.events is None:
+            ANALYSIS.remove(events)
+            return {}
+        write_table(ANALYSIS, table := self.events.table, events)
+        return {
+            "events": len(table),
+            "run_length": self.events.run_length,
+            "events_file": str(shown),
+        }
 
 
 @dataclass(frozen=True)
@@ -45,37 +67,24 @@ class Destination:
         destination.check()
         return destination
 
-    def write(
-        self,
-        name: str,
-        scores: pd.DataFrame,
-        summary: dict[str, Any],
-        page: str | None,
-        started: float,
-        *,
-        run_length: int | None = None,
-        events: Events | None = None,
-    ) -> dict[str, Any]:
-        """Give the summary as it is written. `name` is that of the copy which a run keeps.
-
-        Unless a log's `events` are given, they are found from the `time` of imported shots.
-        """
-        events = events or events_of_states(scores, summary, run_length)
+    def write(self, outputs: Outputs, started: float) -> dict[str, Any]:
+        """Give the summary as it is written."""
         self.clear()
-        home = self._free_folder(name) if self.is_run else self.folder
-        write_scores(scores, home / SCORES)
-        summary = summary | _write_events(events, home / EVENTS, self.folder / EVENTS)
+        name = f"{outputs.summary['detector'].rpartition(':')[2]}-{outputs.key[:8]}"
+        home, page = self._free_folder(name) if self.is_run else self.folder, outputs.page
+        written = outputs.write(home / SCORES, home / EVENTS, self.folder / EVENTS)
         if page is None:
             ANALYSIS.remove(home / REPORT)
         else:
             ANALYSIS.write(home / REPORT, page.encode())
-        summary = summary | {
-            "seconds": time.perf_counter() - started,
+        summary = outputs.summary | written
+        summary["seconds"] = time.perf_counter() - started
+        summary |= {
             "scores": str(self.folder / SCORES),
             "report": page and str(self.folder / REPORT),
         }
         # The next `qanom score` goes on from it.
-        left = {"evidence": events.evidence, "span": span_of_states(scores)} if events else {}
+        left = {"evidence": outputs.events.evidence} if outputs.events else {}
         ANALYSIS.write(home / SUMMARY, to_json(summary | left, indent=1, inf_nan_mode="null"))
         for file in _FILES if self.is_run else ():
             if (home / file).exists():
@@ -121,41 +130,13 @@ class Destination:
         return next(f for f in folders if all(ANALYSIS.is_replaceable(f / file) for file in _FILES))
 
 
-def write_scores(scores: pd.DataFrame, path: Path) -> None:
-    with ANALYSIS.writing(path) as temporary:
-        write_csv(scores, temporary)
+def write_table(kind: OutputKind, frame: pd.DataFrame, path: Path) -> None:
+    with kind.writing(path) as temporary:
+        write_csv(frame, temporary)
 
 
 def events_beside(scores: Path) -> Path:
     return scores.with_name(f"{scores.stem}.{EVENTS}")
-
-
-def write_scored(path: Path, scores: pd.DataFrame, events: Events | None) -> dict[str, Any]:
-    """The files of `qanom score`. It gives what they add to the summary."""
-    write_scores(scores, path)
-    return _write_events(events, events_beside(path), events_beside(path))
-
-
-def write_scored_states(
-    run: Run, path: Path, scores: pd.DataFrame, summary: dict[str, Any]
-) -> dict[str, Any]:
-    """The same for later states. Their events go on from those before them in time."""
-    endings, own, span = Endings(), summary_in(run.path) or {}, span_of_states(scores)
-    if own.get("span"):
-        endings.add(ending_of_states(own["span"], own["evidence"]))
-    before = with_stored_endings(endings, run.store).before_time(span[0]) if span else None
-    written = write_scored(path, scores, events := events_of_states(scores, summary, None, before))
-    if events and span:
-        keep_ending(run.path, ending_of_states(span, events.evidence))
-    return written
-
-
-def _write_events(events: Events | None, path: Path, shown: Path) -> dict[str, Any]:
-    if events is None:
-        ANALYSIS.remove(path)
-        return {}
-    write_scores(events.table, path)
-    return {"events": len(events.table), "run_length": events.run_length, "events_file": str(shown)}
 
 
 def summary_in(folder: Path) -> dict[str, Any] | None:

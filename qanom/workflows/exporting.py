@@ -14,15 +14,15 @@ import xarray
 from qanom.errors import QanomError
 from qanom.records import Cost
 from qanom.runs.opening import Run, open_run
+from qanom.runs.state_settings import OF_OVERLAPS
 from qanom.store.atomic import replacing
 from qanom.store.overwriting import KERNEL, OutputKind
 from qanom.tables import write_csv
-from qanom.workflows.analyzing import naming_the_command, subject_of
+from qanom.workflows.destination import write_table
+from qanom.workflows.subjects import kind_of
 
 HDF5 = (".h5", ".hdf5", ".nc")
 PHYSICS = OutputKind("physics", "a table of physics that qanom exported")
-
-_OF_KERNELS = ("shots", "settings", "estimator", "subset", "mitigation", "gamma")
 
 
 def export_kernel(
@@ -31,9 +31,9 @@ def export_kernel(
     started, run = time.perf_counter(), open_run(path)
     check_output(output, run, (*HDF5, ".npz", ".csv"))
     KERNEL.check(output)
-    subject = subject_of(run, given, _OF_KERNELS)
-    with naming_the_command(run, path, subject.spec):
-        kernel, cost = subject.kernel(run.store, component, given)
+    subject = kind_of(run).of_run(run, given, OF_OVERLAPS)
+    with subject.reading(path):
+        kernel, cost = subject.kernel(component)
     with KERNEL.writing(output) as temporary:
         if output.suffix.lower() == ".csv":
             write_csv(_long_form(kernel), temporary)
@@ -54,8 +54,7 @@ def export_physics(
     subsets = options.pop("subsets", None)
     subject, shots, cost = _measured_states(run, path, options)
     frame = quantities(shots, subject.table, subsets, paulis, target)
-    with PHYSICS.writing(output) as temporary:
-        write_csv(frame, temporary)
+    write_table(PHYSICS, frame, output)
     counts = {"values": len(frame), "unknown": int(frame["value"].isna().sum())}
     return exported(output, cost, started) | counts
 
@@ -82,8 +81,8 @@ def _measured_states(run: Run, path: Path, given: Mapping[str, Any]) -> tuple[An
             f"{path} holds no imported shots and no folder of circuits. The shadows that a "
             "StateDetector measured come from its method `measure`."
         )
-    subject = subject_of(run, given)
-    with naming_the_command(run, path, subject.spec):
+    subject: Any = kind_of(run).of_run(run, given)
+    with subject.reading(path):
         shots = subject.measured(detector := subject.detector(None, run.store))
     return subject, shots, subject.cost(detector, getattr(shots, "measurements", shots).cost)
 

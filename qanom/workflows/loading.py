@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import logging
 import os
-from dataclasses import replace
 from typing import Any
 
-from qanom.runs.opening import Run, open_run
-from qanom.tables import FrameReader
-from qanom.workflows import preparing
-from qanom.workflows.restoring import Restored
+from qanom.runs.opening import open_run
+from qanom.workflows.subjects import kind_of
 
 log = logging.getLogger("qanom")
 
@@ -38,27 +35,12 @@ def load(
         >>> load("run").predict([[2, 2], [2, -2]])
         array([ 1, -1])
     """
-    opened = open_run(run)
-    if opened.is_imported:
-        return _of_states(opened, options, wait)
-    restored = Restored.of(opened, options)
-    detector, split = restored.detector(wait, in_memory=True), restored.split
-    with preparing.naming_the_backend(restored.spec):
-        restored.fit(detector, updates)
-    if detector.kernel_.lab.backend is None:
-        named = f"backend={restored.spec.acquisition.backend!r}"
+    opened, given = open_run(run), options | ({} if updates is None else {"updates": updates})
+    subject = kind_of(opened).for_later(opened, given)
+    detector = subject.later_detector(wait, in_memory=True)
+    with subject.measuring():
+        subject.fit(detector)
+    if subject.can_measure and subject.measurer(detector).lab.backend is None:
+        named = f"backend={subject.spec.acquisition.backend!r}"
         log.warning("To measure new rows, load the run's folder with %s and a limit.", named)
-    # From here on it gets the user's columns, and no longer the run's samples.
-    data = restored.spec.data.model_copy(update={"missing": restored.missing})
-    reader = FrameReader(data.reading("window", "period")).after(split.train, split.log)
-    return detector.reading_with(replace(reader, endings=restored.endings))
-
-
-def _of_states(run: Run, options: dict[str, Any], wait: bool) -> Any:
-    from qanom.workflows.state_subject import StateSubject
-
-    subject = StateSubject.of_run(run, options | {"boundaries": None}).checked()
-    detector = subject.later_detector(run, options, wait)
-    with preparing.naming_the_backend(subject.spec):
-        subject.fit(detector, with_others=False)
-    return detector
+    return subject.for_user(detector)

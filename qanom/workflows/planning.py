@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,6 @@ from qanom.acquisition.prices import Bill, Tariff
 from qanom.acquisition.schedule import least_bill
 from qanom.backends import Backend
 from qanom.backends.charges import USUAL_SHOT_SECONDS, Charge, Estimated
-from qanom.datasets import Split
 from qanom.detectors.rounds import Rounds
 from qanom.errors import QanomError
 from qanom.limits import check_disk, format_bytes
@@ -25,13 +23,12 @@ from qanom.report.wording import circuit_figures, duration
 from qanom.runs.opening import Run
 from qanom.runs.status import Holdings
 from qanom.settings.building import PROTOCOL_SETTINGS, resolved
-from qanom.settings.combining import AMOUNTS, as_flags, command_line, unused
-from qanom.settings.parts import build_detector
+from qanom.settings.combining import AMOUNTS, as_flags
 from qanom.spec import Spec
 from qanom.store import FolderStore, MemoryStore, Store
-from qanom.workflows import preparing
 from qanom.workflows.allocation import allocate
 from qanom.workflows.forecast import spread_over_noise
+from qanom.workflows.subjects import Subject, TableSubject, kind_to_measure
 
 log = logging.getLogger("qanom")
 
@@ -49,113 +46,84 @@ def plan(
 ) -> dict[str, Any]:
     started = time.perf_counter()
     run = None if folder is None else Run(FolderStore(folder, read_only=True))
-    spec, split = preparing.settings_and_rows(run, given)
-    backend = preparing.backend_for(spec, run, given)
-    notes, chosen = [*split.notes, *unused(spec, given)], {}
+    subject = kind_to_measure(run, given).to_plan(run, given)
+    backend, fitted = subject.backend(), MemoryStore(run.store if run else None)
+    notes, chosen = subject.notes(), {}
     if budget or target_error:
-        fixed = {name for name in AMOUNTS if name in given}
-        amounts, error = allocate(spec, split, fixed, budget=budget, target_error=target_error)
-        spec = spec.updated(amounts)
+        if not isinstance(subject, TableSubject):
+            option = "--budget" if budget else "--target-error"
+            raise QanomError(f"{option} does not apply to these states. Give --shots.")
+        aims, fixed = {"budget": budget, "target_error": target_error}, given.keys() & {*AMOUNTS}
+        amounts, error = allocate(subject.spec, subject.split, fixed, **aims)
+        subject = subject.updated(amounts)
         chosen = {"run_with": " ".join(as_flags(amounts)), "kernel_error": error}
-
-    fitted = MemoryStore(run.store if run else None)
-    rounds_in = partial(preparing.rounds_of, spec, split, backend)
-    whole, outstanding = _against_the_run(spec, rounds_in, fitted, run, notes)
+    checked = subject.checked()
+    spec, whole = checked.spec, checked.rounds(backend, fitted)
     most, tariff = whole, whole.kernel.lab.budget.tariff
+    rest = checked.rounds(backend, run.store) if run else whole
+    notes += _refusals(checked, rest)
     if whole.later.parts and spec.analysis.all_pairs is False:
-        most = preparing.rounds_of(spec.updated({"all_pairs": True}), split, backend, fitted)
+        most = checked.updated({"all_pairs": True}).rounds(backend, fitted)
     if backend is None:
-        words = command_line("--backend", spec.acquisition.backend).removeprefix("qanom ")
-        notes.append(f"Device time and cost depend on the device. For those, add: {words}")
-    priced, bill = tariff.has_prices and backend is not None, whole.schedule.bill
-    figures = _figures(spec, whole, whole.cost, bill)
-    pilot = build_detector(spec, backend, fitted)
-    ratio = spread_over_noise(pilot, split.train.features, figures.get("predicted_fidelity") or 1)
+        notes.append(
+            f"Device time and cost depend on the device. For those, add: {subject.backend_flag}"
+        )
+    priced, lacking = tariff.has_prices and backend is not None, rest.schedule.bill
+    figures = _figures(spec, whole, whole.cost, whole.schedule.bill)
+    result = {
+        "detector": spec.analysis.detector,
+        "backend": spec.acquisition.backend,
+        **dict(zip(("training_rows", "scored_rows"), checked.shape, strict=False)),
+        "qubits": spec.acquisition.qubits,
+        **dict.fromkeys(["settings", "shots_a_circuit"]),  # of a table, as filled in below
+        **chosen,
+        **figures,
+        "jobs": whole.schedule.n_jobs if backend else None,
+        "shots_at_most": most.cost.shots if most.cost != whole.cost else None,
+        "cost_at_most": tariff.cost(most.schedule.bill) if priced and most is not whole else None,
+        "stored_shots": Holdings.of(run.store).cost.shots if run else None,
+        "shots_to_send": lacking.shots if run else None,
+        "cost_to_send": tariff.cost(lacking) if run and priced else None,
+        **(_timing(whole.schedule.bill, tariff) if backend else {}),
+    }
+    if isinstance(subject, TableSubject):
+        result |= _kernel_figures(subject, backend, fitted, figures, notes)
+    for note in notes:
+        log.info("%s", note)
+    return result | {"new_circuits": 0, "seconds": time.perf_counter() - started}
+
+
+def _refusals(subject: Subject, rounds: Rounds) -> list[str]:
+    try:
+        with subject.measuring():
+            rounds.check()
+        check_disk(rounds.schedule.stored_bytes, subject.run.path if subject.run else Path.cwd())
+    except QanomError as refusal:
+        return [f"The run would be refused. {refusal}"]
+    return []
+
+
+def _kernel_figures(
+    subject: TableSubject,
+    backend: Backend | None,
+    store: Store,
+    figures: dict[str, Any],
+    notes: list[str],
+) -> dict[str, Any]:
+    """How clear the kernel of a table will be, and what the other protocols would cost."""
+    rows, fidelity = subject.split.train.features, figures.get("predicted_fidelity") or 1
+    ratio = spread_over_noise(subject.detector(backend, store), rows, fidelity)
     if ratio is not None and ratio < _CLEAR_OF_NOISE:
         notes.append(
             f"The kernel's spread will be only about {ratio:.2g} times its shot noise. Take more "
             "shots, fewer qubits, another --scale, or --protocol projected."
         )
-    others = _other_protocols(spec, split, backend, fitted)
-    for note in notes:
-        log.info("%s", note)
     return {
-        "detector": spec.analysis.detector,
-        "backend": spec.acquisition.backend,
-        "training_rows": len(split.train),
-        "scored_rows": len(split.test),
-        "qubits": preparing.width_of(spec, split),
-        "settings": spec.acquisition.settings,
-        "shots_a_circuit": spec.acquisition.shots,
-        **chosen,
-        **figures,
+        "settings": subject.spec.acquisition.settings,
+        "shots_a_circuit": subject.spec.acquisition.shots,
         "spread_over_shot_noise": ratio,
         "stands_above_noise": None if ratio is None else ratio >= _CLEAR_OF_NOISE,
-        "jobs": whole.schedule.n_jobs if backend else None,
-        "shots_at_most": most.cost.shots if most.cost != whole.cost else None,
-        "cost_at_most": tariff.cost(most.schedule.bill) if priced and most is not whole else None,
-        **outstanding,
-        "other_protocols": others,
-        "new_circuits": 0,
-        "seconds": time.perf_counter() - started,
-    }
-
-
-def plan_circuits(given: Mapping[str, Any], run: Run | None) -> dict[str, Any]:
-    """The same for a folder of circuits."""
-    from qanom.states.pairs import PAIRED
-    from qanom.workflows.state_subject import StateSubject
-
-    started, notes = time.perf_counter(), list[str]()
-    subject = StateSubject.to_measure(run, given)
-    if subject.settings.train_rows is None and subject.spec.acquisition.protocol not in PAIRED:
-        # Each state costs the same, whether it trains or not.
-        subject = StateSubject.to_measure(run, {**given, "train_rows": ":"})
-    spec = (subject := subject.checked()).spec
-    backend, fitted = (
-        preparing.backend_for(spec, run, given),
-        MemoryStore(run.store if run else None),
-    )
-    whole, outstanding = _against_the_run(
-        spec, partial(subject.rounds, backend), fitted, run, notes
-    )
-    for note in notes:
-        log.info("%s", note)
-    return {
-        "detector": spec.analysis.detector,
-        "backend": spec.acquisition.backend,
-        **dict(zip(("training_rows", "scored_rows"), subject.facts()["shape"], strict=True)),
-        "qubits": spec.acquisition.qubits,
-        **_figures(spec, whole, whole.cost, whole.schedule.bill),
-        "jobs": whole.schedule.n_jobs if backend else None,
-        **outstanding,
-        "new_circuits": 0,
-        "seconds": time.perf_counter() - started,
-    }
-
-
-def _against_the_run(
-    spec: Spec,
-    rounds_in: Callable[[Store], Rounds],
-    fitted: Store,
-    run: Run | None,
-    notes: list[str],
-) -> tuple[Rounds, dict[str, Any]]:
-    """The whole job as for an empty folder, and what the run lacks. It notes a refusal."""
-    whole = rounds_in(fitted)
-    rest, lab = rounds_in(run.store) if run else whole, whole.kernel.lab
-    try:
-        with preparing.naming_the_backend(spec):
-            rest.check()
-        check_disk(rest.schedule.stored_bytes, run.path if run else Path.cwd())
-    except QanomError as refusal:
-        notes.append(f"The run would be refused. {refusal}")
-    tariff, lacking = lab.budget.tariff, rest.schedule.bill
-    return whole, {
-        "stored_shots": Holdings.of(run.store).cost.shots if run else None,
-        "shots_to_send": lacking.shots if run else None,
-        "cost_to_send": tariff.cost(lacking) if run and tariff.has_prices and lab.backend else None,
-        **(_timing(whole.schedule.bill, tariff) if lab.backend else {}),
+        "other_protocols": _other_protocols(subject, backend, store),
     }
 
 
@@ -202,7 +170,7 @@ def _timing(bill: Bill, tariff: Tariff) -> dict[str, Any]:
 
 
 def _other_protocols(
-    spec: Spec, split: Split, backend: Backend | None, store: Store
+    subject: TableSubject, backend: Backend | None, store: Store
 ) -> list[dict[str, Any]]:
     """Each at its own defaults, with this detector and backend, if they can go together.
 
@@ -210,11 +178,11 @@ def _other_protocols(
     """
     rows, defaults = [], dict.fromkeys(PROTOCOL_SETTINGS) | {"mitigation": "auto"}
     for name in registered(SampledProtocol):
-        if name == spec.acquisition.protocol:
+        if name == subject.spec.acquisition.protocol:
             continue
         try:
-            other = resolved(spec.updated(defaults | {"protocol": name}))
-            rounds = preparing.rounds_of(other, split, backend, store)
+            other = resolved(subject.spec.updated(defaults | {"protocol": name}))
+            rounds = TableSubject(other, subject.split).rounds(backend, store)
             # Listing the jobs of a protocol that is not chosen could take longer than the run.
             needs = rounds.first + rounds.later
             figures = _figures(other, rounds, needs.cost, least_bill(needs))

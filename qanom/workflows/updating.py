@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,14 +12,12 @@ import numpy as np
 
 from qanom.errors import DriftError, PendingJobsError, QanomError
 from qanom.identity import row_keys
-from qanom.progress import progress_bar
-from qanom.runs.later import added_rows, keep_update
+from qanom.runs.later import keep_update
 from qanom.runs.opening import open_run
-from qanom.settings.combining import command_line
+from qanom.settings.combining import command_line, row_ranges
 from qanom.store import FolderStore
 from qanom.tables import Table, in_sequence
-from qanom.workflows import outputs, preparing
-from qanom.workflows.restoring import Restored, updatable
+from qanom.workflows.subjects.table import TableSubject, updatable
 
 log = logging.getLogger("qanom")
 
@@ -37,33 +34,31 @@ def update(
     if not path.is_dir():
         folder = command_line("import", path, "-o", "RUN")
         raise QanomError(f"{path} is for analysis only. First make it a folder: {folder}")
-    restored = Restored.of(run, given)
-    detector = updatable(restored.detector(wait))
-    normal = _normal_rows(restored.read(table)[0], rows)
+    subject = TableSubject.for_later(run, given)
+    detector = updatable(subject.later_detector(wait))
+    normal = _normal_rows(subject.read(table).table, rows)
     for note in normal.notes:
         log.info("%s", note)
-    keys = [row_keys(earlier) for earlier in added_rows(run.store)]
-    new = normal.take(
-        ~np.isin(row_keys(normal.features), np.concatenate([np.empty(0, np.uint64), *keys]))
-    )
+    added = row_keys(np.vstack([normal.features[:0], *subject.updates]))
+    new = normal.take(~np.isin(row_keys(normal.features), added))
     if len(new) < len(normal):
         log.info("An earlier update has added %d of these rows.", len(normal) - len(new))
     try:
-        with progress_bar(), preparing.naming_the_backend(restored.spec):
-            count = restored.fit(detector, None)
+        with subject.measuring():
+            subject.fit(detector)
             threshold = float(-detector.offset_)
             if len(new):
                 detector.partial_fit(new.features)
                 keep_update(FolderStore(path), new)
     except PendingJobsError as error:
-        return outputs.pending(error, detector.kernel, started)
+        return subject.pending(error, detector) | {"seconds": time.perf_counter() - started}
     except DriftError as error:
         remedy = "The rows are not added. Train anew on the device as it is now, in a new run."
         raise DriftError(f"{str(error).splitlines()[0]}\n{remedy}") from None
     usage = detector.kernel_.usage
     return {
         "added_rows": len(new),
-        "updates": count + bool(len(new)),
+        "updates": len(subject.updates) + bool(len(new)),
         "new_circuits": usage.new.circuits,
         "new_shots": usage.new.shots,
         **detector.kernel_.spending(),
@@ -85,18 +80,6 @@ def _normal_rows(table: Table, ranges: str | None) -> Table:
         if not chosen.all():
             log.info("Left out %d row(s) that are labelled as anomalies.", (~chosen).sum())
     else:
-        chosen = np.any([_named(part, table.rows) for part in ranges.split(",")], axis=0)
+        chosen = row_ranges("--rows", ranges, table.rows)
     order = in_sequence(table)[0]
     return table.take(order[chosen[order]])
-
-
-def _named(part: str, rows: np.ndarray) -> np.ndarray:
-    if bounds := re.fullmatch(r"(\d{1,12})|(\d{0,12}):(\d{0,12})", part.strip()):
-        start = int(bounds[1] or bounds[2] or 0)
-        stop = start + 1 if bounds[1] else int(bounds[3] or rows.max() + 1)
-        if (named := (rows >= start) & (rows < stop)).any() and stop <= rows.max() + 1:
-            return named
-    raise QanomError(
-        f"--rows {part!r} is no range of the table's rows, 0 to {rows.max():,}. Give ranges such "
-        "as 0:30,45, which leave out their end."
-    )

@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 import xarray
 
-from qanom import QanomError, StateDetector, open_run
+from qanom import QanomError, StateDetector, load, open_run
+from tests.cli.test_jobs import QUEUE, sent
 from tests.states.test_measuring import QUBITS, ghz
 
 HEADER = 'OPENQASM 2.0; include "qelib1.inc"; qreg q[3]; creg c[3];'
@@ -114,6 +115,35 @@ def test_jobs_are_left_in_a_queue_and_collected(lab):
     Path("counts.json").write_text(json.dumps(counts))
     lab("import counts.json --bit-order little -o run")
     assert lab(f"{line} --no-report")["rows"] == 2 and pd.read_csv("run/scores.csv")["anomaly"][1]
+
+
+def test_fresh_shots_of_later_circuits_are_asked_for_once_and_then_used(lab):
+    Path("cloud").mkdir()
+    Path("cloud/open").touch()
+    lab(f"run states --train-rows 0:20 --shots 270 -o run --no-report {QUEUE}")
+    cirq.to_json(ghz(0.7), "later.json")
+    line = f"score run later.json -o new.csv {QUEUE}"
+    first = lab(line)
+    assert first["new_shots"] >= 270 and "--fresh" not in lab.stderr
+    assert lab(line)["oldest_shots"] == first["oldest_shots"] and "--fresh" in lab.stderr
+
+    Path("cloud/open").unlink()
+    before = sent()
+    for _ in range(2):
+        assert lab(f"{line} --fresh --no-wait")["pending_jobs"] == 1
+    Path("cloud/open").touch()
+    fresh = lab(f"{line} --fresh --no-wait")
+    assert sent() == before + 1 and fresh["oldest_shots"] > first["oldest_shots"]
+    assert lab(line)["oldest_shots"] == fresh["oldest_shots"]
+
+
+def test_an_exported_run_of_circuits_scores_further_ones_from_python(lab):
+    lab("run states --train-rows 0:20 -o run --no-report")
+    lab("export run --what run -o whole.h5")
+    cirq.to_json(later := ghz(0.7), "later.json")
+    assert "First make it a folder" in lab.refuses("score whole.h5 later.json -o new.csv")
+    lab("score run later.json -o new.csv")
+    assert np.allclose(pd.read_csv("new.csv")["score"], -load("whole.h5").score_samples([later]))
 
 
 def test_lanes_and_pins_and_a_parameter_in_the_names(qanom):

@@ -13,12 +13,11 @@ from qanom.kernels import as_dataset
 from qanom.limits import MAX_OVERLAP_QUBITS
 from qanom.overlaps import overlaps_of
 from qanom.records import Cost
-from qanom.runs.state_settings import ONLY_FOR_STATES, StateSettings, check_given
+from qanom.runs.state_settings import OF_OVERLAPS, ONLY_FOR_STATES, StateSettings, check_given
 from qanom.shots import Measurements
 from qanom.spec import Spec
 from qanom.states import BellShots, state_kernel
 
-_OF_OVERLAPS = ("shots", "settings", "estimator", "subset", "mitigation", "gamma")
 _OF_STATE_KERNELS = ("kernel", "locality", "subsets", "gamma")
 
 
@@ -33,7 +32,7 @@ def kernel_of(
     is_random = (
         shots.bases is None and shots.n_settings > 1 and shots.n_qubits <= MAX_OVERLAP_QUBITS
     )
-    asked = given.keys() & {*_OF_OVERLAPS} - {"gamma"}
+    asked = given.keys() & {*OF_OVERLAPS} - {"gamma"}
     if given.keys().isdisjoint(ONLY_FOR_STATES) and (is_random or asked):
         kernel, shots = _overlaps(shots, given)
         return kernel, shots.cost
@@ -46,7 +45,7 @@ def kernel_of(
 
 def _overlaps(shots: Measurements, given: Mapping[str, Any]) -> tuple[xarray.Dataset, Measurements]:
     """With the shots that they rest on."""
-    check_given(given, _OF_OVERLAPS)
+    check_given(given, OF_OVERLAPS)
     options = Spec().updated(given).options()
     if options["settings"] or options["shots"]:
         shots = _fewer(shots, options["settings"], options["shots"])
