@@ -120,6 +120,19 @@ class Request:
         return left, np.concatenate([columns[j], rows[m], diagonal]), of_entry, of_point
 
 
+@dataclass(frozen=True)
+class Pilot:
+    """A few rows that are simulated before a run, and the device that will measure them."""
+
+    n_qubits: int
+    # The chance that the device runs one of the protocol's circuits without an error.
+    circuit_fidelity: float
+    # The noiseless fidelities between the rows: (row, row).
+    fidelities: Callable[[], np.ndarray]
+    # Each row's noiseless ⟨X⟩, ⟨Y⟩ and ⟨Z⟩: (row, qubit, 3).
+    bloch_vectors: Callable[[], np.ndarray]
+
+
 class Protocol(BaseEstimator, ABC):
     """A way to estimate a kernel. A subclass that sets `name` can be chosen by that name."""
 
@@ -228,6 +241,15 @@ class SampledProtocol(Protocol):
     def reads_outcomes(self, n_qubits: int, noisy: bool) -> bool:
         """Whether its present settings need more than its tally."""
         return False
+
+    def forecast(self, pilot: Pilot) -> tuple[np.ndarray, np.ndarray] | None:
+        """What it would measure for each pair of the pilot's rows, and the variance from shots.
+
+        Both are arrays (row, row). The quantity may be the kernel or any monotonic function of it:
+        `qanom plan` only compares how much it differs between pairs with its shot noise. A
+        protocol that returns None has no such forecast.
+        """
+        return None
 
     def tally_width(self, n_qubits: int) -> int | None:
         """Columns of `tallied`, or None if the estimator needs whole outcomes."""

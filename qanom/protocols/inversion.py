@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from qanom.feature_maps import FeatureMap
 from qanom.limits import MAX_QUBITS, check_count
 from qanom.measurements import Measurements
 from qanom.measurements.loops import MAX_HISTOGRAM_BITS
-from qanom.protocols.base import Request
+from qanom.protocols.base import Pilot, Request
 from qanom.protocols.pairwise import PairProtocol
 from qanom.records import Block, Estimate, Shots
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     import cirq
 
 _WIDEST_WITHOUT_TOLERANCE = 12
-_SERVING_SHARE, _SERVING_HITS, TOLERATED_SHARE = 0.25, 200, 0.4
+_SERVING_SHARE, _SERVING_HITS, _TOLERATED_SHARE = 0.25, 200, 0.4
 
 
 class InversionTest(PairProtocol):
@@ -83,7 +84,13 @@ class InversionTest(PairProtocol):
 
         if share(0) >= min(_SERVING_SHARE, _SERVING_HITS / self.shots):
             return {"tolerance": 0}
-        return {"tolerance": bisect_left(range(request.n_qubits), TOLERATED_SHARE, key=share)}
+        return {"tolerance": bisect_left(range(request.n_qubits), _TOLERATED_SHARE, key=share)}
+
+    def forecast(self, pilot: Pilot) -> tuple[np.ndarray, np.ndarray]:
+        if self.reads_outcomes(pilot.n_qubits, noisy=True):
+            # The tolerance also lets shots with a few errors count.
+            pilot = replace(pilot, circuit_fidelity=max(pilot.circuit_fidelity, _TOLERATED_SHARE))
+        return super().forecast(pilot)
 
     def estimate(self, request: Request) -> Estimate:
         if 2 * self._flips >= request.n_qubits:

@@ -12,7 +12,7 @@ import numpy as np
 from qanom.calibration.readout import invert_confusion
 from qanom.calibration.signal import is_lost, lost_signal
 from qanom.feature_maps import FeatureMap
-from qanom.protocols.base import Request, SampledProtocol
+from qanom.protocols.base import Pilot, Request, SampledProtocol
 from qanom.records import Block, Estimate, FidelityLaw, Shots
 
 
@@ -44,6 +44,11 @@ class PairProtocol(SampledProtocol):
 
     def _fidelity_law(self, feature_map: FeatureMap, n_features: int) -> FidelityLaw:
         return FidelityLaw(feature_map.preparation(n_features), self.miss_rate, 1 - self.miss_rate)
+
+    def forecast(self, pilot: Pilot) -> tuple[np.ndarray, np.ndarray]:
+        """The rate of hits, with its binomial variance."""
+        rate = self.miss_rate + (1 - self.miss_rate) * pilot.circuit_fidelity * pilot.fidelities()
+        return rate, rate * (1 - rate) / self.shots
 
     def estimate(self, request: Request) -> Estimate:
         mean, variance = self._measure(request)

@@ -12,7 +12,7 @@ from qanom.calibration.readout import invert_confusion
 from qanom.calibration.signal import lost_signal
 from qanom.errors import QanomError
 from qanom.limits import check_choice
-from qanom.protocols.base import Request
+from qanom.protocols.base import Pilot, Request
 from qanom.protocols.local_bases import LocalBasisProtocol, values_of_axes
 from qanom.records import Estimate, Shots
 
@@ -83,6 +83,15 @@ class ProjectedKernel(LocalBasisProtocol):
             bloch = request.bloch_vectors().mT[:, self.setting_numbers()]
             variance = np.zeros(bloch.shape)
         return bloch.reshape(len(bloch), -1), variance.reshape(len(bloch), -1)
+
+    def forecast(self, pilot: Pilot) -> tuple[np.ndarray, np.ndarray]:
+        """The squared distances between the rows' expectation values."""
+        vectors = pilot.bloch_vectors()[..., self.setting_numbers()]
+        # An error spoils a few qubits' values, and leaves the others.
+        vectors = pilot.circuit_fidelity ** (1 / pilot.n_qubits) * vectors.reshape(len(vectors), -1)
+        variance = (1 - vectors**2) / self.shots
+        squares, noise = (vectors[:, None] - vectors) ** 2, variance[:, None] + variance
+        return squares.sum(axis=2), (4 * squares * noise + 2 * noise**2).sum(axis=2)
 
     def estimate(self, request: Request) -> Estimate:
         return gaussian_estimate(request, *self.coordinates(request), self.gamma)

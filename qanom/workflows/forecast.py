@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from qanom.detectors import Detector
 from qanom.errors import QanomError
-from qanom.protocols import InversionTest, ProjectedKernel, RandomizedMeasurements
-from qanom.protocols.inversion import TOLERATED_SHARE
-from qanom.protocols.pairwise import PairProtocol
+from qanom.protocols import SampledProtocol
+from qanom.protocols.base import Pilot
 from qanom.records import Template
 from qanom.simulation.chains import chain_of
 from qanom.simulation.engines import Engine
@@ -22,58 +23,31 @@ _LARGEST_BOND, _MOST_QUBITS = 16, 18
 def spread_over_noise(detector: Detector, rows: np.ndarray, fidelity: float) -> float | None:
     """For the entries of one view, on a device that runs a circuit with that fidelity.
 
-    None if the circuit is too large to simulate quickly, or its protocol is not one of qanom's.
+    None if the circuit is too large to simulate quickly, or its protocol has no `forecast`.
     """
     kernel = detector.build_kernel()
     protocol = kernel.resolved_protocol()
-    if not (shots := getattr(protocol, "shots", None)) or detector.classical:
+    if not (isinstance(protocol, SampledProtocol) and protocol.takes_shots) or detector.classical:
         return None
     try:
         angles = detector.pilot_angles(rows[:: -(-len(rows) // _FITTED_ROWS)], _PILOT_ROWS)
         feature_map = kernel.feature_map_for(angles.shape[1])
-        preparation, values = (
-            feature_map.preparation(angles.shape[1]),
-            feature_map.parameters(angles),
-        )
+        preparation = feature_map.preparation(angles.shape[1])
+        values = feature_map.parameters(angles)
     except QanomError:  # only code that the run names could tell
         return None
     if (engine := _quick_engine(preparation)) is None:
         return None
-    n_qubits, pairs = preparation.n_qubits, np.triu_indices(len(values), 1)
-    if isinstance(protocol, ProjectedKernel):
-        # An error spoils a few qubits' values, and leaves the others.
-        vectors = engine.bloch_vectors(preparation, values)[..., protocol.setting_numbers()]
-        vectors = fidelity ** (1 / n_qubits) * vectors.reshape(len(values), -1)
-        steps = np.subtract(*(vectors[side] for side in pairs))
-        noise = np.add(*((1 - vectors[side] ** 2) / shots for side in pairs))
-        entries, variances = (
-            (steps**2).sum(axis=1),
-            (4 * steps**2 * noise + 2 * noise**2).sum(axis=1),
-        )
-    elif isinstance(protocol, PairProtocol):
-        if isinstance(protocol, InversionTest) and protocol.reads_outcomes(n_qubits, noisy=True):
-            fidelity = max(fidelity, TOLERATED_SHARE)
-        overlaps = fidelity * _overlaps(engine, preparation, values)[pairs]
-        entries = protocol.miss_rate + (1 - protocol.miss_rate) * overlaps
-        variances = entries * (1 - entries) / shots
-    elif (
-        isinstance(protocol, RandomizedMeasurements)
-        and protocol.estimator == "cross"
-        and protocol.qubits is None
-    ):
-        entries = fidelity**2 * _overlaps(engine, preparation, values)[pairs]
-        of_one_side = (1 + 1.5**n_qubits * entries) / shots
-        variances = (2.5**n_qubits / shots**2 + 2 * of_one_side) / protocol.n_settings
-    else:
+    every = np.arange(len(values))
+    fidelities = partial(engine.fidelities, preparation, values, every, every)
+    bloch_vectors = partial(engine.bloch_vectors, preparation, values)
+    forecast = protocol.forecast(Pilot(preparation.n_qubits, fidelity, fidelities, bloch_vectors))
+    if forecast is None:
         return None
+    entries, variances = (matrix[np.triu_indices(len(values), 1)] for matrix in forecast)
     # A few close pairs must not speak for a kernel whose other entries are all alike.
     spread = np.subtract(*np.quantile(entries, [0.84, 0.16])) / 2
-    return float(spread / np.sqrt(np.median(variances) + 1 / shots**2))
-
-
-def _overlaps(engine: Engine, preparation: Template, values: np.ndarray) -> np.ndarray:
-    every = np.arange(len(values))
-    return engine.fidelities(preparation, values, every, every)
+    return float(spread / np.sqrt(np.median(variances) + 1 / protocol.shots**2))
 
 
 def _quick_engine(preparation: Template) -> Engine | None:

@@ -11,12 +11,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.base import clone
 
-from qanom import CircuitFeatureMap, IQPFeatureMap, QanomError, QuantumKernel
+from qanom import CircuitFeatureMap, IQPFeatureMap, QanomError, QuantumKernel, make_detector
 from qanom.backends.statevector import StatevectorBackend
 from qanom.plugins import registered
 from qanom.protocols import Protocol, RandomizedMeasurements, SampledProtocol, SwapTest
+from qanom.protocols.local_bases import LocalBasisProtocol
 from qanom.simulation import simulator
 from qanom.simulation.lowering import lower
+from qanom.workflows.forecast import spread_over_noise
 from tests.simulation import reference
 from tests.simulation.reference import A, B, cirq_probabilities, iqp_states, job_of, rows
 
@@ -137,3 +139,22 @@ def test_more_shots_keep_the_identity_and_none_are_refused(protocol):
     assert json.loads(json.dumps(more.identity())) == protocol.identity()
     with pytest.raises(QanomError, match="shots must be a whole number"):
         QuantumKernel(protocol=more.set_params(shots=0))(X)
+
+
+def test_a_protocol_has_a_forecast_only_if_it_gives_one():
+    class Silent(LocalBasisProtocol):
+        def __init__(self, shots=10):
+            self.name, self.shots = "own", shots  # on the class, the name would be registered
+
+        def estimate(self, request):
+            raise NotImplementedError
+
+    class Telling(Silent):
+        def forecast(self, pilot):
+            return pilot.fidelities(), np.zeros_like(pilot.fidelities())
+
+    def ratio(protocol):
+        detector = make_detector(detector="ocsvm", protocol=protocol)
+        return spread_over_noise(detector, rows(30, 3), 1)
+
+    assert ratio(Silent()) is None and ratio(Telling()) > 0

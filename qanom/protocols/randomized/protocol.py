@@ -17,7 +17,7 @@ from qanom.limits import (
     check_count,
     check_memory,
 )
-from qanom.protocols.base import Request
+from qanom.protocols.base import Pilot, Request
 from qanom.protocols.local_bases import LocalBasisProtocol, axes_of_values, values_of_axes
 from qanom.protocols.projected import (
     DEFAULT_GAMMA,
@@ -142,6 +142,15 @@ class RandomizedMeasurements(LocalBasisProtocol):
     def _axes(self, request: Request) -> np.ndarray:
         axes = axes_of_values(request.measurements.settings(self.n_settings))
         return axes[:, self._subset(request.n_qubits)]
+
+    def forecast(self, pilot: Pilot) -> tuple[np.ndarray, np.ndarray] | None:
+        """Only the cross estimator on all qubits has one."""
+        if self.estimator != "cross" or self.qubits is not None:
+            return None
+        overlaps = pilot.circuit_fidelity**2 * pilot.fidelities()
+        of_one_side = (1 + 1.5**pilot.n_qubits * overlaps) / self.shots
+        of_both = 2.5**pilot.n_qubits / self.shots**2
+        return overlaps, (of_both + 2 * of_one_side) / self.n_settings
 
     def estimate(self, request: Request) -> Estimate:
         n_qubits = request.n_qubits
