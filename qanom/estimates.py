@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class Cost:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A block of the kernel. Error bars and replicates are computed only when asked for."""
+    """Values with errors. Error bars and replicates are computed only when they are asked for."""
 
     value: np.ndarray
     stderr: Callable[[], np.ndarray]
@@ -31,6 +32,7 @@ class Estimate:
     purity: Callable[[], tuple[np.ndarray, np.ndarray]] | None = None
     # The purities alone, which spares their error bars where those are not wanted.
     purity_value: np.ndarray | None = None
+    # What `shot_noise` gives, if `stderr` holds more than that.
     without_calibration: Callable[[], np.ndarray] | None = None
 
     def shot_noise(self) -> np.ndarray:
@@ -42,7 +44,13 @@ class Estimate:
         """Of values with independent, normal errors."""
 
         def replicates(rng: np.random.Generator) -> Iterator[np.ndarray]:
+            spread = np.sqrt(variance)
             while True:
-                yield rng.normal(value, np.sqrt(variance))
+                yield value + spread * rng.standard_normal(np.shape(value))
 
         return cls(value, lambda: np.sqrt(variance), replicates)
+
+    @classmethod
+    def exact(cls, value: np.ndarray) -> Estimate:
+        """Of values without any error."""
+        return cls(value, lambda: np.zeros_like(value), lambda rng: repeat(value))

@@ -12,9 +12,10 @@ from scipy.special import stdtrit
 
 from qanom.errors import QanomError
 from qanom.kernels import as_dataset
+from qanom.measurements.packed import checked_qubits
 from qanom.mitigation import choose_mitigations
 from qanom.protocols import RandomizedMeasurements
-from qanom.protocols.randomized.protocol import check_overlap_width, chosen_qubits
+from qanom.protocols.randomized.protocol import check_overlap_width
 from qanom.records import Estimate
 from qanom.shots import Measurements
 from qanom.shots.arrays import from_outcomes
@@ -79,8 +80,10 @@ def overlaps_of(
     Settings that are not known are taken to be random. Unless `checked` is False, shots that no
     state could have given are refused.
     """
-    subset = None if qubits is None else range(len(qubits := chosen_qubits(qubits, shots.n_qubits)))
-    shots = (shots if qubits is None else shots.subset(qubits)).in_pauli_bases()
+    chosen = sorted(checked_qubits(qubits, shots.n_qubits))
+    shots = shots.subset(chosen).in_pauli_bases()
+    # The protocol must know that these states are reduced, since they are then not pure.
+    subset = None if qubits is None else range(len(chosen))
     check_overlap_width(shots.n_qubits)
     protocol = RandomizedMeasurements(shots.n_settings, design="haar", qubits=subset, **reading)
     mitigations = choose_mitigations(mitigation, protocol)
@@ -91,7 +94,7 @@ def overlaps_of(
     protocol.check()
     estimate = estimate_from(shots, protocol, mitigations)
     if checked and (idle := idle_qubits(shots)):
-        named = ", ".join(str(place if qubits is None else qubits[place]) for place in idle)
+        named = ", ".join(str(chosen[place]) for place in idle)
         raise QanomError(
             f"Qubit {named} gave one result under every setting, so it was not measured in random "
             "bases. Take a subset of the qubits without it."

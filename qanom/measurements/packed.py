@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -22,6 +22,8 @@ _BITS_AT_ONCE = 1 << 23
 _FEW_SHOTS = 1 << 22
 # Axes count as equal if they were rounded to single precision, or to a few digits.
 AXIS_TOLERANCE = 1e-3
+# What the bits 0 and 1 stand for.
+EIGENVALUES = np.array([1.0, -1.0])
 
 
 class Readout(NamedTuple):
@@ -34,7 +36,7 @@ class Readout(NamedTuple):
 
     @classmethod
     def ideal(cls, shots: Measurements) -> Readout:
-        plain = np.tile([1.0, -1.0], (1, shots.n_qubits, 1))
+        plain = np.tile(EIGENVALUES, (1, shots.n_qubits, 1))
         return cls(plain, np.zeros(shots.counts.shape, np.int32))
 
 
@@ -409,6 +411,20 @@ def axes_of_unitaries(unitaries: np.ndarray) -> np.ndarray:
 
 def check_width(n_qubits: int) -> None:
     check_count("The number of qubits", n_qubits, 1, MAX_QUBITS)
+
+
+def checked_qubits(qubits: Any, n_qubits: int) -> list[int]:
+    """A user's subset of the qubits, in the order given. None stands for all."""
+    if qubits is None:
+        return list(range(n_qubits))
+    if not isinstance(qubits, Collection):
+        raise QanomError(f"A subset is a list of qubits, like [0, 2], not {qubits!r}.")
+    for qubit in qubits:
+        check_count("A qubit of a subset", qubit, 0, MAX_QUBITS - 1)
+    listed = list(map(int, qubits))
+    if not listed or len(set(listed)) < len(listed) or max(listed) >= n_qubits:
+        raise QanomError(f"A subset names distinct qubits from 0 to {n_qubits - 1}, not {listed}.")
+    return listed
 
 
 def packed_words(bits: np.ndarray) -> np.ndarray:

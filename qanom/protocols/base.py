@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from qanom.calibration.readout import invert_confusion
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
 from qanom.identity import digest
@@ -60,17 +61,17 @@ class Request:
     fidelities: Callable[[], np.ndarray] | None = None
     # Likewise each point's ⟨X⟩, ⟨Y⟩ and ⟨Z⟩: (point, qubit, 3).
     bloch_vectors: Callable[[], np.ndarray] | None = None
-    # Whether it is read again for an error bar, so that nothing is to be said or refused.
+    # Whether it is only read again for an error bar. Estimators then neither warn nor refuse.
     is_redrawn: bool = False
 
     def redrawn(self, measurements: ShotSource) -> Request:
-        """With other calibrations of the same shots. It keeps its plan, which was looked up."""
+        """The same shots under other calibrations. A copy keeps the plan that was looked up."""
         twin = copy.copy(self)
         vars(twin).update(measurements=measurements, is_redrawn=True)
         return twin
 
     def read_by(self, protocol: Protocol) -> Request:
-        """By the same protocol under other settings."""
+        """The same shots, read by a copy of the protocol that has other parameters."""
         twin = copy.copy(self)
         vars(twin).update(protocol=protocol)
         return twin
@@ -88,6 +89,14 @@ class Request:
         """Their shots."""
         return self.measurements.read(self.plan)
 
+    def readout_correction(
+        self, block: Block, qubits: list[int] | None = None
+    ) -> np.ndarray | None:
+        """The block's inverse confusion matrices (qubit, true, read), if readout is corrected."""
+        if block.confusion is None or "readout" not in self.mitigations:
+            return None
+        return invert_confusion(block.confusion, qubits)
+
     @cached_property
     def same(self) -> tuple[np.ndarray, np.ndarray]:
         """The entries whose row and column are one point."""
@@ -95,7 +104,10 @@ class Request:
 
     @cached_property
     def pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The distinct pairs' two points, and which pair each entry and each point's diagonal is.
+        """The distinct pairs of points that the block needs, and where each of them is used.
+
+        The arrays are each pair's left point, its right point, the pair of each (row, column), and
+        the pair of each point with itself.
 
         A pair is always measured with its lower key on the left, and pairs with the same left
         point stand together, since a simulator shares its state. On an ideal backend a point is
@@ -161,7 +173,7 @@ class Protocol(BaseEstimator, ABC):
         return None
 
     def features(self, request: Request) -> Estimate:
-        """Those vectors, one a point."""
+        """The vectors that `n_explicit_features` counts, one for each point."""
         raise NotImplementedError
 
     @property
@@ -170,7 +182,7 @@ class Protocol(BaseEstimator, ABC):
         return False
 
     def coordinates(self, request: Request) -> tuple[np.ndarray, np.ndarray]:
-        """Those vectors, one a point, and the variance of each entry."""
+        """The measured vectors, one for each point, and the variance of each entry."""
         raise NotImplementedError
 
     def identity(self) -> dict[str, Any]:
@@ -235,11 +247,11 @@ class SampledProtocol(Protocol):
         return True
 
     def choices(self, request: Request) -> dict[str, Any]:
-        """Those parameters, as JSON. A run keeps them."""
+        """The parameters that it chooses from the shots, as JSON. A run keeps them."""
         return {}
 
     def reads_outcomes(self, n_qubits: int, noisy: bool) -> bool:
-        """Whether its present settings need more than its tally."""
+        """Whether, with its present parameters, it needs whole outcomes and not only `tallied`."""
         return False
 
     def forecast(self, pilot: Pilot) -> tuple[np.ndarray, np.ndarray] | None:

@@ -1,9 +1,5 @@
 """The noiseless fidelity, as the reference for the sampled protocols."""
 
-from itertools import repeat
-
-import numpy as np
-
 from qanom.protocols.base import Protocol, Request
 from qanom.records import Estimate
 
@@ -12,6 +8,7 @@ class Exact(Protocol):
     """K = |⟨ψ(x)|ψ(y)⟩|², simulated here whatever the backend: one state a row, and no shots.
 
     Example:
+        >>> import numpy as np
         >>> from qanom import IQPFeatureMap, QuantumKernel
         >>> round(QuantumKernel(IQPFeatureMap(1), Exact())([0.0], [np.pi / 2]), 6)
         0.5
@@ -21,5 +18,4 @@ class Exact(Protocol):
 
     def estimate(self, request: Request) -> Estimate:
         assert request.fidelities is not None
-        value = request.fidelities()
-        return Estimate(value, lambda: np.zeros_like(value), lambda rng: repeat(value))
+        return Estimate.exact(request.fidelities())

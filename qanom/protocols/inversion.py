@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -22,9 +22,13 @@ if TYPE_CHECKING:
     import cirq
 
 _WIDEST_WITHOUT_TOLERANCE = 12
-_SERVING_SHARE, _SERVING_HITS, _TOLERATED_SHARE = 0.25, 200, 0.4
+# No tolerance is needed if a row against itself is all zero in this share, or number, of shots.
+_SERVING_SHARE, _SERVING_HITS = 0.25, 200
+# Otherwise the tolerance takes in this share of them.
+_TOLERATED_SHARE = 0.4
 
 
+@dataclass(eq=False, repr=False)
 class InversionTest(PairProtocol):
     """Prepares x, undoes y and measures all qubits: one circuit a pair.
 
@@ -49,9 +53,8 @@ class InversionTest(PairProtocol):
     name = "inversion"
     miss_rate = 0.0
 
-    def __init__(self, shots: int = 1000, tolerance: int | Literal["auto"] = "auto") -> None:
-        self.shots = shots
-        self.tolerance = tolerance
+    shots: int = 1000
+    tolerance: int | Literal["auto"] = "auto"
 
     @property
     def _flips(self) -> int:

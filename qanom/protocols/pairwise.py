@@ -9,7 +9,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from qanom.calibration.readout import invert_confusion
 from qanom.calibration.signal import is_lost, lost_signal
 from qanom.feature_maps import FeatureMap
 from qanom.protocols.base import Pilot, Request, SampledProtocol
@@ -35,6 +34,11 @@ class PairProtocol(SampledProtocol):
     def _mixed_value(self, n_qubits: int) -> float:
         """The estimate that a fully depolarised circuit gives."""
 
+    @property
+    def _miss_value(self) -> float:
+        """What a miss counts for, so that the mean over shots is K when a hit counts for 1."""
+        return -self.miss_rate / (1 - self.miss_rate)
+
     def tally_width(self, n_qubits: int) -> int:
         return 1
 
@@ -54,18 +58,12 @@ class PairProtocol(SampledProtocol):
         mean, variance = self._measure(request)
         if request.noisy and "depolarizing" in request.mitigations:
             return _undo_depolarizing(request, mean, variance, self._mixed_value(request.n_qubits))
-        pair_of_entry = request.pairs[2]
-        value = mean[pair_of_entry]
-
-        def stderr() -> np.ndarray:
-            return np.sqrt(variance)[pair_of_entry]
-
-        def replicates(rng: np.random.Generator) -> Iterator[np.ndarray]:
-            spread = stderr()
-            while True:
-                yield value + spread * rng.standard_normal(len(mean))[pair_of_entry]
-
-        return Estimate(value, stderr, replicates)
+        of_pairs, pair = Estimate.normal(mean, variance), request.pairs[2]
+        return Estimate(
+            mean[pair],
+            lambda: of_pairs.stderr()[pair],
+            lambda rng: (replicate[pair] for replicate in of_pairs.replicates(rng)),
+        )
 
     def _measure(self, request: Request) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's estimate and its variance, followed by those of an ideal diagonal entry."""
@@ -78,14 +76,15 @@ class PairProtocol(SampledProtocol):
 
     def _variance(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         # One imagined hit and one miss keep the error bar above zero when all shots agree.
-        miss = -self.miss_rate / (1 - self.miss_rate)
-        first, second = ((sums + np.array([1 + miss, 1 + miss**2])) / (counts[:, None] + 2)).T
+        imagined = 1 + self._miss_value ** np.array([1, 2])
+        first, second = ((sums + imagined) / (counts[:, None] + 2)).T
         return np.maximum(second - first**2, 0) / counts
 
     def _levelled(self, block: Block, request: Request) -> np.ndarray:
-        """Those sums, less the signal that the block's lane loses on a row against itself.
+        """`_sum_values`, rescaled so that on the block's lane a row against itself gives 1.
 
-        A pair and its rows' diagonal entries run on different lanes, which must not differ.
+        The depolarizing correction divides a pair's entry by its rows' diagonal entries. These run
+        on different lanes, so the lanes' own losses must be taken out first.
         """
         sums = self._sum_values(block, request)[:, 0]
         if block.reference is None or "depolarizing" not in request.mitigations:
@@ -105,12 +104,12 @@ class PairProtocol(SampledProtocol):
         shots = block.shots
         if shots.form == "tally":
             return self._moments_of_hits(shots.data, shots)
-        if block.confusion is None or "readout" not in request.mitigations:
+        if (correction := request.readout_correction(block)) is None:
             return self._moments_of_hits(self.tallied(shots, request.n_qubits), shots)
-        return self._corrected_moments(shots, invert_confusion(block.confusion))
+        return self._corrected_moments(shots, correction)
 
     def _moments_of_hits(self, hits: np.ndarray, shots: Shots) -> np.ndarray:
-        miss, hits = -self.miss_rate / (1 - self.miss_rate), hits.astype(float)
+        miss, hits = self._miss_value, hits.astype(float)
         return hits + (shots.counts[..., None] - hits) * np.array([miss, miss**2])
 
     def _corrected_moments(self, shots: Shots, correction: np.ndarray) -> np.ndarray:
@@ -120,7 +119,10 @@ class PairProtocol(SampledProtocol):
 def _survival(
     request: Request, mean: np.ndarray, variance: np.ndarray, floor: float, whose: str
 ) -> np.ndarray:
-    """The share of the signal that is left of rows against themselves, if there is one."""
+    """The share of the signal above `floor` that noise leaves of rows against themselves.
+
+    It raises an error if that cannot be told from zero.
+    """
     signal, noise = mean - floor, np.sqrt(variance)
     if not request.is_redrawn and (lost := is_lost(signal, variance)).any():
         left, error = (np.median(each[lost]) / (1 - floor) for each in (signal, noise))
@@ -141,7 +143,7 @@ def _undo_depolarizing(
     """K' = (K - (1 - lᵢlⱼ) f) / (lᵢlⱼ), with lᵢ² = (Kᵢᵢ - f) / (1 - f) and f the mixed value."""
     (pair_of_entry, diagonal), rows, columns = request.pairs[2:], request.rows, request.columns
     survival = _survival(request, mean[diagonal], variance[diagonal], floor, "a row")
-    # Each l's error as a share of it. All entries of its row have that one in common.
+    # The relative error of each lᵢ, which all entries of row i have in common.
     relative = np.sqrt(variance[diagonal]) / (2 * (1 - floor) * survival)
     both = np.sqrt(np.outer(survival[rows], survival[columns]))
     signal = (mean[pair_of_entry] - floor) / both

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from qanom.calibration.readout import invert_confusion
 from qanom.calibration.signal import lost_signal
 from qanom.errors import QanomError
 from qanom.limits import check_choice
+from qanom.measurements.packed import EIGENVALUES
 from qanom.protocols.base import Pilot, Request
 from qanom.protocols.local_bases import LocalBasisProtocol, values_of_axes
-from qanom.records import Estimate, Shots
+from qanom.records import Block, Estimate, Shots
 
 # At the automatic scale, typical rows then have K near 0.05, so a score reflects its neighbours.
 DEFAULT_GAMMA = 5.0
 SMALLEST_GAUSSIAN = 1e-300
 
 
+@dataclass(eq=False, repr=False)
 class ProjectedKernel(LocalBasisProtocol):
     """Measures every qubit in the X, Y and Z bases, or some of them: a circuit a basis and point.
 
@@ -40,12 +42,9 @@ class ProjectedKernel(LocalBasisProtocol):
     name = "projected"
     mitigations = ("readout",)
 
-    def __init__(
-        self, shots: int | None = 250, gamma: float = DEFAULT_GAMMA, bases: str = "XYZ"
-    ) -> None:
-        self.shots = shots  # type: ignore[assignment]
-        self.gamma = gamma
-        self.bases = bases
+    shots: int | None = 250  # type: ignore[assignment]
+    gamma: float = DEFAULT_GAMMA
+    bases: str = "XYZ"
 
     @property
     def n_settings(self) -> int:
@@ -110,24 +109,30 @@ def measure_qubits(request: Request, qubits: list[int]) -> tuple[np.ndarray, np.
     for block in request.blocks:
         shots, taken = block.shots, block.shots.counts[..., None].astype(float)
         ones = shots.data.astype(float) if shots.form == "tally" else shots.ones()
-        ones, if_zero, if_one = ones[..., qubits], 1.0, -1.0
-        if block.confusion is not None and "readout" in request.mitigations:
-            if_zero, if_one = (np.array([1.0, -1.0]) @ invert_confusion(block.confusion, qubits)).T
-            if block.response is not None:
-                scale, offset = (part[..., qubits] for part in block.response)
-                if np.isnan(scale).any():
-                    raise lost_signal(
-                        f"Qubit {qubits[np.isnan(scale).argmax()]} of a lane shows none of a known "
-                        "row's signal",
-                        "readout",
-                        "Exclude that lane's qubits",
-                    )
-                if_zero, if_one = (if_zero - offset) / scale, (if_one - offset) / scale
+        ones, (if_zero, if_one) = ones[..., qubits], _eigenvalues(request, block, qubits)
         where, rate = np.ix_(block.items, block.settings), (ones + 1) / (taken + 2)
         total[where] += if_zero * (taken - ones) + if_one * ones
         variance[where] += (if_zero - if_one) ** 2 * taken * rate * (1 - rate)
         counts[where] += taken
     return total / counts, variance / counts**2
+
+
+def _eigenvalues(request: Request, block: Block, qubits: list[int]) -> np.ndarray:
+    """What a 0 and a 1 count for: +1 and -1, corrected for readout and for the lane's gates."""
+    if (correction := request.readout_correction(block, qubits)) is None:
+        return EIGENVALUES
+    corrected = (EIGENVALUES @ correction).T
+    if block.response is None:
+        return corrected
+    scale, offset = (part[..., qubits] for part in block.response)
+    if np.isnan(scale).any():
+        raise lost_signal(
+            f"Qubit {qubits[np.isnan(scale).argmax()]} of a lane shows none of a known row's "
+            "signal",
+            "readout",
+            "Exclude that lane's qubits",
+        )
+    return (corrected[:, None] - offset) / scale
 
 
 def gaussian_estimate(

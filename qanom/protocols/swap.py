@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,9 +18,10 @@ _PARITY = np.array([[1.0, 1.0], [1.0, -1.0]])
 
 
 class BellLaw(FidelityLaw):
-    """Of a Bell measurement of both registers, whose outcomes follow from the two states."""
+    """Marks a Bell measurement, whose outcomes a simulator can draw from the two states."""
 
 
+@dataclass(eq=False, repr=False)
 class SwapTest(PairProtocol):
     """Prepares x and y side by side and measures their symmetry: one circuit a pair.
 
@@ -40,9 +42,8 @@ class SwapTest(PairProtocol):
     name = "swap"
     miss_rate = 0.5
 
-    def __init__(self, shots: int = 1000, destructive: bool = False) -> None:
-        self.shots = shots
-        self.destructive = destructive
+    shots: int = 1000
+    destructive: bool = False
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"destructive": bool(self.destructive)}

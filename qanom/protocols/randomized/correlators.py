@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from qanom.protocols.base import Request
 from qanom.protocols.randomized.kronecker import apply_to_each_qubit
-from qanom.protocols.randomized.reading import read_blocks
 from qanom.records import Plan
 
 _WALSH = np.array([[1.0, 1.0], [1.0, -1.0]])
@@ -17,10 +16,13 @@ _WALSH = np.array([[1.0, 1.0], [1.0, -1.0]])
 
 @dataclass
 class Correlators:
-    """`scaled` is ⟨Z_A⟩ √(3^|A| / D) as (point, setting, A), so that its inner product is pᵢᵀ W pⱼ.
+    """Each circuit's ⟨Z_A⟩, for all D = 2^d subsets A. In this basis W is diagonal.
 
-    `squares` is the mean square of one shot's `scaled`. Without readout correction it is 3^|A| / D
-    for every circuit.
+    Attributes:
+        scaled: ⟨Z_A⟩ √(3^|A| / D) as (point, setting, A). Its inner products are pᵢᵀ W pⱼ.
+        squares: The mean square of one shot's `scaled`. Without readout correction it is 3^|A| / D
+            for every circuit.
+        counts: The shots of each (point, setting).
     """
 
     scaled: np.ndarray
@@ -32,16 +34,15 @@ class Correlators:
         width, shape = len(qubits), (len(plan.left), len(plan.settings))
         sums, counts = np.zeros((*shape, 1 << width)), np.zeros(shape)
         squares = None
+        stored = request.measurements.read(plan)
+        blocks = [replace(block, shots=block.shots.subset(qubits)) for block in stored]
         # All are counted before the first product, after which BLAS keeps the other cores busy.
-        counted = [
-            (block, block.shots.histogram(), correction)
-            for block, correction in read_blocks(request, plan, qubits)
-        ]
-        for block, tallies, correction in counted:
+        histograms = [block.shots.histogram() for block in blocks]
+        for block, tallies in zip(blocks, histograms, strict=True):
             whole = len(block.settings) == shape[1] and (np.diff(block.settings) == 1).all()
             where = block.items if whole else np.ix_(block.items, block.settings)
-            signs = np.broadcast_to(_WALSH, (width, 2, 2))
-            if correction is not None:
+            signs = _WALSH
+            if (correction := request.readout_correction(block, qubits)) is not None:
                 signs = _WALSH @ correction
                 squares = np.zeros_like(sums) if squares is None else squares
                 excess = apply_to_each_qubit(signs**2, tallies) - block.shots.counts[..., None]
@@ -49,7 +50,7 @@ class Correlators:
             transformed = apply_to_each_qubit(signs, tallies)
             sums[where] = sums[where] + transformed if counts[where].any() else transformed
             counts[where] += block.shots.counts
-        weights = subset_weights(width)
+        weights = _subset_weights(width)
         sums *= np.sqrt(weights)
         sums /= counts[..., None]
         if squares is not None:
@@ -66,7 +67,7 @@ class Correlators:
 
     @cached_property
     def purities(self) -> np.ndarray:
-        """Unbiased, (s X - D) / (s - 1), since a shot is not paired with itself."""
+        """(s pᵀ W p - D) / (s - 1) for s shots, which leaves out a shot paired with itself."""
         return (self.counts * self.norms - self.squares.sum(-1)) / np.maximum(self.counts - 1, 1)
 
     def variances(self) -> np.ndarray:
@@ -78,17 +79,22 @@ class Correlators:
         features = self.scaled if setting is None else self.scaled[:, setting]
         return inner_products(features.reshape(len(features), -1), rows, columns)
 
+    def features(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Vectors whose inner products are a weighted mean over settings, and the purities."""
+        features = self.scaled * np.sqrt(weights)[:, None]
+        # einsum sums each point alone, so its last bits do not depend on the others.
+        return features.reshape(len(features), -1), np.einsum("pu,u->p", self.purities, weights)
+
     def shot_noise(self, rng: np.random.Generator) -> np.ndarray:
         """A Gaussian draw with the multinomial covariance of `scaled`."""
         size = self.scaled.shape[-1]
-        width = size.bit_length() - 1
-        walsh, roots = np.broadcast_to(_WALSH, (width, 2, 2)), np.sqrt(subset_weights(width))
-        shares = np.maximum(apply_to_each_qubit(walsh, self.scaled / (roots * size)), 0)
+        roots = np.sqrt(_subset_weights(size.bit_length() - 1))
+        shares = np.maximum(apply_to_each_qubit(_WALSH, self.scaled / (roots * size)), 0)
         noise = np.sqrt(shares) * rng.standard_normal(shares.shape, np.float32)
         noise -= shares * noise.sum(-1, keepdims=True)
         # Correcting readout widens each correlator's spread.
         widening = np.sqrt(self.squares / self.counts[..., None])
-        return apply_to_each_qubit(walsh, noise) * widening
+        return apply_to_each_qubit(_WALSH, noise) * widening
 
     def perturbed(self, rng: np.random.Generator, share: float) -> Correlators:
         """With that share of the shot variance added again, and the purities still unbiased."""
@@ -98,7 +104,7 @@ class Correlators:
         return Correlators(scaled, self.squares, self.counts / (1 + share))
 
 
-def subset_weights(width: int) -> np.ndarray:
+def _subset_weights(width: int) -> np.ndarray:
     """3^|A| / D: the eigenvalues of W, up to the norm of the Walsh functions."""
     return 3.0 ** np.bitwise_count(np.arange(1 << width)) / (1 << width)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from qanom.calibration.signal import lost_signal
 from qanom.protocols.base import Request
-from qanom.protocols.randomized.correlators import Correlators
+from qanom.protocols.randomized.correlators import Correlators, inner_products
 from qanom.protocols.randomized.error_bars import ArrayModel, widening
 from qanom.protocols.randomized.wide import OutcomeLists
 from qanom.records import Estimate
@@ -24,56 +24,62 @@ _DENSE_BYTES = 1 << 29
 _TERMS_AT_ONCE = 1 << 23
 # Draws of one setting's shot noise, which give its variance to about a tenth.
 _NOISE_DRAWS = 160
-# Factors on an array's variances, fitted to simulations. A purity's error is skewed, from settings
-# and from shots. Mitigation cancels the long tail of an entry's terms.
-_PURITY, _MITIGATED = (1.5, 1.1), 0.8
+# Factors on an orthogonal array's variances, fitted to simulations. A purity's error is skewed,
+# both from settings and from shots. Mitigation cancels the long tail of an entry's terms.
+_PURITY_SETTINGS, _PURITY_SHOTS, _MITIGATED = 1.5, 1.1, 0.8
 
 # A quantity for each entry of the block, and the same for each point with itself.
 _Pair = tuple[np.ndarray, np.ndarray]
 
 
-def purity_floor(per_setting: np.ndarray, width: int) -> np.ndarray:
-    """The least purity to divide by: that of a fully mixed state, or the estimate's own error."""
-    return np.maximum(per_setting.std(axis=1) / np.sqrt(per_setting.shape[1]), 0.5**width)
+class Normaliser:
+    """Purity mitigation. `per_setting` has the purities that each (point, setting) gave."""
 
+    def __init__(self, request: Request, per_setting: np.ndarray, width: int) -> None:
+        self.request, self.is_on = request, "purity" in request.mitigations
+        self.width, self.mixed = width, 0.5**width
+        self.error = per_setting.std(axis=1) / np.sqrt(per_setting.shape[1])
 
-def check_purities(
-    request: Request, purity: np.ndarray, per_setting: np.ndarray, width: int
-) -> None:
-    """A feature map's state is pure, so on a device one that looks fully mixed has been lost."""
-    if "purity" not in request.mitigations or request.is_redrawn:
-        return
-    # Whatever the settings, only shot noise makes the error of their mean as large as the signal.
-    lost = purity - 0.5**width <= per_setting.std(axis=1) / np.sqrt(per_setting.shape[1])
-    if request.noisy and request.points.angles.size and width == request.n_qubits and lost.any():
-        raise lost_signal(
-            f"The purity of {lost.sum():,} of {len(lost):,} rows, as low as {purity.min():.2g}, "
-            f"cannot be told from the {0.5**width:.2g} of a fully mixed state",
-            "purity",
-            "Take fewer qubits or layers, better qubits or more shots",
-        )
-    if small := np.count_nonzero(purity < purity_floor(per_setting, width)):
-        log.warning(
-            "The measured purity of %d of %d rows is too small to divide by (as low as %.2g), so "
-            "purity mitigation leaves their kernel values unreliable. Take more shots and "
-            "settings, fewer qubits, or leave purity out of the mitigation.",
-            small,
-            len(purity),
-            purity.min(),
-        )
+    def divisors(self, purity: np.ndarray) -> np.ndarray:
+        """The purities, but no less than that of a fully mixed state, or than their own error."""
+        return np.maximum(purity, np.maximum(self.error, self.mixed))
 
+    def kernel(self, raw: np.ndarray, purity: np.ndarray) -> np.ndarray:
+        """Kᵢⱼ / √(Pᵢ Pⱼ) if it is on. A point with itself gives 1, or else its purity."""
+        rows, columns, same = self.request.rows, self.request.columns, self.request.same
+        if not self.is_on:
+            raw[same] = purity[rows[same[0]]]
+            return raw
+        roots = np.sqrt(self.divisors(purity))
+        value = np.clip(raw / np.outer(roots[rows], roots[columns]), -1, 1)
+        value[same] = 1.0
+        return value
 
-def normalise(
-    request: Request, raw: np.ndarray, purity: np.ndarray, floor: np.ndarray
-) -> np.ndarray:
-    """Kᵢⱼ / √(Pᵢ Pⱼ) if purity is mitigated. A point with itself gives 1, or else its purity."""
-    if "purity" not in request.mitigations:
-        raw[request.same] = purity[request.rows[request.same[0]]]
-        return raw
-    roots = np.sqrt(np.maximum(purity, floor))
-    value = np.clip(raw / np.outer(roots[request.rows], roots[request.columns]), -1, 1)
-    value[request.same] = 1.0
-    return value
+    def check(self, purity: np.ndarray) -> None:
+        """A feature map's state is pure, so one that looks fully mixed was lost to noise."""
+        request = self.request
+        if not self.is_on or request.is_redrawn:
+            return
+        was_pure = request.points.angles.size and self.width == request.n_qubits
+        # Whatever the settings, only shot noise makes the error as large as the signal.
+        lost = purity - self.mixed <= self.error
+        if request.noisy and was_pure and lost.any():
+            raise lost_signal(
+                f"The purity of {lost.sum():,} of {len(lost):,} rows, as low as "
+                f"{purity.min():.2g}, cannot be told from the {self.mixed:.2g} of a fully mixed "
+                "state",
+                "purity",
+                "Take fewer qubits or layers, better qubits or more shots",
+            )
+        if small := np.count_nonzero(purity < self.divisors(purity)):
+            log.warning(
+                "The measured purity of %d of %d rows is too small to divide by (as low as %.2g), "
+                "so purity mitigation leaves their kernel values unreliable. Take more shots and "
+                "settings, fewer qubits, or leave purity out of the mitigation.",
+                small,
+                len(purity),
+                purity.min(),
+            )
 
 
 def resampling_weights(rng: np.random.Generator, count: int, ratio: float) -> np.ndarray:
@@ -102,19 +108,19 @@ class CrossCorrelation:
         self.count = len(plan.settings)
         # On a wide register the few settings of an array are as good as independent.
         self.is_array = design == "orthogonal" and self.dense and self.count > 3
-        self._step = (
-            max(1, _DENSE_BYTES // (8 * len(plan.left) << len(qubits))) if self.dense else 1
-        )
+        # The settings in a chunk. A chunk that has them all is read only once.
+        fitting = _DENSE_BYTES // (8 * len(plan.left) << len(qubits)) if self.dense else 1
+        self._step = max(fitting, 1) if correlators is None else self.count
         self._only_chunk: Correlators | OutcomeLists | None = correlators
-        self._step = self._step if correlators is None else self.count
 
         raw, purities = np.zeros((len(request.rows), len(request.columns))), []
         for chunk in self._chunks():
             raw += chunk.overlaps(request.rows, request.columns, None)
             purities.append(chunk.purities)
         self.purities = np.hstack(purities)
-        self.floor = purity_floor(self.purities, len(qubits))
-        self.value = normalise(request, raw / self.count, self.purities.mean(axis=1), self.floor)
+        self.purity = self.purities.mean(axis=1)
+        self.normaliser = Normaliser(request, self.purities, len(qubits))
+        self.value = self.normaliser.kernel(raw / self.count, self.purity)
 
     def _chunks(self) -> Iterator[Correlators | OutcomeLists]:
         for start in range(0, self.count, self._step):
@@ -125,8 +131,8 @@ class CrossCorrelation:
             yield chunk
 
     def estimate(self) -> Estimate:
-        check_purities(self.request, self.purities.mean(axis=1), self.purities, len(self.qubits))
-        purity = self.purities.mean(axis=1)[self.request.rows]
+        self.normaliser.check(self.purity)
+        purity = self.purity[self.request.rows]
         return Estimate(
             self.value,
             lambda: self._stderr(True),
@@ -136,7 +142,7 @@ class CrossCorrelation:
         )
 
     def _stderr(self, of_entries: bool) -> np.ndarray:
-        """Of the entries, or of the rows' purities. An array shrinks no error from shots."""
+        """The error bars of the entries, or else of the rows' purities."""
         if self.count < 2:
             return np.full(self.value.shape[: 1 + of_entries], np.inf)
         if self.is_array:
@@ -144,20 +150,20 @@ class CrossCorrelation:
         return np.multiply(*self.independent_error(of_entries))
 
     def _term(self, part: slice | None, pairs: np.ndarray, own: np.ndarray) -> np.ndarray:
-        """One setting's share of a part of the entries by the delta method, or of the purities."""
+        """One setting's term in the mean, to first order, from its overlaps and its purities.
+
+        Here and below, `part` takes the entries of some rows, and None takes the rows' purities.
+        """
         if part is None:
             return own[self.request.rows]
         rows, columns = self.request.rows[part], self.request.columns
         pairs = np.where(rows[:, None] == columns, own[rows, None], pairs)
-        if "purity" not in self.request.mitigations:
+        if not self.normaliser.is_on:
             return pairs
-        relative, roots = own / (2 * self._divisors), np.sqrt(self._divisors)
+        divisors = self.normaliser.divisors(self.purity)
+        relative, roots = own / (2 * divisors), np.sqrt(divisors)
         shift = self.value[part] * np.add.outer(relative[rows], relative[columns])
         return pairs / np.outer(roots[rows], roots[columns]) - shift
-
-    @cached_property
-    def _divisors(self) -> np.ndarray:
-        return np.maximum(self.purities.mean(axis=1), self.floor)
 
     def _sides(self, part: slice | None) -> _Pair:
         rows, columns = self.request.rows, self.request.columns
@@ -168,7 +174,7 @@ class CrossCorrelation:
             yield self._term(part, chunk.overlaps(*self._sides(part), u), chunk.purities[:, u])
 
     def independent_error(self, of_entries: bool) -> _Pair:
-        """The standard error from the spread over settings, and the factor that makes it cover."""
+        """The standard error from the spread over settings, and the factor that widens it."""
         first = second = third = np.zeros(1)
         for chunk in self._chunks():
             for term in self._terms(slice(None) if of_entries else None, chunk):
@@ -183,7 +189,7 @@ class CrossCorrelation:
         return np.sqrt(variance / count), widening(skewness, count, self.design, len(self.qubits))
 
     def array_variances(self, of_entries: bool) -> _Pair:
-        """The variance from the choice of settings, and that from shots."""
+        """For an orthogonal array: the variance from choosing settings, and that from shots."""
         model = ArrayModel.of(self.request.n_qubits, self.count, tuple(self.qubits))
         step = max(1, _TERMS_AT_ONCE // (model.n_fitted * len(self.request.columns)))
         parts = [slice(start, start + step) for start in range(0, len(self.value), step)]
@@ -191,10 +197,10 @@ class CrossCorrelation:
         return np.concatenate([f[0] for f in found]), np.concatenate([f[1] for f in found])
 
     def _array_variances(self, model: ArrayModel, part: slice | None) -> _Pair:
-        """Shot noise is measured by draws δ of it.
+        """The shot variance is found by adding draws δ of shot noise to the correlators.
 
-        Of the change that a draw makes, the part linear in δ has the shot variance plus that of
-        the quadratic part.
+        These hold shot noise already, so the change that is linear in δ has too much variance, by
+        that of the quadratic change.
         """
         rng, n_draws = np.random.default_rng(self.request.seed), -(-_NOISE_DRAWS // self.count)
         terms: list[np.ndarray] = []
@@ -210,15 +216,13 @@ class CrossCorrelation:
         of_one = np.maximum(squares, 0) / (n_draws * self.count)
         rows, columns = self._sides(part)
         own = True if part is None else rows[:, None] == columns
-        others = _MITIGATED if "purity" in self.request.mitigations else 1.0
         settings = model.variance(np.stack(terms, axis=-1), of_one)
-        return settings * np.where(own, _PURITY[0], others), of_one / self.count * np.where(
-            own, _PURITY[1], 1
-        )
+        settings *= np.where(own, _PURITY_SETTINGS, _MITIGATED if self.normaliser.is_on else 1)
+        return settings, of_one / self.count * np.where(own, _PURITY_SHOTS, 1)
 
     @cached_property
     def variance_ratio(self) -> float:
-        """How far the design shrinks the variance from choosing settings, for the usual purity."""
+        """The median purity's variance from the settings, over that of independent settings."""
         if not self.is_array:
             return 1.0
         settings, shots = self.array_variances(False)
@@ -235,17 +239,17 @@ class CrossCorrelation:
                 raw, purity = np.tensordot(weights, overlaps, 1), self.purities @ weights
             else:
                 raw, purity = self._resampled(rng, weights, ratio)
-            yield normalise(self.request, raw, purity, self.floor)
+            yield self.normaliser.kernel(raw, purity)
 
     def _resampled(self, rng: np.random.Generator, weights: np.ndarray, ratio: float) -> _Pair:
         raw, purity = np.zeros_like(self.value), np.zeros(len(self.purities))
         for start, chunk in zip(range(0, self.count, self._step), self._chunks(), strict=True):
             assert isinstance(chunk, Correlators)
             # Reweighting already repeats the share `ratio` of the shot noise.
-            copy, share = chunk.perturbed(rng, 1 - ratio), weights[start : start + self._step]
-            weighted = replace(copy, scaled=copy.scaled * np.sqrt(share)[:, None])
-            raw += weighted.overlaps(self.request.rows, self.request.columns, None)
-            purity += copy.purities @ share
+            noisier = chunk.perturbed(rng, 1 - ratio)
+            features, own = noisier.features(weights[start : start + self._step])
+            raw += inner_products(features, self.request.rows, self.request.columns)
+            purity += own
         return raw, purity
 
 

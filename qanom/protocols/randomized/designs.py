@@ -24,23 +24,24 @@ _AXIS_CORRELATION = 1 / 3
 class Frames:
     """How settings depend on each other.
 
-    Settings of different frames are independent. Within a frame, qubit q measures the frame's
-    axis `words[setting, q]`.
+    A frame is three orthogonal axes for each qubit. Settings of different frames are independent.
+    A setting measures qubit q along axis `words[setting, q]` of the frame `of_setting[setting]`.
     """
 
-    frames: np.ndarray
+    of_setting: np.ndarray
     words: np.ndarray
 
     @classmethod
     def of(cls, design: str, n_qubits: int, count: int) -> Frames:
         if design != "orthogonal":
             return cls(np.arange(count), np.zeros((count, n_qubits), int))
-        code = _codewords(_generators(n_qubits))
+        generators = _generators(n_qubits)
+        code = ternary_vectors(len(generators)) @ generators % 3
         frames, position = np.divmod(np.arange(count), len(code))
         return cls(frames, code[position])
 
     def on(self, qubits: list[int]) -> Frames:
-        return Frames(self.frames, self.words[:, qubits])
+        return Frames(self.of_setting, self.words[:, qubits])
 
     def covariances(self, correlations: np.ndarray) -> np.ndarray:
         """τ^h - m between settings of a frame that differ on h qubits, for each τ.
@@ -49,17 +50,19 @@ class Frames:
         """
         width, tau = self.words.shape[1], correlations[:, None, None]
         differing = np.rint(width * cdist(self.words, self.words, "hamming"))
-        together = np.equal.outer(self.frames, self.frames)
+        together = np.equal.outer(self.of_setting, self.of_setting)
         return together * (tau**differing - ((1 + 2 * tau) / 3) ** width)
 
     def variances_of_mean(self, correlations: np.ndarray) -> np.ndarray:
         """The mean of `covariances`. All frames but the last are alike."""
-        sizes = np.bincount(self.frames)
+        sizes = np.bincount(self.of_setting)
         first, last = (
-            Frames(self.frames[:size], self.words[:size]).covariances(correlations).sum(axis=(1, 2))
+            Frames(self.of_setting[:size], self.words[:size])
+            .covariances(correlations)
+            .sum(axis=(1, 2))
             for size in (sizes[0], sizes[-1])
         )
-        return np.maximum(first * (len(sizes) - 1) + last, 0) / len(self.frames) ** 2
+        return np.maximum(first * (len(sizes) - 1) + last, 0) / len(self.of_setting) ** 2
 
 
 def draw_axes(design: str, n_qubits: int, count: int, seed: int) -> np.ndarray:
@@ -67,16 +70,15 @@ def draw_axes(design: str, n_qubits: int, count: int, seed: int) -> np.ndarray:
     rng = np.random.default_rng([seed, DESIGNS.index(design)])
     if design == "pauli":
         return np.eye(3)[(3 * rng.random((count, n_qubits))).astype(int)]
-    layout = Frames.of(design, n_qubits, count)
-    quaternions = rng.standard_normal(((layout.frames[-1] + 1) * n_qubits, 4))
-    frames = Rotation.from_quat(quaternions).as_matrix().reshape(-1, n_qubits, 3, 3)
-    return frames[layout.frames[:, None], np.arange(n_qubits), layout.words]
+    frames = Frames.of(design, n_qubits, count)
+    quaternions = rng.standard_normal(((frames.of_setting[-1] + 1) * n_qubits, 4))
+    axes = Rotation.from_quat(quaternions).as_matrix().reshape(-1, n_qubits, 3, 3)
+    return axes[frames.of_setting[:, None], np.arange(n_qubits), frames.words]
 
 
-def _codewords(generators: np.ndarray) -> np.ndarray:
-    """In an order in which the first 3**k words are the code of the first k generators."""
-    digits = np.arange(3 ** len(generators))[:, None] // 3 ** np.arange(len(generators)) % 3
-    return digits @ generators % 3
+def ternary_vectors(length: int) -> np.ndarray:
+    """All vectors of 0, 1 and 2. The first 3**k are those that use only the first k coordinates."""
+    return np.arange(3**length)[:, None] // 3 ** np.arange(length) % 3
 
 
 @cache
@@ -86,7 +88,7 @@ def _generators(n_qubits: int) -> np.ndarray:
         return _generators(_PERIOD)[:, np.arange(n_qubits) % _PERIOD]
     depth = min(n_qubits, _MOST_GENERATORS)
     # What each possible column adds to the weight of each codeword.
-    columns = _codewords(np.eye(depth, dtype=int))
+    columns = ternary_vectors(depth)
     factor = np.where(columns @ columns.T % 3, _AXIS_CORRELATION, 1.0)
     sizes = 3 ** np.arange(1, depth + 1)
     mean = ((1 + 2 * _AXIS_CORRELATION) / 3) ** n_qubits

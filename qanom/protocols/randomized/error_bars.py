@@ -16,10 +16,10 @@ _VARIANCE_A_QUBIT = {"haar": 0.2, "orthogonal": 0.2, "pauli": 0.5}
 # product states, and 0.75 for random ones.
 _DECAYS = np.geomspace(0.06, 1.2, 12)
 _CORRELATIONS = (1 - _DECAYS) / (1 + 2 * _DECAYS)
-# Terms have long tails, so they tell of the decay no more than this many normal ones would.
+# The settings' terms have long tails, so they count as at most this many normal samples in the fit.
 _MOST_EVIDENCE = 30
 _GROUPS = 12
-MOST_FITTED_SETTINGS = 729
+_MOST_FITTED_SETTINGS = 729
 
 
 def widening(skewness: np.ndarray, count: int, design: str, width: int) -> np.ndarray:
@@ -43,12 +43,9 @@ class ArrayModel:
     settings show τ and the scale. Both are fitted for each entry, and τ is averaged over.
     """
 
-    def __init__(self, layout: Frames) -> None:
-        self.count, self.n_fitted = (
-            len(layout.frames),
-            min(len(layout.frames), MOST_FITTED_SETTINGS),
-        )
-        fitted = Frames(layout.frames[: self.n_fitted], layout.words[: self.n_fitted])
+    def __init__(self, frames: Frames) -> None:
+        self.n_fitted = min(len(frames.words), _MOST_FITTED_SETTINGS)
+        fitted = Frames(frames.of_setting[: self.n_fitted], frames.words[: self.n_fitted])
         covariances = fitted.covariances(_CORRELATIONS)
         usual = covariances[len(covariances) // 2]
         centred = usual - usual.mean(axis=0) - usual.mean(axis=1)[:, None] + usual.mean()
@@ -61,7 +58,7 @@ class ArrayModel:
         self._averaging = np.eye(len(self._sizes))[groups] / self._sizes
         spectra = ((covariances @ self._contrasts) * self._contrasts).sum(axis=1)
         self._spectra = np.maximum(spectra @ self._averaging, 1e-9)
-        self._of_mean = layout.variances_of_mean(_CORRELATIONS)
+        self._of_mean = frames.variances_of_mean(_CORRELATIONS)
 
     @staticmethod
     @lru_cache(8)
@@ -69,7 +66,7 @@ class ArrayModel:
         return ArrayModel(Frames.of("orthogonal", n_qubits, count).on(list(qubits)))
 
     def variance(self, terms: np.ndarray, shot_variance: np.ndarray) -> np.ndarray:
-        """Of the mean, from the first settings' terms (..., setting) and one term's shot noise."""
+        """The mean's variance, from the first `n_fitted` terms and the shot variance of one."""
         power = (terms @ self._contrasts) ** 2 @ self._averaging
         total = power @ self._sizes / self._sizes.sum()
         # In units of the total, so that nothing underflows.

@@ -12,13 +12,7 @@ from scipy.special import stdtrit
 
 from qanom.protocols.base import Request
 from qanom.protocols.randomized.correlators import Correlators, inner_products
-from qanom.protocols.randomized.cross import (
-    CrossCorrelation,
-    check_purities,
-    normalise,
-    purity_floor,
-    resampling_weights,
-)
+from qanom.protocols.randomized.cross import CrossCorrelation, Normaliser, resampling_weights
 from qanom.protocols.randomized.designs import Frames
 from qanom.records import Estimate
 
@@ -30,13 +24,7 @@ Embedding = Callable[[Correlators, np.ndarray], tuple[np.ndarray, np.ndarray]]
 _Statistic = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def cross_features(correlators: Correlators, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    features = correlators.scaled * np.sqrt(weights)[:, None]
-    # einsum sums each point alone, so its last bits do not depend on the others.
-    return features.reshape(len(features), -1), np.einsum("pu,u->p", correlators.purities, weights)
-
-
-def shadow_embedding(axes: np.ndarray, layout: Frames) -> Embedding:
+def shadow_embedding(axes: np.ndarray, frames: Frames) -> Embedding:
     """Classical shadows: each state's Pauli coefficients, summed over all settings.
 
     For a subset A, F_A = Σ_u ⟨Z_A⟩_u ⊗_{q∈A} n_uq, with n the measured axes, and
@@ -44,12 +32,12 @@ def shadow_embedding(axes: np.ndarray, layout: Frames) -> Embedding:
     N_A = r² / 9^|A| would be biased. Here a pair of settings counts 9^-|A| if they are
     independent, 3^-|A| if they agree on A, and nothing if they are orthogonal there.
     """
-    count, width = layout.words.shape
-    one_frame = layout.frames[-1] == 0
+    count, width = frames.words.shape
+    one_frame = frames.of_setting[-1] == 0
     tensors, groups = [], []
     for subset in range(1 << width):
         qubits = [qubit for qubit in range(width) if subset >> (width - 1 - qubit) & 1]
-        labels = np.column_stack([layout.frames, layout.words[:, qubits]])
+        labels = np.column_stack([frames.of_setting, frames.words[:, qubits]])
         groups.append(np.unique(labels, axis=0, return_inverse=True)[1].ravel())
         tensors.append(
             reduce(
@@ -63,7 +51,7 @@ def shadow_embedding(axes: np.ndarray, layout: Frames) -> Embedding:
         # In one array, each Pauli string's settings enter from both sides of the product.
         emphasis = np.sqrt(weights) if one_frame else weights
         # Pairs are counted with their weights, so that a resampled estimate is unbiased too.
-        independent = emphasis.sum() ** 2 - (np.bincount(layout.frames, emphasis) ** 2).sum()
+        independent = emphasis.sum() ** 2 - (np.bincount(frames.of_setting, emphasis) ** 2).sum()
         weighted = []
         for tensor, group in zip(tensors, groups, strict=True):
             pairs = (np.bincount(group, emphasis) ** 2).sum() + independent / tensor.shape[1]
@@ -86,22 +74,19 @@ class Embedded:
         self.request, self.qubits, self.design, self.embed = request, qubits, design, embed
         self.correlators = correlators = Correlators.read(request, request.plan, qubits)
         self.count = correlators.n_settings
-        self.floor = purity_floor(correlators.purities, len(qubits))
+        self.normaliser = Normaliser(request, correlators.purities, len(qubits))
         self.measured = embed(correlators, np.full(self.count, 1 / self.count))
-        check_purities(request, self.measured[1], correlators.purities, len(qubits))
+        self.normaliser.check(self.measured[1])
 
     def _cross(self, request: Request) -> CrossCorrelation:
-        """The choice of settings moves it as it moves these features, and it can tell how far."""
+        """The cross estimator, whose error from the choice of settings stands in for ours."""
         return CrossCorrelation(request, self.qubits, self.design, self.correlators)
 
-    def _resampled(self, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _replicates(self, statistic: _Statistic, rng: np.random.Generator) -> Iterator[np.ndarray]:
         ratio = self._cross(replace(self.request, columns=self.request.rows[:1])).variance_ratio
         while True:
             weights = resampling_weights(rng, self.count, ratio)
-            yield self.embed(self.correlators.perturbed(rng, 1 - ratio), weights)
-
-    def _replicates(self, statistic: _Statistic, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        return (statistic(*sample) for sample in self._resampled(rng))
+            yield statistic(*self.embed(self.correlators.perturbed(rng, 1 - ratio), weights))
 
     def _spread(self, statistic: _Statistic) -> np.ndarray:
         samples = self._replicates(statistic, np.random.default_rng(self.request.seed))
@@ -131,7 +116,7 @@ class Embedded:
 
         def value(features: np.ndarray, purity: np.ndarray) -> np.ndarray:
             raw = inner_products(features, request.rows, request.columns)
-            return normalise(request, raw, purity, self.floor)
+            return self.normaliser.kernel(raw, purity)
 
         def purity(features: np.ndarray, purity: np.ndarray) -> np.ndarray:
             return purity[request.rows]
@@ -147,7 +132,7 @@ class Embedded:
     def features(self) -> Estimate:
         def value(features: np.ndarray, purity: np.ndarray) -> np.ndarray:
             if "purity" in self.request.mitigations:
-                features /= np.sqrt(np.maximum(purity, self.floor))[:, None]
+                features /= np.sqrt(self.normaliser.divisors(purity))[:, None]
             return features
 
         return Estimate(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from qanom.limits import (
     check_count,
     check_memory,
 )
+from qanom.measurements.packed import checked_qubits
 from qanom.protocols.base import Pilot, Request
 from qanom.protocols.local_bases import LocalBasisProtocol, axes_of_values, values_of_axes
 from qanom.protocols.projected import (
@@ -26,29 +28,13 @@ from qanom.protocols.projected import (
     gaussian_estimate,
     measure_qubits,
 )
+from qanom.protocols.randomized.correlators import Correlators
 from qanom.protocols.randomized.cross import MAX_DENSE_QUBITS, CrossCorrelation
 from qanom.protocols.randomized.designs import DESIGNS, Frames, draw_axes
-from qanom.protocols.randomized.features import (
-    MAX_SHADOW_QUBITS,
-    Embedded,
-    cross_features,
-    shadow_embedding,
-)
+from qanom.protocols.randomized.features import MAX_SHADOW_QUBITS, Embedded, shadow_embedding
 from qanom.records import Estimate
 
 ESTIMATORS = ("cross", "shadow", "projected")
-
-
-def chosen_qubits(qubits: Any, n_qubits: int) -> list[int]:
-    """A subset, in rising order."""
-    if not isinstance(qubits, Collection):
-        raise QanomError(f"qubits is a list of qubits, like [0, 2], not {qubits!r}.")
-    for qubit in qubits:
-        check_count("A qubit of the subset", qubit, 0, MAX_QUBITS - 1)
-    chosen = sorted(map(int, qubits))
-    if not chosen or len(set(chosen) & set(range(n_qubits))) != len(chosen):
-        raise QanomError(f"A subset names distinct qubits from 0 to {n_qubits - 1}, not {chosen}.")
-    return chosen
 
 
 def check_overlap_width(n_qubits: int) -> None:
@@ -59,6 +45,7 @@ def check_overlap_width(n_qubits: int) -> None:
         )
 
 
+@dataclass(eq=False, repr=False)
 class RandomizedMeasurements(LocalBasisProtocol):
     """Measures every point in the same random local bases: `settings` circuits a point.
 
@@ -87,21 +74,12 @@ class RandomizedMeasurements(LocalBasisProtocol):
     name = "randomized"
     mitigations = ("readout", "purity")
 
-    def __init__(
-        self,
-        settings: int = 81,
-        shots: int = 333,
-        design: str = "auto",
-        estimator: str = "cross",
-        qubits: Sequence[int] | None = None,
-        gamma: float = DEFAULT_GAMMA,
-    ) -> None:
-        self.settings = settings
-        self.shots = shots
-        self.design = design
-        self.estimator = estimator
-        self.qubits = qubits
-        self.gamma = gamma
+    settings: int = 81
+    shots: int = 333
+    design: str = "auto"
+    estimator: str = "cross"
+    qubits: Sequence[int] | None = None
+    gamma: float = DEFAULT_GAMMA
 
     @property
     def n_settings(self) -> int:
@@ -118,7 +96,7 @@ class RandomizedMeasurements(LocalBasisProtocol):
         check_choice("estimator", self.estimator, ESTIMATORS)
         check_gamma(self.gamma)
         if self.qubits is not None:
-            chosen_qubits(self.qubits, MAX_QUBITS)
+            checked_qubits(self.qubits, MAX_QUBITS)
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"design": self._design}
@@ -134,10 +112,7 @@ class RandomizedMeasurements(LocalBasisProtocol):
         return values_of_axes(draw_axes(self._design, n_qubits, count, seed))
 
     def _subset(self, n_qubits: int) -> list[int]:
-        return chosen_qubits(range(n_qubits) if self.qubits is None else self.qubits, n_qubits)
-
-    def _dependence(self, n_qubits: int) -> Frames:
-        return Frames.of(self._design, n_qubits, self.n_settings).on(self._subset(n_qubits))
+        return sorted(checked_qubits(self.qubits, n_qubits))
 
     def _axes(self, request: Request) -> np.ndarray:
         axes = axes_of_values(request.measurements.settings(self.n_settings))
@@ -153,16 +128,16 @@ class RandomizedMeasurements(LocalBasisProtocol):
         return overlaps, (of_both + 2 * of_one_side) / self.n_settings
 
     def estimate(self, request: Request) -> Estimate:
-        n_qubits = request.n_qubits
         if self.estimator == "projected":
             return gaussian_estimate(request, *self.coordinates(request), self.gamma)
-        check_overlap_width(len(self._subset(n_qubits)))
+        qubits = self._subset(request.n_qubits)
+        check_overlap_width(len(qubits))
         if self.estimator == "shadow":
             return self._embedded(request).kernel()
-        return CrossCorrelation(request, self._subset(n_qubits), self._known(request)).estimate()
+        return CrossCorrelation(request, qubits, self._known_design(request)).estimate()
 
-    def _known(self, request: Request) -> str | None:
-        """Shots from elsewhere have no angles. Their errors are the plain ones that papers give."""
+    def _known_design(self, request: Request) -> str | None:
+        """None for imported shots, which have no angles. They get plain standard errors."""
         return self._design if request.points.angles.shape[1] else None
 
     def n_explicit_features(self, n_qubits: int) -> int | None:
@@ -182,9 +157,9 @@ class RandomizedMeasurements(LocalBasisProtocol):
             )
         each = 4 * (self.n_settings << len(qubits)) + 2 * (self.n_explicit_features(n_qubits) or 0)
         check_memory(8 * each * len(request.points), "This kernel", "Take fewer rows or qubits.")
-        layout = self._dependence(n_qubits)
-        embed = shadow_embedding(self._axes(request), layout) if shadow else cross_features
-        return Embedded(request, qubits, self._known(request), embed)
+        frames = Frames.of(self._design, n_qubits, self.n_settings).on(qubits)
+        embed = shadow_embedding(self._axes(request), frames) if shadow else Correlators.features
+        return Embedded(request, qubits, self._known_design(request), embed)
 
     @property
     def has_coordinates(self) -> bool:

@@ -10,11 +10,9 @@ import numpy as np
 
 from qanom.limits import check_memory
 from qanom.protocols.base import Request
-from qanom.protocols.randomized.kronecker import apply_to_each_qubit
-from qanom.protocols.randomized.reading import read_blocks
+from qanom.protocols.randomized.kronecker import W, apply_to_each_qubit
 from qanom.records import Plan
 
-_W = np.array([[2.0, -1.0], [-1.0, 2.0]])
 _PAIRS_AT_ONCE = 1 << 22
 # An entry of a dense vector costs about as much as this many pairs of outcomes.
 _PAIRS_PER_ENTRY = 5
@@ -22,7 +20,7 @@ _PAIRS_PER_ENTRY = 5
 
 @dataclass
 class OutcomeLists:
-    """Entries (point, outcome, how often, readout correction) of a single setting, by point.
+    """One entry for each outcome that a point gave under a single setting, sorted by point.
 
     It holds one vector over outcomes at a time, or none where comparing shots is cheaper.
     """
@@ -30,6 +28,7 @@ class OutcomeLists:
     width: int
     point: np.ndarray
     outcome: np.ndarray
+    # How often the outcome came, and the position in `corrections` of its readout correction.
     weight: np.ndarray
     correction: np.ndarray
     corrections: list[np.ndarray | None]
@@ -40,10 +39,13 @@ class OutcomeLists:
     def read(cls, request: Request, plan: Plan, qubits: list[int]) -> OutcomeLists:
         entries = []
         corrections: dict[bytes | None, tuple[int, np.ndarray | None]] = {}
-        for block, correction in read_blocks(request, plan, qubits):
+        for block in request.measurements.read(plan):
+            shots, correction = (
+                block.shots.subset(qubits),
+                request.readout_correction(block, qubits),
+            )
             key = None if correction is None else correction.tobytes()
             number, _ = corrections.setdefault(key, (len(corrections), correction))
-            shots = block.shots
             every = shots.integers() if shots.form == "outcomes" else shots.data
             for point, data, count in zip(
                 block.items, every[:, 0], shots.counts[:, 0], strict=True
@@ -79,7 +81,7 @@ class OutcomeLists:
         for number in np.unique(self.correction[own]):
             part = own[self.correction[own] == number]
             tallies = np.bincount(self.outcome[part], self.weight[part], len(dense))
-            dense += apply_to_each_qubit(_W @ self._matrices(number), tallies)
+            dense += apply_to_each_qubit(W @ self._matrices(number), tallies)
         result = np.empty(len(targets))
         for number in np.unique(self.correction[targets]):
             transposed = self._matrices(number).transpose(0, 2, 1)
@@ -97,7 +99,7 @@ class OutcomeLists:
         with_itself = np.empty(len(self.point))
         for number in range(len(self.corrections)):
             matrices, alike = self._matrices(number), self.correction == number
-            diagonals = np.einsum("qts,tu,qus->qs", matrices, _W, matrices)[::-1]
+            diagonals = np.einsum("qts,tu,qus->qs", matrices, W, matrices)[::-1]
             bits = ((self.outcome[alike] >> shift) & 1 for shift in range(self.width))
             with_itself[alike] = math.prod(map(np.take, diagonals, bits))
         sums = np.empty(len(self.counts))
