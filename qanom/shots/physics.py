@@ -7,19 +7,18 @@ bases give them from fewer shots. What neither gives is NaN, with an infinite er
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import combinations
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import qanom.shots.snapshots as snapshots
 from qanom.errors import QanomError
-from qanom.limits import check_count
-from qanom.measurements.packed import Measurements
+from qanom.measurements.packed import Measurements, checked_qubits
 from qanom.shots.joining import states_settings
 from qanom.shots.kets import checked_state, is_from_qiskit
-from qanom.shots.paulis import Expectations, pauli_influences, pauli_values
+from qanom.shots.observables import Expectations, Observables
+from qanom.shots.paulis import PAULIS, all_strings, by_weight, letters_of
 from qanom.shots.products import WIDEST_FIT
 
 if TYPE_CHECKING:
@@ -27,21 +26,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("qanom")
 
-# X, Y, Z and the identity, which is letter 3.
-PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]], [[1, 0], [0, 1]]])
 _WIDEST_BY_STRINGS = 10
 _UNKNOWN = np.nan, np.inf
 _KETS = "A target is a state vector, or one for each state."
 
 _Found = tuple[np.ndarray, np.ndarray]
-
-
-class _Strings(NamedTuple):
-    """Some of one weight: the arguments of `pauli_values`, and what that gives."""
-
-    regions: np.ndarray
-    only: np.ndarray | None
-    seen: Expectations
 
 
 def dataset(value: np.ndarray, stderr: np.ndarray) -> xarray.Dataset:
@@ -51,38 +40,9 @@ def dataset(value: np.ndarray, stderr: np.ndarray) -> xarray.Dataset:
     return xarray.Dataset({"value": (axes, value), "stderr": (axes, stderr)})
 
 
-def checked_qubits(qubits: Any, n_qubits: int) -> list[int]:
-    listed = list(range(n_qubits)) if qubits is None else np.ravel(qubits).tolist()
-    for qubit in listed:
-        check_count("A qubit of a subset", qubit, 0, n_qubits - 1)
-    if not 0 < len(set(listed)) == len(listed):
-        raise QanomError(f"A subset lists different qubits, as [0, 1], not {qubits!r}.")
-    return listed
-
-
-def letters_of(paulis: str | Iterable[str], n_qubits: int) -> np.ndarray:
-    """(string, qubit), as positions in `PAULIS`."""
-    words = [paulis] if isinstance(paulis, str) else list(paulis)
-    for word in words:
-        if not isinstance(word, str) or len(word) != n_qubits or word.strip("IXYZ"):
-            raise QanomError(
-                f"A Pauli string has one of I, X, Y and Z for each of the {n_qubits} qubits, "
-                f"not {word!r}."
-            )
-    digits = "".join(words).translate(str.maketrans("XYZI", "\0\1\2\3"))
-    return np.frombuffer(digits.encode(), np.uint8).reshape(-1, n_qubits)
-
-
-def by_weight(letters: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each weight above 0: the strings' positions, their qubits and their letters."""
-    weights = (letters < 3).sum(axis=1)
-    for weight in np.unique(weights[weights > 0]):
-        own = letters[positions := np.flatnonzero(weights == weight)]
-        yield (
-            positions,
-            (own < 3).nonzero()[1].reshape(-1, weight),
-            own[own < 3].reshape(-1, weight),
-        )
+def subset_of(qubits: Any, n_qubits: int) -> list[int]:
+    """The qubits of a reduced state. A single one may be given as a number."""
+    return checked_qubits(None if qubits is None else np.ravel(qubits).tolist(), n_qubits)
 
 
 def expectation(shots: Measurements, observable: str | Mapping[str, float]) -> _Found:
@@ -92,31 +52,31 @@ def expectation(shots: Measurements, observable: str | Mapping[str, float]) -> _
         raise QanomError(
             'An observable is a Pauli string, or real coefficients as {"ZZI": -1, "XII": 0.5}.'
         )
-    letters, parts, slopes = letters_of(terms, shots.n_qubits), [], []
-    for positions, regions, only in by_weight(letters):
-        parts.append(_Strings(regions, only, pauli_values(shots, regions, only=only)))
-        slopes.append(factors[None, positions, None].astype(float))
-    return _linear(shots, factors[(letters == 3).all(axis=1)].sum(), parts, slopes)
+    letters = letters_of(terms, shots.n_qubits)
+    constant = factors[(letters == 3).all(axis=1)].sum()
+    if (letters == 3).all():
+        return np.full(len(shots), float(constant)), np.zeros(len(shots))
+    positions, families = zip(*by_weight(letters), strict=True)
+    slopes = factors[np.concatenate(positions)].astype(float)
+    return _linear(shots, constant, Observables(families), slopes)
 
 
 def purity(shots: Measurements) -> _Found:
     def by_strings(_: int, own: Measurements) -> Any:
         if own.n_shots[0] < 2 * 3**own.n_qubits:
             return _UNKNOWN
-        parts, scale = _all_strings(own), 0.5**own.n_qubits
-        if any(part.seen.shots.min() < 2 for part in parts):
+        strings, scale = all_strings(own.n_qubits), 0.5**own.n_qubits
+        if (seen := strings.observe(own)).shots.min() < 2:
             return _UNKNOWN
-        total = 1 + sum((seen.mean**2 - seen.noise).sum() for *_, seen in parts)
-        # Measured slopes hold noise, so their part mostly includes that of the squares.
-        linear = _variance(own, parts, [2 * seen.mean for *_, seen in parts])[0]
-        squares = sum(2 * (seen.noise**2).sum() for *_, seen in parts)
-        return scale * total, scale * np.sqrt(max(linear, squares))
+        # The slopes hold noise, so the linear variance mostly includes that of the squared noise.
+        linear, squares = _variance(own, strings, seen, 2 * seen.mean)[0], 2 * (seen.noise**2).sum()
+        return scale * (1 + seen.square.sum()), scale * np.sqrt(max(linear, squares))
 
     return _for_each_state(shots, by_strings, lambda _, own: snapshots.purity(own), "purity")
 
 
 def entropy(purity: np.ndarray, stderr: np.ndarray, n_qubits: int) -> _Found:
-    """The error is such that ± 1.96 of it holds the whole interval that the purity allows."""
+    """-log₂ of the purity. ± 1.96 errors hold the image of the purity's whole 95% interval."""
     held = purity.clip(0.5**n_qubits, 1)
     least, most = ((purity + z * stderr).clip(0.5**n_qubits, 1) for z in (-1.96, 1.96))
     error = np.maximum(np.log(held / least), np.log(most / held)) / 1.96
@@ -131,9 +91,9 @@ def fidelity(shots: Measurements, target: Any) -> _Found:
     kets = _checked_kets(target, len(shots), shots.n_qubits)
 
     def by_strings(index: int, own: Measurements) -> Any:
-        ideal, parts = _pauli_coefficients(kets[index]), _all_strings(own)
-        slopes = [np.array([[_on(ideal, region) for region in part.regions]]) for part in parts]
-        return np.ravel(_linear(own, 0.5**own.n_qubits, parts, slopes))
+        ideal, strings = _pauli_coefficients(kets[index]), all_strings(own.n_qubits)
+        slopes = [_on(ideal, region) for family in strings.families for region in family.regions]
+        return np.ravel(_linear(own, 0.5**own.n_qubits, strings, np.concatenate(slopes)))
 
     def by_snapshots(index: int, own: Measurements) -> Any:
         return snapshots.fidelity(own, kets[index])
@@ -142,14 +102,15 @@ def fidelity(shots: Measurements, target: Any) -> _Found:
 
 
 def _for_each_state(
-    shots: Measurements, by_strings: Callable[..., Any], by_chance: Callable[..., Any], name: str
+    shots: Measurements, by_strings: Callable[..., Any], by_snapshots: Callable[..., Any], name: str
 ) -> _Found:
+    """Both estimators take a state's position and its shots. The second fills in for NaN."""
     widest = WIDEST_FIT if shots.bases is None else _WIDEST_BY_STRINGS
     found = np.tile(_UNKNOWN, (len(shots), 1))
     for index in range(len(shots)) if states_settings(shots) and shots.n_qubits <= widest else ():
         found[index] = by_strings(index, shots[index])
     if (lacking := np.flatnonzero(np.isnan(found[:, 0]))).size and snapshots.are_random(shots):
-        found[lacking] = [by_chance(index, shots[index]) for index in lacking]
+        found[lacking] = [by_snapshots(index, shots[index]) for index in lacking]
     elif lacking.size:
         log.warning(
             "The %s of %d state(s) on %d qubit(s) is NaN: their bases neither show every string "
@@ -160,32 +121,21 @@ def _for_each_state(
     return found[:, 0], found[:, 1]
 
 
-def _all_strings(shots: Measurements) -> list[_Strings]:
-    qubits = range(shots.n_qubits)
-    families = [np.array(list(combinations(qubits, size + 1))) for size in qubits]
-    return [_Strings(regions, None, pauli_values(shots, regions)) for regions in families]
-
-
 def _linear(
-    shots: Measurements, constant: float, parts: Sequence[_Strings], slopes: Sequence[np.ndarray]
+    shots: Measurements, constant: float, strings: Observables, slopes: np.ndarray
 ) -> _Found:
-    value, known = np.full(len(shots), float(constant)), np.ones(len(shots), bool)
-    for (*_, seen), slope in zip(parts, slopes, strict=True):
-        value += (slope * seen.mean).sum(axis=(1, 2))
-        known &= ((seen.shots > 0) | (slope == 0)).all(axis=(1, 2))
-    error = np.sqrt(_variance(shots, parts, slopes))
+    """constant + Σ slopes × ⟨P⟩, for the states whose shots show every string in that sum."""
+    seen = strings.observe(shots)
+    value = constant + (slopes * seen.mean).sum(axis=1)
+    error = np.sqrt(_variance(shots, strings, seen, slopes))
+    known = ((seen.shots > 0) | (slopes == 0)).all(axis=1)
     return np.where(known, value, np.nan), np.where(known, error, np.inf)
 
 
 def _variance(
-    shots: Measurements, parts: Sequence[_Strings], slopes: Sequence[np.ndarray]
+    shots: Measurements, strings: Observables, seen: Expectations, slopes: np.ndarray
 ) -> np.ndarray:
-    influences, unseen = np.zeros((len(shots), 1)), np.zeros(len(shots))
-    for (regions, only, seen), slope in zip(parts, slopes, strict=True):
-        slope = np.broadcast_to(slope, seen.mean.shape)
-        influences = influences + pauli_influences(shots, regions, slope, seen, only)
-        unseen += (slope**2 * seen.unseen_noise).sum(axis=(1, 2))
-    return (influences**2).sum(axis=1) + unseen
+    return strings.variance(shots, seen, slopes) + (slopes**2 * seen.unseen_noise).sum(axis=1)
 
 
 def _checked_kets(target: Any, count: int, n_qubits: int) -> list[np.ndarray]:
@@ -217,5 +167,6 @@ def _pauli_coefficients(ket: np.ndarray) -> np.ndarray:
 
 
 def _on(coefficients: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """Those of the strings that act on just that region."""
     cells = (slice(3) if qubit in region else 3 for qubit in range(coefficients.ndim))
     return coefficients[tuple(cells)].ravel()

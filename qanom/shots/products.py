@@ -8,7 +8,6 @@ any other scheme it is Σ w ⟨P⟩ ⟨P⟩' over all Pauli strings, so the shot
 from __future__ import annotations
 
 import math
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ import numpy as np
 from qanom.errors import QanomError
 from qanom.measurements.packed import Measurements, packed_words
 from qanom.native import compiled, in_parallel
-from qanom.shots.paulis import Expectations, pauli_values
+from qanom.shots.paulis import PauliStrings, all_strings
 from qanom.shots.schemes import scheme_of
 
 # A state's settings are dealt into this many groups, whose scatter gives the error bars.
@@ -89,36 +88,27 @@ def as_tomography(shots: Measurements) -> Measurements | None:
     if shots.n_qubits > (WIDEST_FIT if shots.bases is None else WIDEST_TOMOGRAPHY):
         return None
     shots = shots if shots.bases is None else shots.by_basis()
-    return shots if pauli_values(shots, np.arange(shots.n_qubits)[None]).shots.min() > 1 else None
-
-
-def _all_strings(shots: Measurements) -> list[Expectations]:
-    """For each weight from 1, the strings of that weight: (item, region, string)."""
-    qubits = range(shots.n_qubits)
-    return [pauli_values(shots, np.array(list(combinations(qubits, k + 1)))) for k in qubits]
+    on_all_qubits = PauliStrings(np.arange(shots.n_qubits)[None])
+    return shots if on_all_qubits.observe(shots).shots.min() > 1 else None
 
 
 def _from_strings(rows: Measurements, columns: Measurements, factors: Factors) -> Products:
-    """Averaged over a qubit's bases, its factor is `blind` + `seeing` Σ ⟨P⟩ ⟨P⟩'."""
-    blind = (4 * factors.apart + factors.equal + factors.opposite) / 6
-    seeing, width = (factors.equal - factors.opposite) / 18, rows.n_qubits
-    weights = [blind ** (width - k) * seeing**k for k in range(1, width + 1)]
-
-    def vectors(shots: Measurements) -> tuple[np.ndarray, np.ndarray]:
-        """Whose inner products are the sums, and what shot noise adds to their squared lengths."""
-        weighted = list(zip(weights, _all_strings(shots), strict=True))
-        parts = [np.sqrt(w) * seen.mean.reshape(len(shots), -1) for w, seen in weighted]
-        bias = np.sum([w * seen.noise.sum(axis=(1, 2)) for w, seen in weighted], axis=0)
-        return np.hstack([np.full((len(shots), 1), blind ** (width / 2)), *parts]), bias
-
-    (x, x_bias), (y, y_bias), rng = vectors(rows), vectors(columns), rows.own_rng()
-    between, own = [x @ y.T], [(x**2).sum(axis=1) - x_bias]
+    """Averaged over a qubit's bases, its factor is `of_identity` + `of_pauli` Σ ⟨P⟩ ⟨P⟩'."""
+    of_identity = (4 * factors.apart + factors.equal + factors.opposite) / 6
+    of_pauli, width = (factors.equal - factors.opposite) / 18, rows.n_qubits
+    strings, constant = all_strings(width), of_identity**width
+    weights = of_identity ** (width - strings.sizes) * of_pauli**strings.sizes
+    ours, theirs, rng = strings.observe(rows), strings.observe(columns), rows.own_rng()
+    weighted, bias = (weights * theirs.mean).T, ours.noise @ weights
+    between, own = [ours.mean @ weighted], [ours.square @ weights]
     for _ in range(_HALF_SAMPLES):
         # A random half of the shots is as far from all of them as they are from the truth.
-        half = vectors(rows.sample(rng, rows.counts // 2))[0]
-        between.append(half @ y.T)
-        own.append((half**2).sum(axis=1) - 2 * x_bias)
-    return Products(np.array(between), np.array(own), (y**2).sum(axis=1) - y_bias)
+        half = strings.observe(rows.sample(rng, rows.counts // 2)).mean
+        between.append(half @ weighted)
+        own.append(half**2 @ weights - 2 * bias)
+    return Products(
+        *(constant + np.array(sums) for sums in (between, own, theirs.square @ weights))
+    )
 
 
 class Runs(NamedTuple):

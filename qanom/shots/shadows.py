@@ -12,11 +12,11 @@ import numpy as np
 
 import qanom.shots.physics as physics
 from qanom.errors import QanomError
-from qanom.limits import MAX_LOCALITY, check_count, check_memory
-from qanom.measurements.packed import Measurements, check_width, stacked
+from qanom.limits import MAX_LOCALITY, check_memory
+from qanom.measurements.packed import Measurements, check_width, checked_qubits, stacked
 from qanom.shots.arrays import as_bases, as_bits
 from qanom.shots.joining import concatenate, natural_order
-from qanom.shots.paulis import pauli_values
+from qanom.shots.paulis import PAULIS, PauliStrings, by_weight, letters_of
 from qanom.shots.two_copies import BellShots
 
 if TYPE_CHECKING:
@@ -129,16 +129,16 @@ class Shadows:
 
     def expectations(self, paulis: Sequence[str]) -> np.ndarray:
         """Estimates (state, string) of Pauli strings such as "ZXZI", which start at qubit 0."""
-        letters = physics.letters_of(paulis, self.n_qubits)
+        letters = letters_of(paulis, self.n_qubits)
         values = np.ones((len(self), len(letters)))
-        for columns, regions, only in physics.by_weight(letters):
-            if regions.shape[1] > MAX_LOCALITY:
-                values[:, columns] = self._values(regions, only)[..., 0]
+        for columns, strings in by_weight(letters):
+            if (weight := strings.regions.shape[1]) > MAX_LOCALITY:
+                values[:, columns] = self._values(strings)[..., 0]
                 continue
             # One pass over the shots gives all strings of a region.
-            distinct, which = np.unique(regions, axis=0, return_inverse=True)
-            cells = np.ravel_multi_index(only.T, (3,) * regions.shape[1])
-            values[:, columns] = self._values(distinct)[:, which.ravel(), cells]
+            distinct, which = np.unique(strings.regions, axis=0, return_inverse=True)
+            cells = strings.only @ 3 ** np.arange(weight)[::-1]
+            values[:, columns] = self._values(PauliStrings(distinct))[:, which.ravel(), cells]
         return values
 
     def expectation(self, observable: str | Mapping[str, float]) -> xarray.Dataset:
@@ -206,7 +206,7 @@ class Shadows:
         return physics.dataset(*physics.fidelity(self._on(qubits), ket))
 
     def _on(self, qubits: Sequence[int] | None) -> Measurements:
-        return self.measurements.subset(physics.checked_qubits(qubits, self.n_qubits))
+        return self.measurements.subset(physics.subset_of(qubits, self.n_qubits))
 
     def marginals(self, subsets: Sequence[Sequence[int]]) -> np.ndarray:
         """Reduced density matrices (state, subset, 2^k, 2^k), for subsets of k qubits each.
@@ -221,18 +221,18 @@ class Shadows:
         check_memory(48 * len(self) * len(listed) * side**2, "Those marginals", "Take fewer.")
         total = np.tile(np.eye(side, dtype=complex), (len(self), len(listed), 1, 1))
         for acts in list(product((False, True), repeat=regions.shape[1]))[1:]:
-            factors = product(*(physics.PAULIS[:3] if on else [np.eye(2)] for on in acts))
+            factors = product(*(PAULIS[:3] if on else [np.eye(2)] for on in acts))
             strings = np.array([reduce(np.kron, factor) for factor in factors])
-            values = self._values(regions[:, list(acts)])
+            values = self._values(PauliStrings(regions[:, list(acts)]))
             if (unseen := np.isnan(values)).any():
                 total[np.tensordot(unseen, abs(strings), 1) > 0] = np.nan
             total += np.tensordot(np.where(unseen, 0, values), strings, 1)
         return total / side
 
-    def _values(self, regions: np.ndarray, only: np.ndarray | None = None) -> np.ndarray:
-        mean, _, fitting = pauli_values(self.measurements, regions, only=only)
+    def _values(self, strings: PauliStrings) -> np.ndarray:
+        mean, _, fitting = strings.observe(self.measurements)
         if self.random_bases:
-            return 3.0 ** regions.shape[1] * mean * fitting / self.n_shots[:, None, None]
+            return 3.0 ** strings.regions.shape[1] * mean * fitting / self.n_shots[:, None, None]
         return np.where(fitting > 0, mean, np.nan)
 
 
@@ -255,9 +255,7 @@ def checked_subsets(subsets: Any, n_qubits: int) -> list[tuple[int, ...]]:
     if not listed:
         raise QanomError(f"subsets must list sets of qubits, as [(0, 1), (1, 2)], not {subsets!r}.")
     for subset in listed:
-        for qubit in subset:
-            check_count("A qubit of a subset", qubit, 0, n_qubits - 1)
-        if not 0 < len(set(subset)) == len(subset) <= MAX_LOCALITY:
+        if len(checked_qubits(subset, n_qubits)) > MAX_LOCALITY:
             raise QanomError(f"A subset has 1 to {MAX_LOCALITY} different qubits, not {subset}.")
     return listed
 

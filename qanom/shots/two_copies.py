@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,13 +11,11 @@ import numpy as np
 import qanom.shots.physics as physics
 from qanom.errors import QanomError
 from qanom.measurements.packed import Measurements, Readout
-from qanom.shots.paulis import Expectations, batches, with_mitigation
+from qanom.shots.observables import Expectations, batches, with_mitigation
+from qanom.shots.paulis import letters_of
 
 if TYPE_CHECKING:
     import xarray
-
-# After X⊗X, Y⊗Y and Z⊗Z.
-SWAP = 3
 
 
 class BellShots:
@@ -74,10 +73,10 @@ class BellShots:
 
     def squares(self, paulis: Sequence[str]) -> xarray.Dataset:
         """`value` and `stderr` (state, string) of ⟨P⟩², for Pauli strings such as "ZXZI"."""
-        letters = physics.letters_of(paulis, self.n_qubits)
+        letters = letters_of(paulis, self.n_qubits)
 
         def of(values: np.ndarray) -> np.ndarray:
-            pairs = pair_values(values)
+            pairs = _doubled_paulis(values)
             each = [pairs[..., own < 3, own[own < 3]].prod(axis=2) for own in letters]
             return np.stack(each, axis=2)
 
@@ -85,9 +84,43 @@ class BellShots:
         return physics.dataset(seen.mean, seen.stderr)
 
     def _purity(self, qubits: Sequence[int] | None) -> tuple[np.ndarray, np.ndarray, int]:
-        listed = physics.checked_qubits(qubits, self.n_qubits)
+        listed = physics.subset_of(qubits, self.n_qubits)
         seen = overlaps(self.measurements, listed)
         return seen.mean[:, 0], seen.stderr[:, 0], len(listed)
+
+
+class SquaredStrings:
+    """The `Family` of two copies: a region's ⟨P⟩² for each string, and then its purity."""
+
+    def __init__(self, regions: np.ndarray) -> None:
+        self.regions, self.count = regions, 3 ** regions.shape[1] + 1
+
+    def observe(self, shots: Measurements) -> Expectations:
+        parts = []
+        for batch in batches(len(self.regions), shots.taken[0].size * self.count):
+            size = len(self.regions[batch]) * self.count
+            parts.append(shot_means(shots, partial(self._values, batch), size))
+        return Expectations.joined(parts)
+
+    def influences(self, shots: Measurements, seen: Expectations, slopes: np.ndarray) -> np.ndarray:
+        found, counts = np.zeros((len(shots), shots.taken[0].size)), shots.n_shots[:, None]
+        for batch in batches(len(self.regions), found.shape[1] * self.count):
+            weights = slopes[:, batch].reshape(len(shots), -1, 1)
+            for items, eigenvalues, _ in _eigenvalues(shots, weights.shape[1]):
+                found[items] += (self._values(batch, eigenvalues) @ weights[items])[..., 0]
+        taken = shots.taken.reshape(found.shape)
+        found -= found.mean(axis=1, keepdims=True, where=taken)
+        return found * taken / np.sqrt(np.maximum(counts * (counts - 1), 1))
+
+    def _values(self, batch: slice, eigenvalues: np.ndarray) -> np.ndarray:
+        """(item, shot, observable)."""
+        regions = self.regions[batch]
+        first, *others = np.moveaxis(_doubled_paulis(eigenvalues)[:, :, regions], 3, 0)
+        strings = first
+        for factors in others:
+            strings = (strings[..., None] * factors[..., None, :]).reshape(*first.shape[:3], -1)
+        purity = swaps(eigenvalues)[:, :, regions].prod(axis=3, keepdims=True)
+        return np.concatenate([strings, purity], axis=3).reshape(*first.shape[:2], -1)
 
 
 def overlaps(shots: Measurements, qubits: Any = slice(None)) -> Expectations:
@@ -95,13 +128,14 @@ def overlaps(shots: Measurements, qubits: Any = slice(None)) -> Expectations:
     return shot_means(shots, lambda v: swaps(v)[..., qubits].prod(axis=2, keepdims=True), 1)
 
 
-def pair_values(eigenvalues: np.ndarray) -> np.ndarray:
-    """(..., k, 4): those of X⊗X, Y⊗Y, Z⊗Z and the swap on each pair, from both registers' own."""
+def _doubled_paulis(eigenvalues: np.ndarray) -> np.ndarray:
+    """The eigenvalues (..., k, 3) of X⊗X, Y⊗Y and Z⊗Z on pair k, from those of the 2n bits."""
     x, z = np.split(eigenvalues, 2, axis=-1)
-    return np.stack([x, -x * z, z, swaps(eigenvalues)], axis=-1)
+    return np.stack([x, -x * z, z], axis=-1)
 
 
 def swaps(eigenvalues: np.ndarray) -> np.ndarray:
+    """The eigenvalues (..., k) of the swap, (1 + X⊗X + Y⊗Y + Z⊗Z) / 2, on pair k."""
     x, z = np.split(eigenvalues, 2, axis=-1)
     return (1 + x - x * z + z) / 2
 
@@ -109,26 +143,24 @@ def swaps(eigenvalues: np.ndarray) -> np.ndarray:
 def shot_means(
     shots: Measurements, function: Callable[[np.ndarray], np.ndarray], size: int
 ) -> Expectations:
-    """(item, value), of a function from eigenvalues (item, shot, qubit) to (item, shot, value).
+    """The means of a function from eigenvalues (item, shot, qubit) to (item, shot, `size`).
 
-    One that is linear in each qubit's is corrected for readout.
+    They are corrected for readout if the function is linear in each qubit's eigenvalue.
     """
 
     def means(variant: Measurements) -> Expectations:
-        powers = np.empty((3, len(variant), size))
-        for items, eigenvalues, taken in shot_eigenvalues(variant, size):
+        sums = np.empty((3, len(variant), size))
+        for items, eigenvalues, taken in _eigenvalues(variant, size):
             values = function(eigenvalues) * taken
-            powers[0, items] = taken.sum(axis=1)
-            powers[1:, items] = values.sum(axis=1, dtype=float), (values**2).sum(1, dtype=float)
-        return Expectations.of_powers(*powers)
+            sums[0, items] = taken.sum(axis=1)
+            sums[1:, items] = values.sum(axis=1, dtype=float), (values**2).sum(1, dtype=float)
+        return Expectations.of_sums(*sums)
 
     return with_mitigation(shots, means)
 
 
-def shot_eigenvalues(
-    shots: Measurements, size: int
-) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-    """Some items at a time, with (item, shot, qubit), and whether each (item, shot, 1) is one."""
+def _eigenvalues(shots: Measurements, size: int) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """Batches of items, with their eigenvalues (item, shot, qubit) and a mask of real shots."""
     for items in batches(len(shots), shots.taken[0].size * (size + 4 * shots.n_qubits)):
         own = shots[items]
         table, calibration = own.readout or Readout.ideal(own)

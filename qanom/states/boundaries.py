@@ -13,10 +13,10 @@ from scipy.special import ndtri
 from qanom.errors import QanomError
 from qanom.limits import check_memory
 from qanom.measurements.packed import Measurements
-from qanom.shots.paulis import Expectations
+from qanom.shots.observables import Expectations
 from qanom.shots.shadows import as_measurements
 from qanom.shots.two_copies import BellShots
-from qanom.states.marginals import Marginals, observables_of
+from qanom.states.marginals import Marginals
 from qanom.states.regions import Regions
 from qanom.states.statistics import Statistics
 
@@ -113,17 +113,15 @@ def find_boundaries(X: Any, along: Any = None, *, locality: int = 3, subsets: An
         raise QanomError("Boundaries need measured states. `StateDetector.measure` gives them.")
     two_copies = isinstance(X, BellShots)
     regions = Regions.of(shots.n_qubits // (1 + two_copies), locality, subsets)
-    marginals, whole = observables_of(shots, regions, two_copies)
+    marginals = Marginals.shown_by(shots, regions, two_copies)
     points, pooling = _pooled(np.arange(len(shots)) if along is None else along, len(shots))
     widths, rng = [0.0, *2.0 ** np.arange(int(np.log2(len(points) / 3)))], shots.own_rng()
 
     shots = replace(shots, mitigated=None)  # extrapolation adds noise, and moves no boundary
 
     def observe(states: Measurements) -> Expectations:
-        if whole is None:
-            return marginals.observe(states)
-        seen = whole.observe(states, np.ones(len(states), bool)).of(np.s_[:, whole.plain])
-        return Expectations.joined([marginals.observe(states), seen])
+        seen = marginals.observe_with_whole(states, np.ones(len(states), bool))
+        return seen.of(np.s_[:, marginals.whole.plain]) if marginals.whole else seen
 
     seen = observe(shots)
     sizes = np.full(seen.mean.shape[1], marginals.regions.n_qubits)

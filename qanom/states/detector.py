@@ -28,7 +28,7 @@ from qanom.states import reasons
 from qanom.states.bases import PauliBases, ZBasis
 from qanom.states.findings import Findings
 from qanom.states.kernels import KERNELS
-from qanom.states.marginals import observables_of
+from qanom.states.marginals import Marginals
 from qanom.states.measuring import Round
 from qanom.states.nearest import NearestModel
 from qanom.states.pairs import PAIRED, PairModel, compared, pairs_of
@@ -184,8 +184,8 @@ class StateDetector(Thresholded, UsesLab):
             regions = replace(Regions.of(states.n_qubits, 1), with_whole=True)
         else:
             states = self._measured(states, len(states))
-            marginals, whole = observables_of(states, regions, self.protocol == "bell")
-            model = SurpriseModel(marginals, whole, states, is_log=times is not None)
+            marginals = Marginals.shown_by(states, regions, self.protocol == "bell")
+            model = SurpriseModel(marginals, states, is_log=times is not None)
             regions = marginals.regions
             if self.kernel != "marginals":
                 nearest = NearestModel(self.kernel, states, model.training)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -15,11 +16,11 @@ from qanom.protocols.projected import check_gamma
 from qanom.protocols.randomized.protocol import check_overlap_width
 from qanom.shots import Measurements, Shadows
 from qanom.shots.joining import concatenate, matched, states_settings
+from qanom.shots.paulis import Parities
 from qanom.shots.products import N_GROUPS, OVERLAP, mean_products, shadow_factors
 from qanom.shots.shadows import as_measurements
 from qanom.shots.two_copies import BellShots
-from qanom.states.marginals import Marginals, PauliStrings
-from qanom.states.parities import Parities
+from qanom.states.marginals import STRINGS, Marginals
 from qanom.states.regions import Regions
 
 KERNELS = ("marginals", "shadow", "overlap")
@@ -95,7 +96,7 @@ def _marginal_distances(
     X: Measurements, Y: Measurements, regions: Regions
 ) -> tuple[np.ndarray, np.ndarray]:
     """Squared, and their standard errors if the observables' errors were independent."""
-    marginals = Marginals(regions, PauliStrings() if states_settings(X) else Parities(X))
+    marginals = Marginals(regions, STRINGS if states_settings(X) else partial(Parities, like=X))
     sides = []
     for seen in map(marginals.observe, [X] if Y is X else [X, Y]):
         shown = seen.shots > 1

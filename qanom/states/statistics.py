@@ -24,7 +24,9 @@ class Statistics:
     """
 
     def __init__(self, marginals: Marginals) -> None:
-        regions, each = marginals.regions, marginals.region_size
+        regions, counts = marginals.regions, list(map(len, marginals.regions.families))
+        # The number of observables on each region.
+        each = np.repeat([family.count for family in marginals.families], counts)
         self.in_region = _ones(np.repeat(np.arange(len(each)), each))
         shapes = [tuple((q - r[0]) % regions.n_qubits for q in r) for r in regions.listed]
         kinds = [(s, k) for s, count in zip(shapes, each, strict=True) for k in range(count)]
@@ -35,7 +37,6 @@ class Statistics:
         ]
         self.in_sum = _ones(np.array(columns))
 
-        counts = [len(family) for family in regions.families]
         peers = np.repeat(counts, counts)
         sizes = np.concatenate([np.repeat(peers * each, each), peers, [len(sums)] * len(sums)])
         # The share of a family that a change is taken to affect.

@@ -10,13 +10,11 @@ from scipy.sparse import csr_array
 from qanom.detectors.lags import time_lag
 from qanom.errors import QanomError
 from qanom.shots import Measurements
-from qanom.shots.paulis import Expectations
-from qanom.states.bell import WholePurity
+from qanom.shots.observables import Expectations
 from qanom.states.findings import Findings
-from qanom.states.marginals import Marginals, squared_distances
+from qanom.states.marginals import Marginals
 from qanom.states.statistics import Statistics
 from qanom.states.training import TrainingStates
-from qanom.states.whole import WholeParities
 
 _MOST_NEIGHBOURS = 64
 _VALUES_AT_ONCE = 1_000_000
@@ -50,16 +48,10 @@ class SurpriseModel:
     adds σ max(z² / 2 - log m - 2, 0) to s² / 2, which is nothing for most normal states.
     """
 
-    def __init__(
-        self,
-        marginals: Marginals,
-        whole: WholeParities | WholePurity | None,
-        states: Measurements,
-        is_log: bool,
-    ) -> None:
-        self.marginals, self.statistics, self.whole = marginals, Statistics(marginals), whole
-        self.local = np.s_[:, : marginals.n_observables]
-        seen = self._observe(states, np.ones(len(states), bool))
+    def __init__(self, marginals: Marginals, states: Measurements, is_log: bool) -> None:
+        self.marginals, self.statistics = marginals, Statistics(marginals)
+        self.regions, self.local = marginals.regions, np.s_[:, : marginals.n_observables]
+        seen = marginals.observe_with_whole(states, np.ones(len(states), bool))
         local = seen.of(self.local)
         self.centre, self.noise = local.usual, local.noise.mean(axis=0)
         self.most_shots = states.n_shots.max()
@@ -69,7 +61,7 @@ class SurpriseModel:
         met = seen.of(self.training.references)
         self.shots, self.sums = met.shots, met.shots * met.mean
         self.second_moments = met.shots * (met.variance + met.mean**2)
-        self.squares = met.shots * (met.mean**2 - met.noise)
+        self.squares = met.shots * met.square
         self.coordinates = marginals.coordinates(met.of(self.local), self.centre)
 
         keys = self.training.keys
@@ -78,7 +70,7 @@ class SurpriseModel:
         by_chance = np.sqrt(2 * sum((r.variance**2).sum(axis=0) for r in left_out))
         self.excess, self.spread = excess - 2 * by_chance, 1.0
         _, stderr, parts = Findings.joined([self._surprises(each)[0] for each in left_out])
-        if whole is not None:
+        if marginals.whole is not None:
             # By its upper tail, which is long where normal states differ widely.
             self.spread = max(np.ptp(np.quantile(parts[:, :-1].sum(1), [0.5, 0.95])) / 1.64, 1.0)
             parts[:, -1] *= self.spread
@@ -89,7 +81,8 @@ class SurpriseModel:
 
         def of(block: Measurements) -> Findings:
             keys, split = block.keys(), self.marginals.n_observables
-            seen = self._observe(block, self.training.hidden_from(keys)[1][:, 0])
+            _, trained = self.training.hidden_from(keys)
+            seen = self.marginals.observe_with_whole(block, trained[:, 0])
             # More shots would resolve differences between normal states that training never saw.
             credit = np.minimum(self.most_shots / block.n_shots, 1).astype(np.float32)[:, None]
             found, slopes, of_whole = self._surprises(self._residuals(seen, keys, credit))
@@ -97,24 +90,21 @@ class SurpriseModel:
                 return found
             local, whole = seen.of(self.local), seen.of(np.s_[:, split:])
             slopes = self.statistics.by_observable(slopes, local.mean)
-            variance = self.marginals.stderr(block, local, slopes) ** 2
+            variance = self.marginals.variance(block, local, slopes)
             return found._replace(stderr=np.sqrt(variance + (of_whole**2 * whole.noise).sum(1)))
 
         return Findings.joined([of(states[rows]) for rows in self._blocks(len(states))])
-
-    def _observe(self, states: Measurements, trained: np.ndarray) -> Expectations:
-        seen = self.marginals.observe(states)
-        if self.whole is None:
-            return seen
-        return Expectations.joined([seen, self.whole.observe(states, trained)])
 
     def _blocks(self, count: int) -> list[slice]:
         size = max(_VALUES_AT_ONCE // max(self.shots.shape), 16)
         return [slice(start, start + size) for start in range(0, count, size)]
 
     def _neighbours(self, seen: Expectations, hidden: np.ndarray) -> csr_array:
-        marginals = self.marginals
-        squares = squared_distances(marginals.coordinates(seen, self.centre), self.coordinates)
+        """The kernel's weights (state, reference), largest for the most similar reference."""
+        marginals, (theirs, their_lengths) = self.marginals, self.coordinates
+        vectors, lengths = marginals.coordinates(seen, self.centre)
+        # The squared distances are unbiased, so they may be negative.
+        squares = np.add.outer(lengths, their_lengths) - 2 * vectors @ theirs.T
         squares[hidden] = np.inf
         # Rounding hides the last bits of a matrix product, which depend on its shape.
         squares = squares.round(9)
@@ -143,7 +133,7 @@ class SurpriseModel:
         of_a_shot = np.maximum((seen.variance + theirs) / 2 + value**2 / 4, theirs) * known
         share = 1 / (credit * np.maximum(seen.shots, 1)) + weights.power(2) @ self.shots / pooled**2
         variance = of_a_shot * share
-        square, usual = seen.mean**2 - seen.noise, weights @ self.squares / pooled
+        square, usual = seen.square, weights @ self.squares / pooled
         of_square = 2 * variance * (np.maximum(square + usual, 0) + variance)
         several = known & (seen.shots > 1)
         return _Residuals(
@@ -163,8 +153,8 @@ class SurpriseModel:
         half, of_whole = np.split(value**2 / variance / 2, [len(prior)], axis=1)
         odds = prior + (1 - prior) * np.exp(-np.minimum(half, 60))
         parts = self.statistics.by_region(np.maximum(half + np.log(odds), 0))
-        if self.whole is not None:
-            of_whole = np.maximum(of_whole - np.log(self.whole.rivals) - _LEAST_EVIDENCE, 0)
+        if (whole := self.marginals.whole) is not None:
+            of_whole = np.maximum(of_whole - np.log(whole.rivals) - _LEAST_EVIDENCE, 0)
             parts = np.column_stack([parts, self.spread * of_whole.sum(axis=1)])
         score = _score_of(parts)
         slopes, rest = np.split(

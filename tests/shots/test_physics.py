@@ -92,7 +92,7 @@ def test_the_fidelities_of_a_basis_add_up_to_one(seed):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda s: s.purity([0, 0]), "different qubits"),
+        (lambda s: s.purity([0, 0]), "distinct qubits"),
         (lambda s: s.entropy([2]), "from 0 to 1"),
         (lambda s: s.fidelity([1, 0]), "4 amplitudes"),
         (lambda s: s.fidelity([1, 1, 0, 0]), "not normalised"),

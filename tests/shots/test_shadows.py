@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qanom import QanomError
-from qanom.shots.paulis import pauli_values
+from qanom.shots.paulis import PauliStrings
 from qanom.states import RandomizedShots, Shadows
 from tests.states.physics import EIGEN, random_state, shadows_of, string
 
@@ -108,6 +108,6 @@ def test_shared_settings_give_pauli_values():
         ]
     )
     outcomes = [rng.choice(4, 4, p=abs(np.kron(*turn) @ vector) ** 2) for turn in turns]
-    seen = pauli_values(RandomizedShots([outcomes], 2, turns), np.array([[1, 0]]))
+    seen = PauliStrings(np.array([[1, 0]])).observe(RandomizedShots([outcomes], 2, turns))
     exact = [np.vdot(vector, string(b + a) @ vector).real for a, b in product("XYZ", repeat=2)]
     assert abs(seen.mean[0, 0] - exact).max() < 4 * np.sqrt(9 / 3000)

@@ -17,7 +17,7 @@ from qanom.errors import BudgetError, MissingShotsError, PendingJobsError
 from qanom.mitigation import Mitigation
 from qanom.protocols.local_bases import axes_of_values
 from qanom.records import Cost, Variant
-from qanom.shots.paulis import pauli_values
+from qanom.shots.paulis import PauliStrings
 from qanom.states import StateDetector
 from qanom.states.bases import PauliBases
 from qanom.states.regions import Regions
@@ -199,7 +199,8 @@ class Mirror(Mitigation):
 def test_a_technique_combines_its_variants():
     backend = NoisyBackend(depolarizing=0, readout_error=(0, 0.3))
     detector = StateDetector(3 * 4000, backend, mitigation=[Mirror()])
-    seen = pauli_values(detector.measure([cirq.Circuit(cirq.H(A))]).measurements, np.array([[0]]))
+    shots = detector.measure([cirq.Circuit(cirq.H(A))]).measurements
+    seen = PauliStrings(np.array([[0]])).observe(shots)
     assert (abs(seen.mean - [0.7, 0, 0]) < 4 * np.sqrt(seen.noise)).all()
     assert np.allclose(seen.noise[0, 0, 1], (1 - 0.3**2) / 2 / 4000, rtol=0.05)
     detector.set_params(shots=300).fit([cirq.Circuit(cirq.H(A))] * 19)
@@ -210,7 +211,7 @@ def test_extrapolation_with_twirls_undoes_gate_noise():
     bell, options = cirq.Circuit(cirq.H(A), cirq.CNOT(A, B)), {"twirls": 4, "decoupling": True}
     detector = StateDetector(9 * 8000, NoisyBackend(depolarizing=0.08, readout_error=0), **options)
     raw, mitigated = (
-        pauli_values(shadows.measurements, np.array([[0, 1]]))
+        PauliStrings(np.array([[0, 1]])).observe(shadows.measurements)
         for shadows in (
             detector.set_params(noise_factors=f).measure([bell]) for f in (None, (1, 3, 5))
         )
