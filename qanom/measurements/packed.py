@@ -115,9 +115,9 @@ class Measurements:
     @classmethod
     def of_counts(cls, counted: Counts) -> Measurements:
         """The shots of a histogram, in the order of their outcomes."""
-        item, setting, outcome = np.nonzero(histogram := counted.histogram())
-        bits = loops.bits_of_all_outcomes(counted.n_qubits).T[outcome]
-        return cls.of_rows(bits, counted.counts, histogram[item, setting, outcome])
+        histogram = counted.histogram()
+        distinct = cls.of_integers(np.nonzero(histogram)[2][None, None], counted.n_qubits)
+        return cls.of_rows(distinct.bits[0, 0], counted.counts, histogram[histogram > 0])
 
     @classmethod
     def of_bytes(cls, digits: np.ndarray, n_qubits: int) -> Measurements:

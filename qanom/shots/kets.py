@@ -1,13 +1,16 @@
-"""A user's state vectors and density matrices, checked, with qubit 0 as the most significant."""
+"""State vectors and density matrices, with qubit 0 as the most significant, and their outcomes."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from qanom.errors import QanomError
+from qanom.native import compiled, in_parallel
 
 # Single precision, after a deep circuit.
 _TOLERANCE = 1e-4
+_PROBABILITIES_AT_ONCE = 1 << 22
 
 
 def is_from_qiskit(state: Any) -> bool:
@@ -16,7 +19,10 @@ def is_from_qiskit(state: Any) -> bool:
 
 
 def checked_state(given: Any, kinds: str) -> tuple[np.ndarray, int]:
-    """With its width. An error lacks its subject, and `kinds` says what is taken."""
+    """A user's state as an array, and its number of qubits.
+
+    The caller puts the state's name before an error's text. `kinds` says there what is accepted.
+    """
     try:
         state = np.asarray(given.reverse_qargs() if is_from_qiskit(given) else given, complex)
     except (TypeError, ValueError):
@@ -36,3 +42,39 @@ def checked_state(given: Any, kinds: str) -> tuple[np.ndarray, int]:
     ):
         raise QanomError("is no density matrix: it is not Hermitian and positive.")
     return state, side.bit_length() - 1
+
+
+def probabilities(mixture: np.ndarray, turns: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Slices of the unitaries (setting, qubit, 2, 2), with the probabilities (setting, outcome).
+
+    The state is the sum of the projectors of the vectors in `mixture`.
+    """
+    step = max(1, _PROBABILITIES_AT_ONCE // mixture.shape[1])
+    for start in range(0, len(turns), step):
+        yield slice(start, start + step), _probabilities(mixture, turns[start : start + step])
+
+
+def _probabilities(mixture: np.ndarray, turns: np.ndarray) -> np.ndarray:
+    shares = np.zeros((len(turns), mixture.shape[1]))
+    in_parallel(
+        lambda part: _add_probabilities(mixture, turns[part], shares[part]),
+        len(turns),
+        mixture.size * turns.shape[1],
+    )
+    return shares
+
+
+@compiled
+def _add_probabilities(mixture: np.ndarray, turns: np.ndarray, shares: np.ndarray) -> None:
+    for setting in range(len(turns)):
+        for vector in mixture:
+            state, half = vector.copy(), len(vector)
+            for turn in turns[setting]:
+                half //= 2
+                for start in range(0, len(state), 2 * half):
+                    for low in range(start, start + half):
+                        zero, one = state[low], state[low + half]
+                        state[low] = turn[0, 0] * zero + turn[0, 1] * one
+                        state[low + half] = turn[1, 0] * zero + turn[1, 1] * one
+            for outcome, amplitude in enumerate(state):
+                shares[setting, outcome] += amplitude.real**2 + amplitude.imag**2

@@ -33,10 +33,11 @@ _KETS = "A target is a state vector, or one for each state."
 _Found = tuple[np.ndarray, np.ndarray]
 
 
-def dataset(value: np.ndarray, stderr: np.ndarray) -> xarray.Dataset:
+def dataset(
+    value: np.ndarray, stderr: np.ndarray, axes: tuple[str, ...] = ("state",)
+) -> xarray.Dataset:
     import xarray
 
-    axes = ("state", "string")[: value.ndim]
     return xarray.Dataset({"value": (axes, value), "stderr": (axes, stderr)})
 
 

@@ -100,15 +100,13 @@ def _from_strings(rows: Measurements, columns: Measurements, factors: Factors) -
     weights = of_identity ** (width - strings.sizes) * of_pauli**strings.sizes
     ours, theirs, rng = strings.observe(rows), strings.observe(columns), rows.own_rng()
     weighted, bias = (weights * theirs.mean).T, ours.noise @ weights
-    between, own = [ours.mean @ weighted], [ours.square @ weights]
+    between, own = [constant + ours.mean @ weighted], [constant + ours.square @ weights]
     for _ in range(_HALF_SAMPLES):
         # A random half of the shots is as far from all of them as they are from the truth.
         half = strings.observe(rows.sample(rng, rows.counts // 2)).mean
-        between.append(half @ weighted)
-        own.append(half**2 @ weights - 2 * bias)
-    return Products(
-        *(constant + np.array(sums) for sums in (between, own, theirs.square @ weights))
-    )
+        between.append(constant + half @ weighted)
+        own.append(constant + half**2 @ weights - 2 * bias)
+    return Products(np.array(between), np.array(own), constant + theirs.square @ weights)
 
 
 class Runs(NamedTuple):

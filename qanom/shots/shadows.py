@@ -137,7 +137,8 @@ class Shadows:
                 continue
             # One pass over the shots gives all strings of a region.
             distinct, which = np.unique(strings.regions, axis=0, return_inverse=True)
-            cells = strings.only @ 3 ** np.arange(weight)[::-1]
+            assert strings.only is not None
+            cells = np.ravel_multi_index(strings.only.T, (3,) * weight)
             values[:, columns] = self._values(PauliStrings(distinct))[:, which.ravel(), cells]
         return values
 
@@ -245,6 +246,12 @@ def as_measurements(states: Any) -> Measurements | None:
         return None
     parts = [_from_pennylane(part) if _has_recipes(part) else part for part in parts]
     return concatenate([p if isinstance(p, Measurements) else p.measurements for p in parts])
+
+
+def has_two_copies(states: Any) -> bool:
+    """Whether they are `BellShots`, or a list that has some. Their `Measurements` do not tell."""
+    parts = states if isinstance(states, list | tuple) else [states]
+    return any(isinstance(part, BellShots) for part in parts)
 
 
 def checked_subsets(subsets: Any, n_qubits: int) -> list[tuple[int, ...]]:

@@ -15,10 +15,11 @@ from qanom.limits import MAX_OVERLAP_QUBITS
 from qanom.measurements.packed import Measurements, padded
 from qanom.protocols import RandomizedMeasurements
 from qanom.protocols.local_bases import unitaries_of_values, values_of_axes
+from qanom.protocols.randomized.kronecker import W, apply_to_each_qubit
 from qanom.shots.given import estimate_from
+from qanom.shots.kets import probabilities
 from qanom.shots.products import OVERLAP, Runs, check_pairs, own_products
 from qanom.shots.schemes import TELLING_SETTINGS, idle_qubits, scheme_of
-from qanom.shots.turning import probabilities
 
 # From this many shots a setting, pairs within a setting tell more than those across settings.
 _MANY_SHOTS = 10
@@ -57,10 +58,8 @@ def fidelity(shots: Measurements, ket: np.ndarray) -> tuple[float, float]:
     turns, outcomes = unitaries_of_values(values_of_axes(grouped.axes)), grouped.integers()[0]
     terms = np.empty(grouped.n_settings)
     for part, shares in probabilities(ket[None], turns):
-        for qubit in range(width):  # from |s⟩⟨s| to 3 |s⟩⟨s| - 1
-            halves = shares.reshape(len(shares), 1 << qubit, 2, -1)
-            halves[:] = 3 * halves - halves.sum(axis=2, keepdims=True)
-        values = np.take_along_axis(shares, outcomes[part].astype(int), axis=1)
+        of_outcome = apply_to_each_qubit(W, shares)
+        values = np.take_along_axis(of_outcome, outcomes[part].astype(int), axis=1)
         terms[part] = values.mean(axis=1, where=grouped.taken[0, part])
     value, spread = terms.mean(), terms.std(ddof=1) / np.sqrt(len(terms))
     of_settings, of_shots = _of_settings(grouped), 1.5**width / shots.n_shots[0]

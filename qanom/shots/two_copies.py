@@ -81,7 +81,7 @@ class BellShots:
             return np.stack(each, axis=2)
 
         seen = shot_means(self.measurements, of, len(letters))
-        return physics.dataset(seen.mean, seen.stderr)
+        return physics.dataset(seen.mean, seen.stderr, ("state", "string"))
 
     def _purity(self, qubits: Sequence[int] | None) -> tuple[np.ndarray, np.ndarray, int]:
         listed = physics.subset_of(qubits, self.n_qubits)

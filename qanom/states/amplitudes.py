@@ -15,8 +15,8 @@ from qanom.limits import check_memory, check_simulable
 from qanom.measurements.packed import outcome_dtype
 from qanom.protocols.local_bases import unitaries_of_values
 from qanom.records import Job, Result
+from qanom.shots.kets import probabilities
 from qanom.shots.observables import batches
-from qanom.shots.turning import probabilities
 
 if TYPE_CHECKING:
     import cirq

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from qanom.identity import mix
 from qanom.limits import MAX_SETTINGS
 from qanom.protocols.base import Request, SampledProtocol
 from qanom.protocols.local_bases import LocalBasisProtocol, values_of_axes
+from qanom.protocols.randomized.designs import ternary_vectors
 from qanom.records import Estimate, Plan, Points, Template
 from qanom.states.regions import Region, Regions
 
@@ -22,32 +23,43 @@ _MOST_GENERATORS = 7
 _WIDEST_EVEN = 32
 
 
-class PauliBases(LocalBasisProtocol):
-    """A state's shots, dealt as evenly as they can be over some settings.
+@dataclass(eq=False, repr=False)
+class StateBases(SampledProtocol):
+    """How a state's circuit is measured. The shots are read as `Measurements`, and not here.
 
     Args:
         shots: Of a state, over all settings.
-        code: An orthogonal array: for each qubit, its number among the vectors of a ternary space
-            with `dimension` coordinates. A setting is a vector too, and their inner product is
-            the qubit's basis. Without a code, every shot has random bases of its own.
-        dimension: There are 3 to this many settings.
         measured_on: A device's qubits for each lane, on which circuits of all shapes then end.
     """
 
     mitigations = ("readout",)
 
-    def __init__(
-        self,
-        shots: int,
-        code: tuple[int, ...] = (),
-        dimension: int = 0,
-        measured_on: tuple[tuple[str, ...], ...] | None = None,
-    ) -> None:
-        self.name = "pauli"  # type: ignore[misc]  # on the class, it would offer it for rows
-        self.shots = shots
-        self.code = code
-        self.dimension = dimension
-        self.measured_on = measured_on
+    shots: int
+    measured_on: tuple[tuple[str, ...], ...] | None = field(default=None, kw_only=True)
+
+    def template(self, feature_map: FeatureMap, n_features: int) -> Template:
+        return replace(super().template(feature_map, n_features), measured_on=self.measured_on)
+
+    def estimate(self, request: Request) -> Estimate:
+        raise NotImplementedError
+
+
+@dataclass(eq=False, repr=False)
+class PauliBases(StateBases, LocalBasisProtocol):
+    """A state's shots, dealt as evenly as they can be over some settings.
+
+    Args:
+        code: An orthogonal array: for each qubit, its number among the vectors of a ternary space
+            with `dimension` coordinates. A setting is a vector too, and their inner product is
+            the qubit's basis. Without a code, every shot has random bases of its own.
+        dimension: There are 3 to this many settings.
+    """
+
+    code: tuple[int, ...] = ()
+    dimension: int = 0
+
+    def __post_init__(self) -> None:
+        self.name = "pauli"  # type: ignore[misc]  # on the class, it would be offered for rows
 
     @classmethod
     def for_kernel(cls, kernel: str, regions: Regions, shots: int) -> PauliBases:
@@ -70,9 +82,6 @@ class PauliBases(LocalBasisProtocol):
     def n_settings(self) -> int:
         return 3**self.dimension if self.code else self.shots
 
-    def template(self, feature_map: FeatureMap, n_features: int) -> Template:
-        return replace(super().template(feature_map, n_features), measured_on=self.measured_on)
-
     def plan(self, points: Points, left: np.ndarray, right: np.ndarray | None = None) -> Plan:
         spare = self.shots - self.n_settings if len(self.code) > _WIDEST_EVEN else 0
         extra = min(self.shots // _WIDEST_EVEN, spare)
@@ -83,31 +92,22 @@ class PauliBases(LocalBasisProtocol):
 
     def setting_values(self, n_qubits: int, count: int, seed: int) -> np.ndarray:
         if self.code:
-            vectors = _vectors(self.dimension)
+            vectors = ternary_vectors(self.dimension)
             letters = vectors[:count] @ vectors[list(self.code)].T % 3
         else:
             letters = mix(mix(seed, np.arange(count))[:, None], np.arange(n_qubits)) % 3
         return values_of_axes(np.eye(3)[letters])
 
-    def estimate(self, request: Request) -> Estimate:
-        raise NotImplementedError("These shots are read as `Measurements`.")
 
+@dataclass(eq=False, repr=False)
+class ZBasis(StateBases):
+    """Measures every qubit of a circuit as it is."""
 
-class ZBasis(SampledProtocol):
-    """Measures every qubit of a circuit as it is. The arguments are those of `PauliBases`."""
-
-    mitigations = ("readout",)
-
-    def __init__(self, shots: int, measured_on: tuple[tuple[str, ...], ...] | None = None) -> None:
+    def __post_init__(self) -> None:
         self.name = "bell, swap or inversion"  # type: ignore[misc]
-        self.shots = shots
-        self.measured_on = measured_on
 
     def identity(self) -> dict[str, Any]:
         return {"name": "z-basis", "version": 1}
-
-    def template(self, feature_map: FeatureMap, n_features: int) -> Template:
-        return replace(super().template(feature_map, n_features), measured_on=self.measured_on)
 
     def _layout(self, feature_map: FeatureMap, n_features: int) -> tuple[Any, list[Any]]:
         import cirq
@@ -115,20 +115,13 @@ class ZBasis(SampledProtocol):
         qubits = cirq.LineQubit.range(feature_map.n_qubits(n_features))
         return feature_map.circuit(n_features), qubits
 
-    def estimate(self, request: Request) -> Estimate:
-        raise NotImplementedError("These shots are read as `Measurements`.")
-
-
-def _vectors(dimension: int) -> np.ndarray:
-    return np.arange(3**dimension)[:, None] // 3 ** np.arange(dimension) % 3
-
 
 def _code(regions: list[Region], n_qubits: int, dimension: int) -> tuple[int, ...]:
     """Qubit by qubit, the first vector that leaves those of each region independent, if any.
 
     k vectors are independent if a share 3^-k of all vectors is orthogonal to each of them.
     """
-    vectors = _vectors(dimension)
+    vectors = ternary_vectors(dimension)
     orthogonal, code = (vectors @ vectors.T % 3 == 0).astype(np.float32), list[int]()
     for qubit in range(n_qubits):
         earlier = [()] + [sorted(region)[:-1] for region in regions if max(region) == qubit]

@@ -14,8 +14,7 @@ from qanom.errors import QanomError
 from qanom.limits import check_memory
 from qanom.measurements.packed import Measurements
 from qanom.shots.observables import Expectations
-from qanom.shots.shadows import as_measurements
-from qanom.shots.two_copies import BellShots
+from qanom.shots.shadows import as_measurements, has_two_copies
 from qanom.states.marginals import Marginals
 from qanom.states.regions import Regions
 from qanom.states.statistics import Statistics
@@ -73,12 +72,10 @@ class Scan:
 
     def plot(self, name: str = "parameter") -> Figure:
         """The rate of change along the parameter, which `name` names, with the boundaries."""
-        from qanom.report.page import style
         from qanom.states.figures import rates
 
         curves = {f"{s.observables}, {_window(s.width)}": s[2:] for s in self.speeds}
-        with style():
-            return rates(self.points, curves, self.boundaries, name)
+        return rates(self.points, curves, self.boundaries, name)
 
 
 def _window(width: float) -> str:
@@ -111,7 +108,7 @@ def find_boundaries(X: Any, along: Any = None, *, locality: int = 3, subsets: An
     """
     if (shots := as_measurements(X)) is None:
         raise QanomError("Boundaries need measured states. `StateDetector.measure` gives them.")
-    two_copies = isinstance(X, BellShots)
+    two_copies = has_two_copies(X)
     regions = Regions.of(shots.n_qubits // (1 + two_copies), locality, subsets)
     marginals = Marginals.shown_by(shots, regions, two_copies)
     points, pooling = _pooled(np.arange(len(shots)) if along is None else along, len(shots))

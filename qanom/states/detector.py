@@ -5,12 +5,11 @@ from __future__ import annotations
 import datetime
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-import xarray
 from sklearn.utils.validation import check_is_fitted
 
 from qanom.detectors.rules import Verdicts
@@ -21,23 +20,25 @@ from qanom.limits import MAX_SHOTS_PER_CIRCUIT, check_choice, check_count
 from qanom.records import Cost
 from qanom.shots import Measurements, Shadows
 from qanom.shots.joining import check_same_kind, check_same_width, matched
+from qanom.shots.physics import dataset
 from qanom.shots.products import check_pairs
-from qanom.shots.shadows import as_measurements
+from qanom.shots.shadows import as_measurements, has_two_copies
 from qanom.shots.two_copies import BellShots
 from qanom.states import reasons
-from qanom.states.bases import PauliBases, ZBasis
-from qanom.states.findings import Findings
+from qanom.states.bases import PauliBases, StateBases, ZBasis
+from qanom.states.findings import Findings, StateModel
 from qanom.states.kernels import KERNELS
 from qanom.states.marginals import Marginals
 from qanom.states.measuring import Round
 from qanom.states.nearest import NearestModel
-from qanom.states.pairs import PAIRED, PairModel, compared, pairs_of
+from qanom.states.pairs import PAIRED, PairModel, PairTest, pairs_of
 from qanom.states.preparations import Preparations
 from qanom.states.regions import Regions
 from qanom.states.surprise import SurpriseModel
 from qanom.states.training import TrainingStates
 
 if TYPE_CHECKING:
+    import xarray
     from matplotlib.figure import Figure
 
     from qanom.store import Store
@@ -176,25 +177,22 @@ class StateDetector(Thresholded, UsesLab):
         if new is not None and (both := self.first_round(states, new)):
             both.send()
 
-        model: PairModel | SurpriseModel
-        nearest = None
+        model: StateModel
         if self.protocol in PAIRED:
-            assert isinstance(states, Preparations)
-            model = PairModel(self.protocol, states, self._pair_shots)
-            regions = replace(Regions.of(states.n_qubits, 1), with_whole=True)
+            model = PairModel(self._pair_test(states))
         else:
             states = self._measured(states, len(states))
             marginals = Marginals.shown_by(states, regions, self.protocol == "bell")
             model = SurpriseModel(marginals, states, is_log=times is not None)
-            regions = marginals.regions
             if self.kernel != "marginals":
-                nearest = NearestModel(self.kernel, states, model.training)
-        scores = -(model.left_out.score if nearest is None else nearest.left_out[0])
+                model = NearestModel(self.kernel, states, model)
+        scores = -model.left_out.score
 
-        self._model, self._nearest, self._example = model, nearest, states[0]
+        self._model: StateModel = model
+        self._example = states[0]
         self._usual_parts = np.median(model.left_out.parts, axis=0)
-        self.regions_, self.n_qubits_, self.lag_ = regions, regions.n_qubits, model.training.lag
-        self.training_scores_ = scores[np.argsort(order)]
+        self.regions_, self.n_qubits_ = model.regions, regions.n_qubits
+        self.training_scores_, self.lag_ = scores[np.argsort(order)], model.training.lag
         self._set_threshold(scores, self.false_alarm_rate, np.median(scores))
         return self
 
@@ -218,14 +216,11 @@ class StateDetector(Thresholded, UsesLab):
 
     def reasons(self, X: Any) -> list[str]:
         """The qubits most responsible, in order, as "q3;q6+q7". "+" joins correlated ones."""
-        return [
-            reasons.reason(parts, self.regions_)
-            for parts in self.findings(X, error_bars=False).parts
-        ]
+        found = self.findings(X, error_bars=False)
+        return [reasons.reason(parts, self.regions_) for parts in found.parts]
 
     def plot(self, X: Any, along: Any = None, name: str = "state") -> Figure:
         """The scores and each qubit's part in them, along numbers or dates that `name` names."""
-        from qanom.report.page import style
         from qanom.states.figures import timeline
 
         check_is_fitted(self, "offset_")
@@ -235,21 +230,15 @@ class StateDetector(Thresholded, UsesLab):
             raise QanomError(f"along needs a number or a date for each of the {len(given)} states.")
         states = self._comparable(given)
         trained = np.isin(states.keys(), self._model.training.keys)
-        with style():
-            return timeline(
-                self.findings(states), self.regions_, -self.offset_, trained, along, name
-            )
+        return timeline(self._findings(states), self.regions_, -self.offset_, trained, along, name)
 
     def findings(self, X: Any, error_bars: bool = True) -> Findings:
         """Each state's score, its error bar and each region's part in it, in one pass."""
         check_is_fitted(self, "offset_")
-        states = self._comparable(self._given(X))
-        if isinstance(self._model, PairModel):
-            score, stderr, parts = self._model.score(states, self._pair_shots)
-        else:
-            score, stderr, parts = self._model.score(states, error_bars and not self._nearest)
-        if self._nearest is not None:
-            score, stderr = self._nearest.score(states)
+        return self._findings(self._comparable(self._given(X)), error_bars)
+
+    def _findings(self, states: Measurements | PairTest, error_bars: bool = True) -> Findings:
+        score, stderr, parts = self._model.score(states, error_bars)
         return Findings(score, stderr, np.maximum(parts - self._usual_parts, 0))
 
     def measure(self, X: Any) -> Any:
@@ -268,12 +257,10 @@ class StateDetector(Thresholded, UsesLab):
         The columns are Y, or X again. A state is not measured against itself: that entry is NaN.
         """
         check_choice("For overlaps, protocol", self.protocol, PAIRED)
-        rows: Any = self._given(X)
-        columns: Any = rows if Y is None else self._given(Y)
-        wanted = rows.keys()[:, None] != columns.keys()
-        value, stderr, _ = compared(self.protocol, rows, columns, wanted, self._pair_shots)
-        block = "row", "column"
-        return xarray.Dataset({"value": (block, value), "stderr": (block, stderr)})
+        rows = self._pair_test(self._given(X))
+        columns = rows if Y is None else self._pair_test(self._given(Y))
+        value, stderr, _ = rows.against(columns.states, rows.keys()[:, None] != columns.keys())
+        return dataset(value, stderr, ("row", "column"))
 
     def plan(self, X: Any, new: Any = None) -> Cost:
         """What `fit` would send now, readout calibrations included. It measures nothing."""
@@ -308,7 +295,7 @@ class StateDetector(Thresholded, UsesLab):
             )
         if self.protocol == "bell":
             return BellShots(measured).measurements
-        if isinstance(X, BellShots):
+        if has_two_copies(X):
             raise QanomError('These are shots of two copies. Give protocol="bell".')
         return measured
 
@@ -319,12 +306,12 @@ class StateDetector(Thresholded, UsesLab):
     def _regions(self, given: Measurements | Preparations) -> Regions:
         return Regions.of(self.width_of(given), self.locality, self.subsets)
 
-    def _comparable(self, given: Measurements | Preparations) -> Any:
-        """Checked before any shot is paid for."""
+    def _comparable(self, given: Measurements | Preparations) -> Measurements | PairTest:
+        """As the model takes them. They are checked before any shot is paid for."""
         example = self._example
         check_same_width(self.n_qubits_, self.width_of(given))
         if isinstance(example, Preparations):
-            return given
+            return self._pair_test(given)
         if self.protocol == "bell":
             return self._measured(given, 0)
         if isinstance(given, Preparations):
@@ -340,15 +327,16 @@ class StateDetector(Thresholded, UsesLab):
             check_pairs(pairs, given.n_qubits)
         return self._round(given).measure()
 
-    def _pair_shots(self, states: Preparations, pairs: np.ndarray) -> Measurements:
-        return self._round(states, pairs).measure()
+    def _pair_test(self, given: Measurements | Preparations) -> PairTest:
+        assert isinstance(given, Preparations)
+        return PairTest(self.protocol, given, lambda *pairs: self._round(*pairs).measure())
 
     def _round(self, states: Preparations, pairs: np.ndarray | None = None) -> Round:
         plain = self.mitigation in ("auto", "none") and self.noise_factors is None
         if self.kernel != "marginals" and (self.decoupling or not plain):
             raise QanomError(f"The {self.kernel} kernel takes no mitigation, but marginals do.")
         items, shots = np.arange(len(states))[:, None], int(self.shots)
-        bases: PauliBases | ZBasis = ZBasis(shots)
+        bases: StateBases = ZBasis(shots)
         joined = {"pauli": None, "bell": "swap"}.get(self.protocol, self.protocol)
         if joined is None:
             bases = PauliBases.for_kernel(self.kernel, self._regions(states), shots)

@@ -17,9 +17,9 @@ from qanom.protocols.randomized.protocol import check_overlap_width
 from qanom.shots import Measurements, Shadows
 from qanom.shots.joining import concatenate, matched, states_settings
 from qanom.shots.paulis import Parities
+from qanom.shots.physics import dataset
 from qanom.shots.products import N_GROUPS, OVERLAP, mean_products, shadow_factors
-from qanom.shots.shadows import as_measurements
-from qanom.shots.two_copies import BellShots
+from qanom.shots.shadows import as_measurements, has_two_copies
 from qanom.states.marginals import STRINGS, Marginals
 from qanom.states.regions import Regions
 
@@ -65,7 +65,7 @@ def state_kernel(
     """
     check_choice("kernel", kernel, KERNELS)
     check_gamma(gamma)
-    if isinstance(X, BellShots) or isinstance(Y, BellShots):
+    if has_two_copies(X) or has_two_copies(Y):
         raise QanomError("Two copies of one state show no kernel between states. Take single ones.")
     rows, columns = as_measurements(X), as_measurements(Y)
     if rows is None or (columns is None and Y is not None):
@@ -86,10 +86,8 @@ def state_kernel(
             error = np.hypot(error, back.T)
         value = np.exp(-squares / 2) if kernel == "shadow" else 1 - squares / 2
         stderr = error / 2 * (value if kernel == "shadow" else 1)
-    same, block = rows.keys()[:, None] == columns.keys(), ("row", "column")
-    return xarray.Dataset(
-        {"value": (block, np.where(same, 1.0, value)), "stderr": (block, np.where(same, 0, stderr))}
-    )
+    same = rows.keys()[:, None] == columns.keys()
+    return dataset(np.where(same, 1.0, value), np.where(same, 0, stderr), ("row", "column"))
 
 
 def _marginal_distances(

@@ -10,11 +10,11 @@ import numpy as np
 
 from qanom.acquisition.needs import Needs
 from qanom.backends import Backend
-from qanom.calibration.readout import invert_confusion
 from qanom.errors import QanomError
+from qanom.identity import digest
 from qanom.lab import Lab
 from qanom.limits import check_memory
-from qanom.measurements.packed import Measurements, Mitigated, Readout, padded
+from qanom.measurements.packed import EIGENVALUES, Measurements, Mitigated, Readout, padded
 from qanom.mitigation.base import combine_variants
 from qanom.protocols.base import Request
 from qanom.protocols.local_bases import axes_of_values
@@ -22,10 +22,10 @@ from qanom.records import Cost
 from qanom.samples import Samples
 from qanom.shots.joining import concatenate
 from qanom.states.amplitudes import AmplitudeBackend
-from qanom.states.bases import PauliBases, ZBasis
-from qanom.states.device_qubits import DeviceQubits
+from qanom.states.bases import PauliBases, StateBases
 from qanom.states.preparations import Preparation, Preparations
 from qanom.states.shapes import JoinedShape, Shape
+from qanom.store import Document
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class _Group:
     samples: Samples
     places: np.ndarray
 
-    def measurements(self, bases: PauliBases | ZBasis) -> list[Measurements]:
+    def measurements(self, bases: StateBases) -> list[Measurements]:
         """For each variant of the circuits."""
         every = replace(self.samples, of_sample=np.arange(len(self.samples.points)))
         requests = self.lab.requests(bases, every, every)
@@ -54,7 +54,7 @@ class Round:
     def __init__(
         self,
         lab: Lab,
-        bases: PauliBases | ZBasis,
+        bases: StateBases,
         states: Preparations,
         items: np.ndarray,
         joined: str | None = None,
@@ -83,7 +83,7 @@ class Round:
             samples = Samples.of(shape, values, repetitions[places])
             self.groups.append(_Group(self.simulator if is_held else lab, samples, places))
         shapes: list[Any] = [g.samples.feature_map for g in self.groups if g.lab is lab]
-        self.device_qubits = DeviceQubits.chosen(lab, bases, shapes)
+        self.qubits_key = _hold_to_one_set_of_qubits(lab, bases, shapes)
         self.circuits, self.arrays = map(self._needs, (lab, self.simulator))
 
     def _needs(self, lab: Lab) -> Needs:
@@ -95,8 +95,9 @@ class Round:
         return self.lab.schedule(self.circuits).cost + self.simulator.schedule(self.arrays).cost
 
     def send(self) -> None:
-        if self.device_qubits is not None:
-            self.device_qubits.keep(self.lab.store)
+        if self.qubits_key is not None:
+            record = Document({"measured": list(map(list, self.bases.measured_on or ()))})
+            self.lab.store.remember("qubits", self.qubits_key, lambda: record)
         self.lab.measure(self.circuits, later=self.arrays)
         self.simulator.measure(self.arrays)
 
@@ -111,6 +112,37 @@ class Round:
             return shots
         combine = partial(combine_variants, techniques, with_bias=False)
         return replace(shots, mitigated=Mitigated(tuple(others), combine))
+
+
+def _hold_to_one_set_of_qubits(lab: Lab, bases: StateBases, shapes: list[Shape]) -> str | None:
+    """Each qubit of a device has errors of its own, so all shapes run on those of a store's first.
+
+    It sets `bases.measured_on`, and gives the key under which the store keeps them. That is None if
+    the backend has no qubits to choose from.
+    """
+    if (backend := lab.backend) is None or not shapes:
+        return None
+
+    def qubits_of(shape: Shape) -> list[list[str]] | None:
+        return backend.placement(bases.template(shape, shape.n_features)).get("measured")
+
+    first, key = shapes[0], digest([backend.identity(), shapes[0].width])
+    if record := lab.store.record("qubits", key):
+        measured = record.description["measured"]
+    else:
+        # Later shapes may need couplers that the first does not, unless it has run already.
+        experiment = lab.experiments(bases, first, first.n_features)[0]
+        suits = first.is_connected or experiment.is_begun
+        measured = qubits_of(first if suits else first.chain())
+    if measured is None:
+        return None
+    bases.measured_on = tuple(map(tuple, measured))
+    if any(qubits_of(shape) != measured for shape in shapes):
+        raise QanomError(
+            "This backend object has run such circuits on other qubits, for another store. "
+            "Give the detector a backend of its own."
+        )
+    return key
 
 
 def _check_circuits(states: Preparations, backend: Backend | None, joined: str | None) -> None:
@@ -142,37 +174,29 @@ def _template(
 
 def _measurements_of(request: Request) -> Measurements:
     """Every point's single shots, each with its bases and the calibration that it ran under."""
-    width, protocol = request.n_qubits, request.protocol
-    assert isinstance(protocol, PauliBases | ZBasis)
-    n_settings = protocol.n_settings
-    eigenvalues, circuits, rows = list[np.ndarray](), [], []
+    protocol = request.protocol
+    assert isinstance(protocol, StateBases)
+    n_settings, plain = protocol.n_settings, np.tile(EIGENVALUES, (request.n_qubits, 1))
+    eigenvalues, circuits, rows = [], [], []
     for block in request.blocks:
-        corrected = block.confusion is not None and "readout" in request.mitigations
-        correction = invert_confusion(block.confusion) if corrected else np.eye(2)  # type: ignore[arg-type]
-        shots = (
-            block.shots if block.shots.form == "outcomes" else Measurements.of_counts(block.shots)
-        )
+        shots, correction = block.shots, request.readout_correction(block)
+        if shots.form != "outcomes":
+            shots = Measurements.of_counts(shots)
         item, setting, _ = np.nonzero(shots.taken)
         circuits.append(block.items[item] * n_settings + block.settings[setting])
         rows.append(shots.packed[shots.taken])
-        eigenvalues.append(np.broadcast_to(np.array([1.0, -1.0]) @ correction, (width, 2)))
+        eigenvalues.append(plain if correction is None else EIGENVALUES @ correction)
     circuit, packed = np.concatenate(circuits), np.concatenate(rows)
-    calibration = np.repeat(np.arange(len(rows), dtype=np.int32), list(map(len, rows)))
     # Sorted outcomes make a state's key the same however its shots were batched and stored.
     order = np.lexsort([*packed.T[::-1], circuit])
     point, setting = np.divmod(circuit[order], n_settings)
     by_point = partial(padded, counts=np.bincount(point))
-    bases = None
+    bases = readout = None
     if isinstance(protocol, PauliBases):
         letters = axes_of_values(request.measurements.settings(n_settings)).argmax(axis=2)
         bases = letters.astype(np.uint8)[by_point(setting)]
-    is_corrected = (np.array(eigenvalues) != [1, -1]).any()
-    return Measurements(
-        by_point(packed[order])[:, :, None],
-        width,
-        by_point(np.ones(len(point), int)),
-        bases,
-        readout=Readout(np.array(eigenvalues), by_point(calibration[order]))
-        if is_corrected
-        else None,
-    )
+    if (np.array(eigenvalues) != plain).any():
+        block_of_shot = np.repeat(np.arange(len(rows), dtype=np.int32), list(map(len, rows)))
+        readout = Readout(np.array(eigenvalues), by_point(block_of_shot[order]))
+    packed, counts = by_point(packed[order])[:, :, None], by_point(np.ones(len(point), int))
+    return Measurements(packed, request.n_qubits, counts, bases, readout=readout)

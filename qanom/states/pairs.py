@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,31 +12,57 @@ from qanom.shots.two_copies import shot_means, swaps
 from qanom.states.findings import Findings
 from qanom.states.nearest import NEIGHBOURS
 from qanom.states.preparations import Preparations
+from qanom.states.regions import Regions
 from qanom.states.training import TrainingStates
 
 PAIRED = ("inversion", "swap")
 _PART_SCALE = 10
 
-# From states and the positions (pair, 2) among them, to the pairs' shots.
-Measure = Callable[[Preparations, np.ndarray], Measurements]
+
+@dataclass(frozen=True)
+class PairTest:
+    """Some states, and the means to test them against others."""
+
+    protocol: str
+    states: Preparations
+    # From states and the positions (pair, 2) among them, to the pairs' shots.
+    measure: Callable[[Preparations, np.ndarray], Measurements]
+
+    def keys(self) -> np.ndarray:
+        return self.states.keys()
+
+    def against(self, others: Preparations, wanted: np.ndarray) -> tuple[np.ndarray, ...]:
+        """tr(ρ ρ') and its error (state, other), and each pair's parts. NaN unless wanted."""
+        states, pairs, of_entry = pairs_of(self.states, others, wanted)
+        seen = shot_means(self.measure(states, pairs), self._passes, 1 + states.n_qubits)
+        misses = np.roll(_PART_SCALE * (1 - seen.mean) * np.sqrt(seen.shots), -1, axis=1)
+        found = np.full((*wanted.shape, 3 + states.n_qubits), np.nan)
+        found[wanted] = np.column_stack([seen.mean[:, 0], seen.stderr[:, 0], misses])[of_entry]
+        return found[..., 0], found[..., 1], found[..., 2:]
+
+    def _passes(self, eigenvalues: np.ndarray) -> np.ndarray:
+        """The product over the qubits of the swap, or of |0⟩⟨0|, and then each factor."""
+        factors = swaps(eigenvalues) if self.protocol == "swap" else (1 + eigenvalues) / 2
+        return np.dstack([factors.prod(axis=2), factors])
 
 
 class PairModel:
     """The mean of 2 - 2 tr(ρ ρ') over the five nearest training states.
 
-    A qubit's part is how often it failed its share of those tests, and the last part is that of
-    the whole. They are scaled to scatter as much as a region's part in the default score.
+    A qubit's part is how often its own factor of those tests failed. The last part is how often
+    the whole test did. They are scaled to scatter as much as the parts of `SurpriseModel`.
     """
 
-    def __init__(self, protocol: str, states: Preparations, measure: Measure) -> None:
-        self.protocol, self.training = protocol, TrainingStates(states.keys())
-        self.references = states[self.training.references]
-        self.left_out = self.score(states, measure)
+    def __init__(self, test: PairTest) -> None:
+        self.training = TrainingStates(test.keys())
+        self.regions = replace(Regions.of(test.states.n_qubits, 1), with_whole=True)
+        self.references = test.states[self.training.references]
+        self.left_out = self.score(test, True)
 
-    def score(self, states: Preparations, measure: Measure) -> Findings:
+    def score(self, states: PairTest, error_bars: bool) -> Findings:
         wanted = ~self.training.hidden_from(states.keys())[0]
-        found = compared(self.protocol, states, self.references, wanted, measure)
-        nearest = np.arange(len(states))[:, None], np.argsort(-found[0], axis=1)[:, :NEIGHBOURS]
+        found = states.against(self.references, wanted)
+        nearest = np.arange(len(wanted))[:, None], np.argsort(-found[0], axis=1)[:, :NEIGHBOURS]
         value, stderr, misses = (each[nearest] for each in found)
         error = np.sqrt(np.nansum(stderr**2, axis=1)) / np.isfinite(value).sum(axis=1)
         return Findings(2 - 2 * np.nanmean(value, axis=1), 2 * error, np.nanmean(misses, axis=1))
@@ -54,21 +81,3 @@ def pairs_of(
     place, (row, column) = np.argsort(order)[state], wanted.nonzero()
     entries = np.sort([place[row], place[len(rows) + column]], axis=0).T
     return both[first[order]], *np.unique(entries, axis=0, return_inverse=True)
-
-
-def compared(
-    protocol: str, rows: Preparations, columns: Preparations, wanted: np.ndarray, measure: Measure
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """tr(ρ ρ') and its error (row, column), and the parts. NaN unless wanted."""
-    states, pairs, of_entry = pairs_of(rows, columns, wanted)
-
-    def passes(eigenvalues: np.ndarray) -> np.ndarray:
-        """The product over the qubits of the swap, or of |0⟩⟨0|, and then each factor."""
-        factors = swaps(eigenvalues) if protocol == "swap" else (1 + eigenvalues) / 2
-        return np.dstack([factors.prod(axis=2), factors])
-
-    seen = shot_means(measure(states, pairs), passes, 1 + rows.n_qubits)
-    misses = np.roll(_PART_SCALE * (1 - seen.mean) * np.sqrt(seen.shots), -1, axis=1)
-    found = np.full((*wanted.shape, 3 + rows.n_qubits), np.nan)
-    found[wanted] = np.column_stack([seen.mean[:, 0], seen.stderr[:, 0], misses])[of_entry]
-    return found[..., 0], found[..., 1], found[..., 2:]

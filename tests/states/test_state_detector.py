@@ -209,7 +209,8 @@ def test_a_sample_of_many_training_states_keeps_the_rate_and_both_kinds(monkeypa
     values = np.vstack([np.tile([[0, 0, 0], [1, 1, 1]], (400, 1)), [0, 1, 0]])
     shadows = Shadows(np.where(bases == 2, values[:, None], rng.integers(0, 2, bases.shape)), bases)
     detector = StateDetector(kernel=kernel).fit(shadows[:400])
-    assert len(detector._model.coordinates[0]) == 40
+    of_marginals = getattr(detector._model, "of_parts", detector._model)
+    assert len(of_marginals.coordinates[0]) == 40
     assert np.allclose(detector.score_samples(shadows[:400]), detector.training_scores_, atol=1e-5)
     *normal, odd = detector.p_values(shadows[400:])
     assert odd == pytest.approx(1 / 401)

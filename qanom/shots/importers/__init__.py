@@ -11,7 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +31,7 @@ log = logging.getLogger("qanom")
 
 # What a file may say of each point, and the names that it may use for that.
 COLUMNS = {"time": ["time"], "parameter": ["parameter", "param"], "label": ["label"]}
+_POSITIONS = ["positions", "positions_sites"]
 
 _IMPORTERS: dict[str, Callable[[Path, int | None], Reading]] = {
     **dict.fromkeys((".npz", ".h5", ".hdf5", ".nc"), read_array_file),
@@ -81,9 +82,13 @@ def read_shots(
     except (*_MALFORMED, zipfile.BadZipFile, zlib.error) as error:
         raise QanomError(f"{path} cannot be read as shots: {error}") from None
     points = reading.points or list(map(str, range(len(shots))))
-    return Imported(
-        shots, path.name, points, _columns(reading, path), order, _positions(reading, shots, path)
-    )
+    columns = {}
+    for name, names in COLUMNS.items():
+        values = _optional(reading, path, names, partial(_column, name, len(shots)))
+        if values is not None:
+            columns[name] = values
+    positions = _optional(reading, path, _POSITIONS, partial(_positions, shots.n_qubits))
+    return Imported(shots, path.name, points, columns, order, positions)
 
 
 def _bit_order(reading: Reading, stated: str | None, usual: str | None) -> str:
@@ -141,31 +146,25 @@ def _unused_bits(reading: Reading, stated: int | None) -> list[int]:
     return idle
 
 
-def _columns(reading: Reading, path: Path) -> dict[str, np.ndarray]:
+def _optional(
+    reading: Reading, path: Path, names: list[str], checked: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray | None:
     """These names are common, so an array that means something else does not stop an import."""
-    columns = {}
-    for column, names in COLUMNS.items():
-        try:
-            if (values := first_of(reading.arrays, *names)) is not None:
-                columns[column] = _column(column, values, len(reading.measurements))
-        except (ValueError, TypeError) as error:
-            log.warning("%s: %s is left out. %s", path, column, error)
-    return columns
-
-
-def _positions(reading: Reading, shots: Measurements, path: Path) -> np.ndarray | None:
     try:
-        if (given := first_of(reading.arrays, "positions", "positions_sites")) is None:
-            return None
-        if len(positions := checked_positions(given)) == shots.n_qubits:
-            return positions
-        raise QanomError(f"It needs one for each of the {shots.n_qubits} qubits.")
+        given = first_of(reading.arrays, *names)
+        return None if given is None else checked(given)
     except (ValueError, TypeError) as error:
-        log.warning("%s: positions is left out. %s", path, error)
+        log.warning("%s: %s is left out. %s", path, names[0], error)
         return None
 
 
-def _column(name: str, values: np.ndarray, count: int) -> np.ndarray:
+def _positions(n_qubits: int, given: np.ndarray) -> np.ndarray:
+    if len(positions := checked_positions(given)) != n_qubits:
+        raise QanomError(f"It needs one for each of the {n_qubits} qubits.")
+    return positions
+
+
+def _column(name: str, count: int, values: np.ndarray) -> np.ndarray:
     if values.shape not in ((), (count,)):
         raise QanomError(f"It needs one value, or one for each of the {count:,} states.")
     values = np.broadcast_to(values, count)

@@ -11,10 +11,9 @@ import numpy as np
 
 from qanom.errors import QanomError
 from qanom.limits import check_memory
-from qanom.measurements.packed import Measurements
+from qanom.measurements import Counts, Measurements
 from qanom.shots.arrays import read_outcomes
-from qanom.shots.importers.counts import bits_of_keys
-from qanom.shots.importers.reading import Reading, StatedSettings, first_of
+from qanom.shots.importers.reading import Reading, StatedSettings, bits_of_keys, first_of
 from qanom.shots.shadows import Shadows
 from qanom.store.archive import array_names, read_arrays
 
@@ -125,5 +124,4 @@ def _from_histograms(counts: np.ndarray) -> Measurements:
     if not width or counts.shape[-1] != 2**width or (counts < 0).any() or (counts % 1).any():
         raise QanomError("Its counts must be whole numbers of shots (point, setting, 2^qubits).")
     counts = counts.reshape(-1, *counts.shape[-2:]).astype(np.int64)
-    outcomes = Measurements.of_integers(np.nonzero(counts)[2][None, None], width)
-    return Measurements.of_rows(outcomes.bits[0, 0], counts.sum(axis=2), counts[counts > 0])
+    return Measurements.of_counts(Counts("histogram", counts, counts.sum(axis=2), width))

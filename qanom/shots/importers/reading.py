@@ -1,7 +1,9 @@
-"""What an importer finds in a file, and the arrays that any file may give beside its shots."""
+"""What importers share: what they find in a file, its settings, and outcomes written as text."""
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,8 +11,12 @@ from typing import Any
 import numpy as np
 
 from qanom.errors import QanomError
-from qanom.measurements.packed import Measurements
-from qanom.shots.arrays import as_bases, checked_unitaries
+from qanom.measurements.packed import Measurements, check_width
+from qanom.shots.arrays import as_bases, checked_unitaries, width_for
+
+_PREFIXED = re.compile(r"0x[0-9a-fA-F]+|0b[01]+").fullmatch
+_BITS = re.compile(r"[01]+([ _][01]+)*").fullmatch
+_WHOLE = re.compile(r"0|[1-9][0-9]{0,400}").fullmatch
 
 
 def first_of(arrays: Mapping[str, Any], *names: str) -> np.ndarray | None:
@@ -79,3 +85,34 @@ class Reading:
         if len(set(names := tuple(given.astype(str).tolist()))) < n_qubits:
             raise QanomError("Its array qubits gives two qubits the same name.")
         return names
+
+
+def bits_of_keys(keys: Sequence[str], n_qubits: int | None) -> tuple[np.ndarray, list[int]]:
+    """The bits (key, bit) of outcomes as text, and the widths of registers that spaces part."""
+    registers: list[int] = []
+    if not keys:
+        raise QanomError("It holds no shots.")
+    if all(map(_BITS, keys)):
+        layouts = {tuple(map(len, re.split("[ _]", key))) for key in keys}
+        if len(layouts) == 1:
+            registers = list(layouts.pop())
+        elif not all(key.isdigit() and (key == "0" or key[0] == "1") for key in keys):
+            raise QanomError("Bitstrings must have one length, or all lack their leading zeros.")
+        digits = [re.sub("[ _]", "", key) for key in keys]
+        width = sum(registers) or max(*map(len, digits), n_qubits or 0)
+    elif all(map(_PREFIXED, keys)) or all(map(_WHOLE, keys)):
+        values = [int(key, 0) for key in keys]
+        digits, width = [f"{value:b}" for value in values], width_for(max(values), n_qubits)
+    else:
+        raise QanomError("Outcomes must be all bitstrings, all whole numbers, or all as 0x1f.")
+    check_width(width)
+    text = "".join(key.zfill(width) for key in digits).encode()
+    return np.frombuffer(text, np.uint8).reshape(len(keys), width) == ord("1"), registers
+
+
+def checked_counts(setting: dict[str, Any] | list[str]) -> dict[str, int]:
+    """From counts, or from a list with a bitstring for each shot."""
+    counts = setting if isinstance(setting, dict) else Counter(setting)
+    if not all(type(n) in (int, float) and 0 <= n < 2**40 and n % 1 == 0 for n in counts.values()):
+        raise QanomError("Counts must be whole numbers of shots, not probabilities.")
+    return {key: int(count) for key, count in counts.items()}

@@ -15,8 +15,7 @@ import numpy as np
 from qanom.errors import QanomError
 from qanom.limits import memory_bytes
 from qanom.measurements.packed import Measurements
-from qanom.shots.importers.counts import bits_of_keys, checked_counts
-from qanom.shots.importers.reading import Reading
+from qanom.shots.importers.reading import Reading, bits_of_keys, checked_counts
 from qanom.shots.joining import natural_order, positions_by_name
 
 
