@@ -89,6 +89,8 @@ class Measurements:
     @classmethod
     def of_bits(cls, bits: np.ndarray) -> Measurements:
         """From zeros and ones (item, setting, shot, qubit)."""
+        if bits.dtype.kind == "i" and bits.min(initial=0) < 0:
+            raise QanomError("Bits are 0 for the eigenvalue +1 and 1 for -1, and never negative.")
         return cls(_pack(bits), bits.shape[3], np.full(bits.shape[:2], bits.shape[2]))
 
     @classmethod
@@ -325,6 +327,7 @@ class Measurements:
         """Those qubits, in that order."""
         if (qubits := list(qubits)) == list(range(self.n_qubits)):
             return self
+        checked_qubits(set(qubits), self.n_qubits)  # any other bit would be padding
         packed = np.zeros((packed_size(len(qubits)), *self.taken.shape), np.uint8)
         for place, ones in enumerate(self._ones(qubits)):
             packed[place // 8] += ones.view(np.uint8) * np.uint8(128 >> place % 8)

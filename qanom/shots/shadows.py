@@ -91,9 +91,9 @@ class Shadows:
     @classmethod
     def concatenate(cls, parts: Sequence[Any]) -> Shadows:
         """The states of several `Shadows`, or of PennyLane's `ClassicalShadow`s, in order."""
-        views = [part if isinstance(part, cls) else _from_pennylane(part) for part in parts]
-        random_bases = all(view.random_bases for view in views)
-        return cls.of(concatenate([view.measurements for view in views]), random_bases)
+        if has_two_copies(parts := list(parts)) or (shots := as_measurements(parts)) is None:
+            raise QanomError("Only shadows can be joined, and at least one is needed.")
+        return cls.of(shots, all(getattr(part, "random_bases", False) for part in parts))
 
     def __len__(self) -> int:
         return len(self.measurements)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +40,9 @@ class BellShots:
 
     def __init__(self, bits: Any) -> None:
         if not isinstance(bits, Measurements):
-            if (bits := np.asarray(bits)).ndim != 3 or not np.isin(bits, (0, 1)).all():
+            with suppress(ValueError):  # states with different numbers of shots make no array
+                bits = np.asarray(bits)
+            if getattr(bits, "ndim", 0) != 3 or not bits.size or not np.isin(bits, (0, 1)).all():
                 raise QanomError("Bell shots are zeros and ones in an array (state, shot, 2n).")
             bits = Measurements.of_bits(bits[:, None] == 1)
         if bits.n_qubits % 2 or bits.bases is not None or bits.unitaries is not None:

@@ -66,3 +66,14 @@ def test_qubits_are_matched_by_name_or_else_by_order():
     with pytest.raises(QanomError, match="have d in place of a"):
         concatenate([shots, replace(shots, names=("b", "c", "d"))])
     assert natural_order(["q(10)", "q(-1)", "q(2)", "q(-3)"]) == [3, 1, 2, 0]
+
+
+@pytest.mark.parametrize("qubits", [[0, 5], [-1], []])
+def test_a_subset_of_qubits_that_were_not_measured_is_refused(qubits):
+    with pytest.raises(QanomError, match="subset"):
+        Measurements.of_bits(np.ones((1, 1, 2, 3), int)).subset(qubits)
+
+
+def test_eigenvalues_are_not_taken_for_bits():
+    with pytest.raises(QanomError, match="never negative"):
+        Measurements.of_bits(np.array([[[[1, -1]]]]))

@@ -11,7 +11,7 @@ from benchmarks import two_copies
 from qanom import QanomError, Shadows, StateDetector, open_run
 from qanom.backends.noisy import NoisyBackend
 from qanom.records import Cost
-from qanom.states import BellShots, state_kernel
+from qanom.states import BellShots, find_boundaries, state_kernel
 from tests.states.physics import string
 from tests.states.test_measuring import assorted, density_matrix, ghz
 
@@ -134,3 +134,23 @@ def test_refusals():
         StateDetector(protocol="swap").measure([ghz()])
     with pytest.raises(QanomError, match="no kernel"):
         state_kernel(bell)
+
+
+def test_a_list_of_bell_shots_is_read_as_two_copies():
+    ones = np.where(np.arange(12) < 6, 0.1, 0.4)[:, None, None]
+    bell = BellShots(np.random.default_rng(0).random((12, 200, 4)) < ones)
+    halves = [bell[:6], bell[6:]]
+    assert find_boundaries(halves).boundaries == find_boundaries(bell).boundaries != []
+    for call, message in [
+        (state_kernel, "no kernel"),
+        (StateDetector().fit, 'protocol="bell"'),
+        (Shadows.concatenate, "Only shadows"),
+    ]:
+        with pytest.raises(QanomError, match=message):
+            call(halves)
+
+
+@pytest.mark.parametrize("bits", [np.zeros((0, 3, 2)), np.zeros((2, 0, 2)), [[[0, 0]], []]])
+def test_bell_shots_that_are_empty_or_ragged_are_refused(bits):
+    with pytest.raises(QanomError, match="in an array"):
+        BellShots(bits)
