@@ -8,8 +8,14 @@ from typing import Any
 import numpy as np
 
 from qanom.errors import QanomError
-from qanom.limits import check_choice
-from qanom.measurements.packed import AXIS_TOLERANCE, Measurements, axes_of_unitaries, check_width
+from qanom.limits import check_choice, check_memory
+from qanom.measurements.packed import (
+    AXIS_TOLERANCE,
+    Measurements,
+    axes_of_unitaries,
+    check_width,
+    stacked,
+)
 
 BIT_ORDERS = ("big", "little")
 
@@ -45,6 +51,51 @@ def from_outcomes(
     return with_settings(in_bit_order(shots, bit_order), unitaries=unitaries)
 
 
+def from_shadows(bits: Any, bases: Any, n_shots: Any = None) -> Measurements:
+    """The `Measurements` of single shots in Pauli bases. `Shadows` describes the arguments."""
+    (bits, lengths), (bases, of_bases) = _by_state(bits, "bits"), _by_state(bases, "bases")
+    shared = bases.shape == (1, *bits.shape[1:])
+    if not shared and (bases.shape != bits.shape or (lengths != of_bases).any()):
+        raise QanomError(
+            "Every bit needs its basis, but bits and bases differ in their states, shots or "
+            f"qubits: {bits.shape} and {bases.shape}."
+        )
+    totals = lengths if n_shots is None else np.asarray(n_shots)
+    whole = totals.shape == lengths.shape and totals.dtype.kind in "iu"
+    if not whole or (totals < 1).any() or (totals > lengths).any():
+        raise QanomError(
+            f"The numbers of shots must be one for each of the {len(lengths):,} states, from 1 "
+            f"to {lengths.max():,}."
+        )
+    taken, axes = np.arange(bits.shape[1]) < totals[:, None], ("state", "shot", "qubit")
+    shots = Measurements.of_bits(_as_bits(_without_padding(bits, taken), axes)[:, :, None])
+    bases = as_bases(bases if shared else _without_padding(bases, taken), axes)
+    return replace(shots, counts=taken.astype(int), bases=bases)
+
+
+def _by_state(given: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """An array (state, shot, qubit), padded with zeros, and each state's shots."""
+    try:
+        is_whole = isinstance(given, np.ndarray) and given.ndim == 3 and len(given)
+        blocks = [np.asarray(given)] if is_whole else [np.asarray(state)[None] for state in given]
+        blocks = [np.concatenate(blocks)[None]] if blocks and blocks[0].ndim == 2 else blocks
+    except (TypeError, ValueError):
+        blocks = []
+    kinds = "biuf" if name == "bits" else "biufUSO"
+    if not blocks or any(b.ndim != 3 or not b.size or b.dtype.kind not in kinds for b in blocks):
+        raise QanomError(f"{name} must be numbers in an array (state, shot, qubit), and not empty.")
+    check_width(width := blocks[0].shape[2])
+    for index, block in enumerate(blocks):
+        if block.shape[2] != width:
+            raise QanomError(
+                f"State {index} has {block.shape[2]} qubits and state 0 has {width}. All states "
+                "must have the same number."
+            )
+    lengths = np.concatenate([np.full(len(block), block.shape[1]) for block in blocks])
+    check_memory(4 * len(lengths) * int(lengths.max()) * width, "Holding the shots", "Take fewer.")
+    return blocks[0] if len(blocks) == 1 else stacked(blocks, 1), lengths
+
+
 def read_outcomes(
     outcomes: Any, n_qubits: int | None, n_settings: int | None = None, counts: Any = None
 ) -> Measurements:
@@ -59,7 +110,12 @@ def read_outcomes(
     if data.ndim not in (3, 4) or data.dtype.kind not in "biuf" or not data.size:
         raise _not_outcomes(data)
     if counts is not None:
-        data = _without_padding(data, counts := np.asarray(counts))
+        counts = np.asarray(counts)
+        whole = counts.dtype.kind in "iuf" and not (counts % 1).any()
+        fits = whole and counts.shape == data.shape[:2]
+        if not fits or counts.min() < 0 or counts.max() > data.shape[2]:
+            raise QanomError(f"The numbers of shots do not fit outcomes of shape {data.shape}.")
+        data = _without_padding(data, np.arange(data.shape[2]) < counts[..., None])
     elif data.ndim == 3 and _is_one_point(data, n_qubits, n_settings):
         data = data[None]
     is_packed = data.ndim == 4 and data.dtype == np.uint8 and data.shape[3] != n_qubits
@@ -67,7 +123,7 @@ def read_outcomes(
         widest = np.bitwise_or.reduce(data, axis=(0, 1, 2)).tobytes()
         shots = Measurements.of_bytes(data, width_for(int.from_bytes(widest), n_qubits))
     elif data.ndim == 4:
-        shots = Measurements.of_bits(as_bits(data, ("point", "setting", "shot", "qubit")))
+        shots = Measurements.of_bits(_as_bits(data, ("point", "setting", "shot", "qubit")))
     elif data.dtype.kind == "f":
         raise _not_outcomes(data)
     elif data.min() < 0:
@@ -91,13 +147,12 @@ def _not_outcomes(data: np.ndarray) -> QanomError:
     )
 
 
-def _without_padding(data: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Padding may hold anything, so each circuit's first shot takes its place."""
-    fits = counts.shape == data.shape[:2] and counts.dtype.kind in "iuf" and not (counts % 1).any()
-    if not fits or counts.min() < 0 or counts.max() > data.shape[2]:
-        raise QanomError(f"The numbers of shots do not fit outcomes of shape {data.shape}.")
-    taken = np.arange(data.shape[2]) < counts[..., None]
-    return np.where(taken.reshape(*taken.shape, *[1] * (data.ndim - 3)), data, data[:, :, :1])
+def _without_padding(data: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """Padding may hold anything, so the first shot takes its place. `taken` ends with the shots."""
+    if taken.all():
+        return data
+    first = data.take([0], axis=taken.ndim - 1)
+    return np.where(taken if taken.ndim == data.ndim else taken[..., None], data, first)
 
 
 def _is_one_point(data: np.ndarray, n_qubits: int | None, n_settings: int | None) -> bool:
@@ -125,7 +180,7 @@ def _value_of_one(values: np.ndarray) -> int | None:
     return one if ((values == zero) | (values == one)).all() else None
 
 
-def as_bits(values: np.ndarray, axes: tuple[str, ...]) -> np.ndarray:
+def _as_bits(values: np.ndarray, axes: tuple[str, ...]) -> np.ndarray:
     if (one := _value_of_one(values)) is None:
         meaning = "bits are 0 for the eigenvalue +1 and 1 for -1, or those eigenvalues"
         raise _first_stray(values, (0, 1), meaning, axes)

@@ -20,6 +20,7 @@ from qanom.shots.kets import checked_state, is_from_qiskit
 from qanom.shots.observables import Expectations, Observables
 from qanom.shots.paulis import PAULIS, all_strings, by_weight, letters_of
 from qanom.shots.products import WIDEST_FIT
+from qanom.shots.schemes import are_random
 
 if TYPE_CHECKING:
     import xarray
@@ -110,7 +111,7 @@ def _for_each_state(
     found = np.tile(_UNKNOWN, (len(shots), 1))
     for index in range(len(shots)) if states_settings(shots) and shots.n_qubits <= widest else ():
         found[index] = by_strings(index, shots[index])
-    if (lacking := np.flatnonzero(np.isnan(found[:, 0]))).size and snapshots.are_random(shots):
+    if (lacking := np.flatnonzero(np.isnan(found[:, 0]))).size and are_random(shots):
         found[lacking] = [by_snapshots(index, shots[index]) for index in lacking]
     elif lacking.size:
         log.warning(

@@ -16,7 +16,7 @@ from qanom.errors import QanomError
 from qanom.measurements.packed import Measurements, packed_words
 from qanom.native import compiled, in_parallel
 from qanom.shots.paulis import PauliStrings, all_strings
-from qanom.shots.schemes import scheme_of
+from qanom.shots.schemes import Streaks
 
 # A state's settings are dealt into this many groups, whose scatter gives the error bars.
 N_GROUPS = 8
@@ -63,9 +63,9 @@ def mean_products(rows: Measurements, columns: Measurements, factors: Factors) -
     """For shots whose settings are known. Their readout is not corrected."""
     sides = [rows] if columns is rows else [rows, columns]
     if rows.bases is not None:
-        runs = [Runs.of(side) for side in sides]
-        if all(side.are_random for side in runs):
-            return _from_pairs(runs[0], runs[-1], factors)
+        streaks = [Streaks.of(side) for side in sides]
+        if all(side.are_random for side in streaks):
+            return _from_pairs(streaks[0], streaks[-1], factors)
     if all(complete := [as_tomography(side) for side in sides]):
         return _from_strings(complete[0], complete[-1], factors)  # type: ignore[arg-type]
     raise QanomError(
@@ -109,46 +109,13 @@ def _from_strings(rows: Measurements, columns: Measurements, factors: Factors) -
     return Products(np.array(between), np.array(own), constant + theirs.square @ weights)
 
 
-class Runs(NamedTuple):
-    """Each state's shots in order, in runs under one setting."""
-
-    shots: Measurements
-    # The first shot of each (state, run), and then the number of shots.
-    edges: np.ndarray
-
-    @classmethod
-    def of(cls, shots: Measurements) -> Runs:
-        """Single shots form runs where all states keep their bases for a fixed number of them."""
-        totals = shots.n_shots
-        if shots.packed.shape[2] > 1:
-            edges = np.pad(shots.counts.cumsum(axis=1), ((0, 0), (1, 0)))
-            return cls(shots.one_shot_a_setting(), edges)
-        changes = (shots.bases_by_item[:, 1:] != shots.bases_by_item[:, :-1]).any(axis=(0, 2))
-        run = math.gcd(*(np.flatnonzero(changes) + 1).tolist(), *totals.tolist())
-        return cls(shots, np.minimum(np.arange(0, totals.max() + 1, run), totals[:, None]))
-
-    @property
-    def are_random(self) -> bool:
-        starts = [np.unique(edges)[:-1] for edges in self.edges]
-        bases = (own[first] for own, first in zip(self.shots.bases_by_item, starts, strict=True))
-        distinct = {own.tobytes(): own for own in bases}.values()
-        return scheme_of(np.eye(3)[own] for own in distinct) == "random"
-
-    @property
-    def planes(self) -> np.ndarray:
-        """The two bits of each basis and the measured bit: (state, plane, word, shot)."""
-        bases, bits = self.shots.bases_by_item, self.shots.bits[:, :, 0]
-        words = packed_words(np.stack([bases & 1, bases >> 1, bits], axis=1))
-        return np.ascontiguousarray(words.swapaxes(2, 3))
-
-
-def own_products(runs: Runs, factors: Factors) -> np.ndarray:
+def own_products(streaks: Streaks, factors: Factors) -> np.ndarray:
     """Of each state with itself, for random bases: (1 + replicates, state)."""
-    same = np.arange(len(runs.edges)).repeat(2).reshape(-1, 2)
-    return _pair_means(runs, runs, same, factors)
+    same = np.arange(len(streaks.edges)).repeat(2).reshape(-1, 2)
+    return _pair_means(streaks, streaks, same, factors)
 
 
-def _from_pairs(rows: Runs, columns: Runs, factors: Factors) -> Products:
+def _from_pairs(rows: Streaks, columns: Streaks, factors: Factors) -> Products:
     width, shape = rows.shots.n_qubits, (len(rows.edges), len(columns.edges))
     check_pairs(float(rows.shots.cost.shots) * columns.shots.cost.shots, width)
     own, theirs = own_products(rows, factors), own_products(columns, factors)
@@ -157,13 +124,14 @@ def _from_pairs(rows: Runs, columns: Runs, factors: Factors) -> Products:
     return Products(between.reshape(-1, *shape), 2 * own - own[0], theirs[0])
 
 
-def _pair_means(first: Runs, second: Runs, pairs: np.ndarray, factors: Factors) -> np.ndarray:
+def _pair_means(first: Streaks, second: Streaks, pairs: np.ndarray, factors: Factors) -> np.ndarray:
     """For pairs (pair, 2) of states: the mean, then replicates of the first state's noise."""
     width = first.shots.n_qubits
     shared, opposite = np.indices((width + 1,) * 2)
     table = factors.apart ** (width - shared) * factors.opposite**opposite
     table *= factors.equal ** np.maximum(shared - opposite, 0)
-    ours, theirs, totals = first.planes, second.planes, np.empty((len(pairs), 2, N_GROUPS))
+    ours, theirs = _planes(first.shots), _planes(second.shots)
+    totals = np.empty((len(pairs), 2, N_GROUPS))
 
     def fill(part: slice) -> None:
         for index, (i, j) in zip(range(len(pairs))[part], pairs[part].tolist(), strict=True):
@@ -174,6 +142,13 @@ def _pair_means(first: Runs, second: Runs, pairs: np.ndarray, factors: Factors) 
     mean = sums.sum(axis=0) / counts.sum(axis=0)
     steps = (sums - mean * counts) / counts.sum(axis=0) * N_GROUPS / math.sqrt(N_GROUPS - 1)
     return np.vstack([mean, mean + steps])
+
+
+def _planes(shots: Measurements) -> np.ndarray:
+    """The two bits of each basis and the measured bit: (state, plane, word, shot)."""
+    bases, bits = shots.bases_by_item, shots.bits[:, :, 0]
+    words = packed_words(np.stack([bases & 1, bases >> 1, bits], axis=1))
+    return np.ascontiguousarray(words.swapaxes(2, 3))
 
 
 @compiled
@@ -193,14 +168,14 @@ def _sum_pairs(
 ) -> np.ndarray:
     """`table` is indexed by the qubits that share a basis, and by those whose bits then differ.
 
-    Two runs of the same number may share their bases by design, so they are not paired.
+    Two streaks of the same number may share their bases by design, so they are not paired.
     """
     totals, side, values = np.zeros((2, N_GROUPS)), _U(len(table)), table.ravel()
     last, n_theirs = len(their_edges) - 1, their_edges[-1]
-    cells, run = np.empty(n_theirs, _U), 0
+    cells, streak = np.empty(n_theirs, _U), 0
     for shot in range(edges[-1]):
-        while shot >= edges[run + 1]:
-            run += 1
+        while shot >= edges[streak + 1]:
+            streak += 1
         cells[:] = (side - _U(1)) * side
         for word in range(ours.shape[1]):
             low, high, bits = ours[0, word, shot], ours[1, word, shot], ours[2, word, shot]
@@ -208,11 +183,11 @@ def _sum_pairs(
             for other in range(n_theirs):
                 apart = (low ^ their_low[other]) | (high ^ their_high[other])
                 cells[other] += _ones(~apart & (bits ^ their_bits[other])) - side * _ones(apart)
-        start, stop, total = their_edges[min(run, last)], their_edges[min(run + 1, last)], 0.0
+        start, stop, total = their_edges[min(streak, last)], their_edges[min(streak + 1, last)], 0.0
         for cell in cells[:start]:
             total += values[cell]
         for cell in cells[stop:]:
             total += values[cell]
-        totals[0, run % N_GROUPS] += total
-        totals[1, run % N_GROUPS] += n_theirs - (stop - start)
+        totals[0, streak % N_GROUPS] += total
+        totals[1, streak % N_GROUPS] += n_theirs - (stop - start)
     return totals

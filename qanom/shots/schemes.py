@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import gammainc, gammaincc
@@ -18,11 +19,11 @@ _FALSE_ALARMS = 1e-6
 _MOST_PAIRED_QUBITS = 48
 # Fewer settings cannot show that they are random. Under this many, a qubit in random bases gives
 # one result throughout under 1 in 3,000 times.
-TELLING_SETTINGS = 8
+_TELLING_SETTINGS = 8
 
 
 def scheme_of(settings: Iterable[np.ndarray]) -> Scheme:
-    """Of some states' Bloch axes (setting, qubit, 3).
+    """The scheme of some states' settings, each given as Bloch axes (setting, qubit, 3).
 
     Uniform axes n give t = n nᵀ - 1/3 a mean of zero. The squared sums of t over the settings, for
     each qubit and as t ⊗ t for each pair, then follow a χ² law. Here they are scaled so that for
@@ -31,7 +32,7 @@ def scheme_of(settings: Iterable[np.ndarray]) -> Scheme:
     balanced, designed = [], []
     for number, axes in enumerate(settings, 1):
         (count, width), level = axes.shape[:2], _FALSE_ALARMS / number**2
-        if count < TELLING_SETTINGS and (axes == axes.round()).all():
+        if count < _TELLING_SETTINGS and (axes == axes.round()).all():
             return "uneven"
         t = np.sqrt(1.5) * (axes[..., None] * axes[..., None, :] - np.eye(3) / 3)
         singles = (t.sum(axis=0) ** 2).sum(axis=(1, 2)) / count
@@ -45,7 +46,7 @@ def scheme_of(settings: Iterable[np.ndarray]) -> Scheme:
             return "uneven"
         balanced.append(_too_small(singles) or _too_small(terms))
         designed.append(width > 2 and _too_small(terms, level))
-    # Among many states of few qubits, chance too gives one each basis equally often.
+    # Among many states of few qubits, some get each basis equally often by chance.
     return "even" if all(balanced) or any(designed) else "random"
 
 
@@ -54,5 +55,43 @@ def _too_small(terms: np.ndarray, level: float = _FALSE_ALARMS) -> bool:
 
 
 def idle_qubits(shots: Measurements) -> list[int]:
-    """Those that never change, if there are settings enough to tell that they were not turned."""
-    return shots.constant_qubits() if shots.n_settings >= TELLING_SETTINGS else []
+    """Qubits that always gave one result, if there are enough settings to rule out chance."""
+    return shots.constant_qubits() if shots.n_settings >= _TELLING_SETTINGS else []
+
+
+class Streaks(NamedTuple):
+    """Shots in Pauli bases, in order. A streak is those in a row that share one setting."""
+
+    shots: Measurements
+    # The first shot of each (state, streak), and then the number of shots.
+    edges: np.ndarray
+
+    @classmethod
+    def of(cls, shots: Measurements) -> Streaks:
+        """Single shots form streaks if all states change bases only every so many shots."""
+        totals = shots.n_shots
+        if shots.packed.shape[2] > 1:
+            edges = np.pad(shots.counts.cumsum(axis=1), ((0, 0), (1, 0)))
+            return cls(shots.one_shot_a_setting(), edges)
+        changes = (shots.bases_by_item[:, 1:] != shots.bases_by_item[:, :-1]).any(axis=(0, 2))
+        streak = math.gcd(*(np.flatnonzero(changes) + 1).tolist(), *totals.tolist())
+        return cls(shots, np.minimum(np.arange(0, totals.max() + 1, streak), totals[:, None]))
+
+    @property
+    def are_random(self) -> bool:
+        starts = [np.unique(edges)[:-1] for edges in self.edges]
+        bases = (own[first] for own, first in zip(self.shots.bases_by_item, starts, strict=True))
+        distinct = {own.tobytes(): own for own in bases}.values()
+        return scheme_of(np.eye(3)[own] for own in distinct) == "random"
+
+
+def are_random(shots: Measurements) -> bool:
+    """Whether each setting is uniformly random, as in an orthogonal array in a random frame.
+
+    Settings that are not known count as random, unless they are few or a qubit never changes.
+    """
+    if shots.bases is not None:
+        return Streaks.of(shots).are_random
+    if shots.axes is None:
+        return shots.n_settings >= _TELLING_SETTINGS and not idle_qubits(shots)
+    return shots.n_settings > 1 and scheme_of([shots.axes]) != "uneven"

@@ -13,16 +13,14 @@ import numpy as np
 import qanom.shots.physics as physics
 from qanom.errors import QanomError
 from qanom.limits import MAX_LOCALITY, check_memory
-from qanom.measurements.packed import Measurements, check_width, checked_qubits, stacked
-from qanom.shots.arrays import as_bases, as_bits
+from qanom.measurements.packed import Measurements, checked_qubits
+from qanom.shots.arrays import from_shadows
 from qanom.shots.joining import concatenate, natural_order
 from qanom.shots.paulis import PAULIS, PauliStrings, by_weight, letters_of
 from qanom.shots.two_copies import BellShots
 
 if TYPE_CHECKING:
     import xarray
-
-_AXES = ("state", "shot", "qubit")
 
 
 class Shadows:
@@ -58,26 +56,7 @@ class Shadows:
     def __init__(
         self, bits: Any, bases: Any, n_shots: Any = None, *, random_bases: bool = False
     ) -> None:
-        (bits, lengths), (bases, of_bases) = _by_state(bits, "bits"), _by_state(bases, "bases")
-        shared = bases.shape == (1, *bits.shape[1:])
-        if not shared and (bases.shape != bits.shape or (lengths != of_bases).any()):
-            raise QanomError(
-                "Every bit needs its basis, but bits and bases differ in their states, shots or "
-                f"qubits: {bits.shape} and {bases.shape}."
-            )
-        totals = lengths if n_shots is None else np.asarray(n_shots)
-        whole = totals.shape == lengths.shape and totals.dtype.kind in "iu"
-        if not whole or (totals < 1).any() or (totals > lengths).any():
-            raise QanomError(
-                f"The numbers of shots must be one for each of the {len(lengths):,} states, from 1 "
-                f"to {lengths.max():,}."
-            )
-        taken = np.arange(bits.shape[1]) < totals[:, None]
-        if not taken.all():  # padding may hold anything
-            bits = np.where(taken[..., None], bits, bits[:, :1])
-            bases = bases if shared else np.where(taken[..., None], bases, bases[:, :1])
-        shots = Measurements.of_bits(as_bits(bits, _AXES)[:, :, None])
-        self.measurements = replace(shots, counts=taken.astype(int), bases=as_bases(bases, _AXES))
+        self.measurements = from_shadows(bits, bases, n_shots)
         self.random_bases = random_bases
 
     @classmethod
@@ -239,19 +218,14 @@ class Shadows:
 
 def as_measurements(states: Any) -> Measurements | None:
     """Of `Measurements`, their views, PennyLane's shadows or a list of them. None for all else."""
-    parts = states if isinstance(states, list | tuple) else [states]
-    if not parts or not all(
-        isinstance(p, Measurements | Shadows | BellShots) or _has_recipes(p) for p in parts
-    ):
-        return None
-    parts = [_from_pennylane(part) if _has_recipes(part) else part for part in parts]
-    return concatenate([p if isinstance(p, Measurements) else p.measurements for p in parts])
+    parts = [_measurements_of(part) for part in _listed(states)]
+    measured = [part for part in parts if part is not None]
+    return concatenate(measured) if parts and len(measured) == len(parts) else None
 
 
 def has_two_copies(states: Any) -> bool:
     """Whether they are `BellShots`, or a list that has some. Their `Measurements` do not tell."""
-    parts = states if isinstance(states, list | tuple) else [states]
-    return any(isinstance(part, BellShots) for part in parts)
+    return any(isinstance(part, BellShots) for part in _listed(states))
 
 
 def checked_subsets(subsets: Any, n_qubits: int) -> list[tuple[int, ...]]:
@@ -267,35 +241,18 @@ def checked_subsets(subsets: Any, n_qubits: int) -> list[tuple[int, ...]]:
     return listed
 
 
-def _has_recipes(part: Any) -> bool:
-    return hasattr(part, "recipes")
+def _listed(states: Any) -> Sequence[Any]:
+    return states if isinstance(states, list | tuple) else [states]
 
 
-def _from_pennylane(shadow: Any) -> Shadows:
-    """`wire_map` names the wire of each column. The qubits are the wires in sorted order."""
-    shots = Shadows(shadow.bits, shadow.recipes).measurements
-    names = tuple(map(str, getattr(shadow, "wire_map", range(shots.n_qubits))))
-    return Shadows.of(replace(shots, names=names).subset(natural_order(names)))
-
-
-def _by_state(given: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """An array (state, shot, qubit), padded with zeros, and each state's shots."""
-    try:
-        is_whole = isinstance(given, np.ndarray) and given.ndim == 3 and len(given)
-        blocks = [np.asarray(given)] if is_whole else [np.asarray(state)[None] for state in given]
-        blocks = [np.concatenate(blocks)[None]] if blocks and blocks[0].ndim == 2 else blocks
-    except (TypeError, ValueError):
-        blocks = []
-    kinds = "biuf" if name == "bits" else "biufUSO"
-    if not blocks or any(b.ndim != 3 or not b.size or b.dtype.kind not in kinds for b in blocks):
-        raise QanomError(f"{name} must be numbers in an array (state, shot, qubit), and not empty.")
-    check_width(width := blocks[0].shape[2])
-    for index, block in enumerate(blocks):
-        if block.shape[2] != width:
-            raise QanomError(
-                f"State {index} has {block.shape[2]} qubits and state 0 has {width}. All states "
-                "must have the same number."
-            )
-    lengths = np.concatenate([np.full(len(block), block.shape[1]) for block in blocks])
-    check_memory(4 * len(lengths) * int(lengths.max()) * width, "Holding the shots", "Take fewer.")
-    return blocks[0] if len(blocks) == 1 else stacked(blocks, 1), lengths
+def _measurements_of(given: Any) -> Measurements | None:
+    if isinstance(given, Measurements):
+        return given
+    if isinstance(given, Shadows | BellShots):
+        return given.measurements
+    if not hasattr(given, "recipes"):
+        return None
+    # PennyLane's `wire_map` names the wire of each column. Qubits are the wires in sorted order.
+    shots = from_shadows(given.bits, given.recipes)
+    names = tuple(map(str, getattr(given, "wire_map", range(shots.n_qubits))))
+    return replace(shots, names=names).subset(natural_order(names))

@@ -18,20 +18,11 @@ from qanom.protocols.local_bases import unitaries_of_values, values_of_axes
 from qanom.protocols.randomized.kronecker import W, apply_to_each_qubit
 from qanom.shots.given import estimate_from
 from qanom.shots.kets import probabilities
-from qanom.shots.products import OVERLAP, Runs, check_pairs, own_products
-from qanom.shots.schemes import TELLING_SETTINGS, idle_qubits, scheme_of
+from qanom.shots.products import OVERLAP, check_pairs, own_products
+from qanom.shots.schemes import Streaks
 
 # From this many shots a setting, pairs within a setting tell more than those across settings.
 _MANY_SHOTS = 10
-
-
-def are_random(shots: Measurements) -> bool:
-    """An array in a tilted frame serves too. Unknown settings do, unless the shots gainsay it."""
-    if shots.bases is not None:
-        return Runs.of(shots).are_random
-    if shots.axes is None:
-        return shots.n_settings >= TELLING_SETTINGS and not idle_qubits(shots)
-    return shots.n_settings > 1 and scheme_of([shots.axes]) != "uneven"
 
 
 def purity(shots: Measurements) -> tuple[float, float]:
@@ -41,7 +32,7 @@ def purity(shots: Measurements) -> tuple[float, float]:
         return np.nan, np.inf
     if shots.bases is not None and grouped.counts.min() < _MANY_SHOTS:
         check_pairs(total**2, width)
-        value = own_products(Runs.of(shots), OVERLAP)[0, 0]
+        value = own_products(Streaks.of(shots), OVERLAP)[0, 0]
         of_pairs = 2 * 7.5**width / total**2 + 2 * 2.5**width / count**2
         return value, np.sqrt(_largest(value, lambda p: 4 * p * 1.5**width / count + of_pairs))
     found = estimate_from(grouped, RandomizedMeasurements(count, design="haar")).purity
@@ -68,10 +59,10 @@ def fidelity(shots: Measurements, ket: np.ndarray) -> tuple[float, float]:
 
 
 def _by_setting(shots: Measurements) -> Measurements:
-    """One state's runs of shots in the same Pauli bases, as its settings."""
+    """One state's streaks of shots in the same Pauli bases, as its settings."""
     if shots.bases is None:
         return shots
-    single, edges = Runs.of(shots)
+    single, edges = Streaks.of(shots)
     counts, starts = np.diff(own := np.unique(edges))[None], own[:-1]
     rows = single.packed[0, : own[-1], 0]
     return Measurements(

@@ -12,9 +12,8 @@ import numpy as np
 from qanom.errors import QanomError
 from qanom.limits import check_memory
 from qanom.measurements import Counts, Measurements
-from qanom.shots.arrays import read_outcomes
+from qanom.shots.arrays import from_shadows, read_outcomes
 from qanom.shots.importers.reading import Reading, StatedSettings, bits_of_keys, first_of
-from qanom.shots.shadows import Shadows
 from qanom.store.archive import array_names, read_arrays
 
 _SHOTS = ("measurement_results", "outcomes", "bits", "counts", "histogram")
@@ -65,7 +64,7 @@ def read_array_file(path: Path, n_qubits: int | None) -> Reading:
         bases = settings.bases
         if data.ndim < 4 and bases is not None and bases.shape[-2:] == data.shape[-2:]:
             totals = counts if counts is not None and counts.ndim == 1 else None
-            return Reading(Shadows(data, bases, totals).measurements, "big", arrays=arrays)
+            return Reading(from_shadows(data, bases, totals), "big", arrays=arrays)
         data = _with_four_axes(data, settings, arrays)
         # An axis of qubits starts at qubit 0. Packed bytes have no such axis.
         likely = "big" if n_qubits in (None, *data.shape[3:]) else None

@@ -19,7 +19,7 @@ from qanom.shots.importers.reading import Reading, bits_of_keys, checked_counts
 from qanom.shots.joining import natural_order, positions_by_name
 
 
-class Circuit(NamedTuple):
+class CircuitOutcomes(NamedTuple):
     """One circuit's outcomes, with the bits from the left as its tool writes them."""
 
     # (outcome, bit), and how many shots gave each.
@@ -34,7 +34,7 @@ def is_result(item: Any) -> bool:
     return isinstance(item, dict) and not item.keys().isdisjoint(_TOOLS)
 
 
-def circuits_of(result: dict[str, Any], n_qubits: int | None) -> list[Circuit]:
+def circuits_of(result: dict[str, Any], n_qubits: int | None) -> list[CircuitOutcomes]:
     read = next(read for mark, read in _TOOLS.items() if mark in result)
     try:
         return list(read(result, n_qubits))
@@ -42,7 +42,7 @@ def circuits_of(result: dict[str, Any], n_qubits: int | None) -> list[Circuit]:
         raise QanomError("It holds a result without shots. Save that of a sampler.") from None
 
 
-def reading_of(points: Sequence[Sequence[Circuit]]) -> Reading:
+def reading_of(points: Sequence[Sequence[CircuitOutcomes]]) -> Reading:
     """Every circuit's bits are matched with the first one's by name."""
     first, rows = points[0][0], []
     known = _flat(first.registers)
@@ -66,7 +66,7 @@ def _qiskit_registers(sizes: Any) -> list[list[str]]:
     return [[f"{name}[{k}]" for k in reversed(range(size))] for name, size in reversed(list(sizes))]
 
 
-def _qiskit(result: dict[str, Any], n_qubits: int | None) -> Iterator[Circuit]:
+def _qiskit(result: dict[str, Any], n_qubits: int | None) -> Iterator[CircuitOutcomes]:
     """`Result.to_dict()`."""
     for experiment in result["results"]:
         header, data = experiment.get("header") or {}, experiment["data"]
@@ -75,10 +75,10 @@ def _qiskit(result: dict[str, Any], n_qubits: int | None) -> Iterator[Circuit]:
         sizes = header.get("creg_sizes") or []
         named = sum(size for _, size in sizes) == bits.shape[1]
         registers = _qiskit_registers(sizes) if named else []
-        yield Circuit(bits, np.array(list(counts.values())), registers, "little")
+        yield CircuitOutcomes(bits, np.array(list(counts.values())), registers, "little")
 
 
-def _runtime(result: dict[str, Any], n_qubits: int | None) -> Iterator[Circuit]:
+def _runtime(result: dict[str, Any], n_qubits: int | None) -> Iterator[CircuitOutcomes]:
     """A sampler's `PrimitiveResult` under `RuntimeEncoder`. A sweep gives a circuit a value."""
     for pub in result["__value__"]["pub_results"]:
         data = pub["__value__"]["data"]["__value__"]
@@ -94,10 +94,10 @@ def _runtime(result: dict[str, Any], n_qubits: int | None) -> Iterator[Circuit]:
             columns.append(Measurements.of_bytes(packed, field["num_bits"]).bits[0])
         registers = _qiskit_registers((name, field["num_bits"]) for name, field in fields.items())
         for bits in np.concatenate(columns, axis=2):
-            yield Circuit(bits, np.ones(len(bits), int), registers, "little")
+            yield CircuitOutcomes(bits, np.ones(len(bits), int), registers, "little")
 
 
-def _cirq(result: dict[str, Any], n_qubits: int | None) -> Iterator[Circuit]:
+def _cirq(result: dict[str, Any], n_qubits: int | None) -> Iterator[CircuitOutcomes]:
     """`cirq.to_json` of a `Result`. Its qubits count in the sorted order of their keys."""
     columns, names = [], list[str]()
     for key, record in (result.get("records") or result["measurements"]).items():
@@ -111,7 +111,7 @@ def _cirq(result: dict[str, Any], n_qubits: int | None) -> Iterator[Circuit]:
         names += listed if len(listed) == width else [f"{key}[{k}]" for k in range(width)]
     order = natural_order(names)
     registers = [[names[position] for position in order]]
-    yield Circuit(np.hstack(columns)[:, order], np.ones(shots, int), registers, "big")
+    yield CircuitOutcomes(np.hstack(columns)[:, order], np.ones(shots, int), registers, "big")
 
 
 # By an entry that only that tool's results have.

@@ -8,8 +8,8 @@ import numpy as np
 
 from qanom.errors import QanomError
 from qanom.limits import check_memory
+from qanom.shots.arrays import from_shadows
 from qanom.shots.importers.reading import Reading
-from qanom.shots.shadows import Shadows
 
 _FORM = "the number of qubits, and then a line for each shot, such as X 1 Z -1 Y 1"
 
@@ -25,4 +25,4 @@ def read_text(path: Path, n_qubits: int | None) -> Reading:
         if len(words) != 2 * int(head[0]) or not set(words[1::2]) <= {"1", "+1", "-1"}:
             raise QanomError(f"Line {number} is no shot of {head[0]} qubits. It must hold {_FORM}.")
     table = np.array([words for _, words in shots])
-    return Reading(Shadows(table[:, 1::2] == "-1", table[:, ::2]).measurements, "big")
+    return Reading(from_shadows(table[:, 1::2] == "-1", table[:, ::2]), "big")
