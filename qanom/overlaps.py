@@ -105,7 +105,7 @@ def overlaps_of(
 
 
 def _suits(estimator: str, shots: Measurements) -> bool:
-    """Whether the estimator that serves qanom's own shots is right for these."""
+    """Whether that estimator of `RandomizedMeasurements` is unbiased under these settings."""
     if not shots.shares_settings or shots.counts.min() < 2:
         if estimator == "projected":
             raise QanomError("For shadows, take --kernel marginals --locality 1 in its place.")
@@ -119,6 +119,7 @@ def _suits(estimator: str, shots: Measurements) -> bool:
 
 
 def _from_products(shots: Measurements, normalised: bool) -> Estimate:
+    """For shadows and tomography."""
     products, every = mean_products(shots, shots, OVERLAP), np.arange(len(shots))
     blocks = products.normalised(shots.n_qubits) if normalised else products.between
     blocks[:, every, every] = 1 if normalised else products.rows

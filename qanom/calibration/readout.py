@@ -36,7 +36,7 @@ def readout_job(template: Template, lanes: int, shots: int, seeds: np.ndarray) -
 
 
 def share_of_ones(shots: Shots) -> np.ndarray:
-    """(item, setting, measured qubit)."""
+    """The share of shots that gave 1: (item, setting, measured qubit)."""
     return shots.ones() / shots.counts[..., None]
 
 

@@ -13,7 +13,7 @@ from qanom.measurements.loops import bits_of_all_outcomes
 
 @dataclass(frozen=True)
 class Counts:
-    """`data` is (item, setting, outcome) for a histogram, and a protocol's own flags for a tally.
+    """`data` is a histogram (item, setting, outcome), or the sums of a protocol's `tallied`.
 
     A histogram can be read as `Measurements` are. `counts` has each circuit's number of shots.
     """
@@ -48,7 +48,7 @@ class Counts:
         return self.sums(lambda bits: bits.sum(axis=0)[:, None] <= weight)[..., 0]
 
     def subset(self, qubits: Sequence[int]) -> Counts:
-        """Those qubits, which are in rising order."""
+        """The marginal histogram of some qubits, which must be listed in rising order."""
         if len(qubits) == self.n_qubits:
             return self
         others = tuple(2 + qubit for qubit in range(self.n_qubits) if qubit not in qubits)

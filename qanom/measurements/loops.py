@@ -25,7 +25,7 @@ def bits_of_all_outcomes(n_qubits: int) -> np.ndarray:
 def over_circuits(
     loop: Callable[..., None], shots: np.ndarray, counts: np.ndarray, given: Any, empty: np.ndarray
 ) -> np.ndarray:
-    """Fills `empty` (item, setting, value) from shots (item, setting, shot, ...), on threads."""
+    """Fill `empty` (item, setting, value) by one of the loops below, on threads."""
     flat = np.ascontiguousarray(shots).reshape(counts.size, *shots.shape[2:])
     sizes, results = counts.astype(np.int64).ravel(), empty.reshape(counts.size, -1)
     in_parallel(
@@ -70,7 +70,7 @@ def count_zeros(words: np.ndarray, counts: np.ndarray, _: int, zeros: np.ndarray
 
 @compiled
 def count_ones(packed: np.ndarray, counts: np.ndarray, _: int, ones: np.ndarray) -> None:
-    """By a histogram of each byte's two halves."""
+    """Each qubit's ones, from a histogram of each half of a byte."""
     halves = np.empty((2 * packed.shape[2], 16), np.int64)
     for circuit in range(len(packed)):
         halves[:] = 0

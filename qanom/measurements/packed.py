@@ -27,7 +27,7 @@ EIGENVALUES = np.array([1.0, -1.0])
 
 
 class Readout(NamedTuple):
-    """Readout correction: the values that stand in for the eigenvalues +1 and -1."""
+    """Readout correction: what a 0 and a 1 count for, in place of the eigenvalues +1 and -1."""
 
     # (calibration, qubit, bit)
     eigenvalues: np.ndarray
@@ -108,7 +108,7 @@ class Measurements:
 
     @classmethod
     def of_own_words(cls, words: np.ndarray, n_qubits: int) -> Measurements:
-        """The same from an array of `outcome_dtype`, which it takes over and overwrites."""
+        """As `of_integers`, from an array of `outcome_dtype` that is overwritten to save a copy."""
         words *= 1 << 8 * words.itemsize - n_qubits
         packed = words.astype(words.dtype.newbyteorder(">"), copy=False)[..., None].view(np.uint8)
         counts = np.full(words.shape[:2], words.shape[2])
@@ -123,7 +123,7 @@ class Measurements:
 
     @classmethod
     def of_bytes(cls, digits: np.ndarray, n_qubits: int) -> Measurements:
-        """From the same integers in base 256: (item, setting, shot, digit)."""
+        """From integer outcomes in base 256, highest digit first: (item, setting, shot, digit)."""
         check_width(n_qubits)
         lacking = max(packed_size(n_qubits) - digits.shape[3], 0)
         digits = np.pad(digits, [(0, 0)] * 3 + [(lacking, 0)])
@@ -151,7 +151,7 @@ class Measurements:
 
     @property
     def n_shots(self) -> np.ndarray:
-        """Of each item."""
+        """The shots of each item, over all its settings."""
         return self.counts.sum(axis=1)
 
     @property
@@ -263,12 +263,12 @@ class Measurements:
         return np.bitwise_count(self.packed).sum(axis=3, dtype=int) * self.taken
 
     def parities(self, regions: np.ndarray) -> np.ndarray:
-        """⟨Z…Z⟩ on regions (region, qubit) after each setting's turns: (item, region, setting)."""
+        """The measured ⟨Z…Z⟩ on regions (region, qubit): (item, region, setting)."""
         odd = np.bitwise_count(self._odd(regions)).sum(axis=3, dtype=int)
         return 1 - 2 * odd / self.counts[:, None]
 
     def shot_parities(self, regions: np.ndarray) -> np.ndarray:
-        """The same for each (item, region, setting, shot), as 0 or 1."""
+        """Each shot's parity on those regions, as 0 or 1: (item, region, setting, shot)."""
         return np.unpackbits(self._odd(regions).view(np.uint8), axis=3, count=self.packed.shape[2])
 
     def _odd(self, regions: np.ndarray) -> np.ndarray:
@@ -276,7 +276,7 @@ class Measurements:
 
     @cached_property
     def _planes(self) -> np.ndarray:
-        """(item, qubit, setting, word), with 64 shots in a word, which one XOR serves."""
+        """Bits (item, qubit, setting, word), with 64 shots in a word, for one XOR to take all."""
         every = self._ones(range(self.n_qubits))
         return np.stack([packed_words(ones & self.taken) for ones in every], axis=1)
 
@@ -286,13 +286,13 @@ class Measurements:
         return (by_byte[qubit // 8] & np.uint8(128 >> qubit % 8) != 0 for qubit in qubits)
 
     def constant_qubits(self) -> list[int]:
-        """Those that gave one result in all shots."""
+        """The qubits that gave the same result in all shots."""
         seen = self.packed if self.taken.all() else self.packed[self.taken]
         differ = [np.bitwise_or.reduce(b ^ b.flat[0], axis=None) for b in np.moveaxis(seen, -1, 0)]
         return np.flatnonzero(np.unpackbits(np.array(differ), count=self.n_qubits) == 0).tolist()
 
     def keys(self) -> np.ndarray:
-        """One number an item. Equal shots in equal bases have equal keys."""
+        """A hash of each item's shots. Equal shots in equal bases have equal keys."""
         shots = self if self.bases is None else self.one_shot_a_setting()
         settings = shots.counts.astype(np.int64) if shots.bases is None else shots.bases_by_item
         ends = [None] * len(self) if self.bases is None else self.n_shots
@@ -319,12 +319,12 @@ class Measurements:
         )
 
     def take(self, items: Any, settings: Any) -> Measurements:
-        """The bare shots of a rectangle of circuits."""
+        """The shots of some items under some settings, without bases, names or corrections."""
         packed, counts = (array[items][:, settings] for array in (self.packed, self.counts))
         return Measurements(packed, self.n_qubits, counts)
 
     def subset(self, qubits: Sequence[int]) -> Measurements:
-        """Those qubits, in that order."""
+        """The shots of some qubits, in the order given."""
         if (qubits := list(qubits)) == list(range(self.n_qubits)):
             return self
         checked_qubits(set(qubits), self.n_qubits)  # any other bit would be padding
@@ -348,13 +348,13 @@ class Measurements:
         return Mitigated(tuple(map(change, self.mitigated.others)), self.mitigated.combine)
 
     def own_rng(self) -> np.random.Generator:
-        """Seeded by the shots, since a fixed seed may be the one that they were simulated with."""
+        """A generator seeded by the shots. A fixed seed might be the one that simulated them."""
         return np.random.default_rng(self[0].keys())
 
     def sample(
         self, rng: np.random.Generator, counts: np.ndarray, settings: Any = slice(None)
     ) -> Measurements:
-        """`counts` random shots under some settings. Never the first: some samplers sort them."""
+        """`counts` shots of each circuit, drawn at random since some samplers sort their shots."""
         order = np.argsort(rng.random(self.taken.shape) + ~self.taken, axis=2)[..., : counts.max()]
         return Measurements(
             np.take_along_axis(self.packed, order[..., None], axis=2)[:, settings],
@@ -438,7 +438,7 @@ def packed_words(bits: np.ndarray) -> np.ndarray:
 
 
 def stacked(arrays: Sequence[np.ndarray], axis: int) -> np.ndarray:
-    """One after another, each padded with zeros to the longest along `axis`."""
+    """The arrays joined along axis 0, each padded with zeros to the longest along `axis`."""
     most = max(array.shape[axis] for array in arrays)
     return np.concatenate([_widened(array, axis, most) for array in arrays])
 
@@ -454,7 +454,7 @@ def _pack(bits: np.ndarray) -> np.ndarray:
 
 
 def padded(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Consecutive rows dealt out by `counts`: (*counts.shape, row, ...), padded with zeros."""
+    """Rows split into groups of `counts`, padded with zeros: (*counts.shape, row, ...)."""
     if counts.min() == counts.max():
         return rows.reshape(*counts.shape, counts.max(), *rows.shape[1:])
     dealt = np.zeros((*counts.shape, counts.max(), *rows.shape[1:]), rows.dtype)

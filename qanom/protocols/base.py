@@ -78,7 +78,7 @@ class Request:
 
     @cached_property
     def plan(self) -> Plan:
-        """The circuits that the block rests on."""
+        """The circuits that the block needs."""
         assert isinstance(self.protocol, SampledProtocol)
         if self.protocol.slots == "xy":
             return self.protocol.plan(self.points, *self.pairs[:2])
@@ -86,7 +86,7 @@ class Request:
 
     @property
     def blocks(self) -> Iterator[Block]:
-        """Their shots."""
+        """The shots of those circuits."""
         return self.measurements.read(self.plan)
 
     def readout_correction(
@@ -162,7 +162,7 @@ class Protocol(BaseEstimator, ABC):
         """Refuse settings that make no sense."""
 
     def resolution(self) -> float:
-        """Kernel values below this say nothing more about how far apart two rows are."""
+        """The least kernel value that still tells how far apart two rows are."""
         return 1e-3
 
     def default_mitigations(self) -> tuple[str, ...]:
@@ -209,7 +209,7 @@ class SampledProtocol(Protocol):
 
     @property
     def n_settings(self) -> int:
-        """Circuits a point, or a pair of points."""
+        """The number of circuits for each point, or for each pair of points."""
         return 1
 
     def setting_numbers(self) -> np.ndarray:
@@ -264,7 +264,7 @@ class SampledProtocol(Protocol):
         return None
 
     def tally_width(self, n_qubits: int) -> int | None:
-        """Columns of `tallied`, or None if the estimator needs whole outcomes."""
+        """How many sums `tallied` gives, or None if the estimator needs whole outcomes."""
         return None
 
     def tallied(self, shots: Shots, n_qubits: int) -> np.ndarray:

@@ -22,6 +22,7 @@ def values_of_axes(axes: np.ndarray) -> np.ndarray:
 
 
 def axes_of_values(values: np.ndarray) -> np.ndarray:
+    """The inverse of `values_of_axes`."""
     azimuth, polar = -np.pi * values[:, 0::2], -np.pi * values[:, 1::2]
     sine = np.sin(polar)
     return np.stack([sine * np.cos(azimuth), sine * np.sin(azimuth), np.cos(polar)], axis=-1)

@@ -134,7 +134,7 @@ def read_outcomes(
 
 
 def width_for(largest: int, n_qubits: int | None) -> int:
-    """Whole numbers have no leading zeros, so they do not show their width."""
+    """The bits of integer outcomes. They have no leading zeros, so `n_qubits` must be stated."""
     if n_qubits is None:
         raise QanomError("It does not show the number of qubits. Give --qubits.")
     return max(largest.bit_length(), n_qubits)
@@ -172,7 +172,7 @@ def _is_one_point(data: np.ndarray, n_qubits: int | None, n_settings: int | None
 
 
 def _value_of_one(values: np.ndarray) -> int | None:
-    """Bits are written as 0 and 1, as the eigenvalues +1 and -1, or in Julia as 1 and 2."""
+    """What stands for |1⟩ among bits written as 0 and 1, +1 and -1, or Julia's 1 and 2."""
     low, high = values.min(), values.max()
     zero, one = (1, -1) if (low, high) == (-1, 1) else (1, 2) if (low, high) == (1, 2) else (0, 1)
     if values.dtype.kind != "f" and one > 0:
@@ -212,7 +212,7 @@ def _first_stray(
 
 
 def checked_unitaries(given: Any) -> np.ndarray:
-    """(setting, qubit, 2, 2). They may come with a first axis of points, which must all agree."""
+    """An array (setting, qubit, 2, 2). If each point has its own, they must all agree."""
     unitaries = np.asarray(given, complex)
     if unitaries.ndim not in (4, 5) or unitaries.shape[-2:] != (2, 2) or not unitaries.size:
         raise QanomError(f"Unitaries have the shape (setting, qubit, 2, 2), not {unitaries.shape}.")
@@ -226,7 +226,7 @@ def checked_unitaries(given: Any) -> np.ndarray:
 
 
 def checked_positions(given: Any) -> np.ndarray:
-    """(qubit, coordinate)."""
+    """The qubits' places, as an array (qubit, coordinate)."""
     positions = np.asarray(given)
     if positions.ndim not in (1, 2) or positions.dtype.kind not in "iuf" or not positions.size:
         raise QanomError("Positions are numbers in an array (qubit, coordinate).")
@@ -237,7 +237,7 @@ def checked_positions(given: Any) -> np.ndarray:
 
 
 def in_bit_order(shots: Measurements, bit_order: str) -> Measurements:
-    """From shots whose leftmost bit is qubit 0, to those that `bit_order` means."""
+    """Shots that were read with the leftmost bit as qubit 0, put right for `bit_order`."""
     check_choice("bit_order", bit_order, BIT_ORDERS)
     return shots if bit_order == "big" else shots.subset(range(shots.n_qubits)[::-1])
 
@@ -245,7 +245,10 @@ def in_bit_order(shots: Measurements, bit_order: str) -> Measurements:
 def with_settings(
     shots: Measurements, bases: np.ndarray | None = None, unitaries: np.ndarray | None = None
 ) -> Measurements:
-    """Both list the qubits from 0. `bases` are ([point,] setting, qubit), or one for all shots."""
+    """The shots with their `bases` or their `unitaries`, which list the qubits from 0.
+
+    `bases` are (setting, qubit) or (point, setting, qubit), or the same for all shots.
+    """
     wanted = shots.n_settings, shots.n_qubits
     if bases is not None:
         bases = np.full(wanted, bases) if bases.shape in ((), wanted[1:]) else bases

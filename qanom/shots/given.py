@@ -1,4 +1,4 @@
-"""Shots in hand, read by a protocol that otherwise reads a store."""
+"""Lets a protocol, which otherwise reads a store, read `Measurements` that are in memory."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

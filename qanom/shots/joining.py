@@ -76,7 +76,7 @@ def states_settings(shots: Measurements) -> bool:
 
 
 def concatenate(parts: Sequence[Measurements], same_settings: bool = False) -> Measurements:
-    """Their items, one after another. `same_settings` is as for `matched`."""
+    """The items of all parts, one after another. `same_settings` is as for `matched`."""
     if len(parts) == 1:
         return parts[0]
     named = next((part for part in parts if part.names), parts[0])

@@ -40,12 +40,12 @@ OVERLAP = Factors(0.5, 5.0, -4.0)
 
 
 def shadow_factors(n_qubits: int, gamma: float) -> Factors:
-    """Their product is exp(γ / n Σ tr(σ σ'))."""
+    """The factors whose product over the qubits is exp(γ / n Σ tr(σ σ'))."""
     return Factors(*np.exp(gamma / n_qubits * np.array(OVERLAP)))
 
 
 class Products(NamedTuple):
-    """A first axis holds the estimate, and then replicates of the shot noise of the rows."""
+    """Mean products. A first axis holds the estimate, then replicates with the rows' shot noise."""
 
     # (1 + replicates, row, column)
     between: np.ndarray
@@ -60,7 +60,7 @@ class Products(NamedTuple):
 
 
 def mean_products(rows: Measurements, columns: Measurements, factors: Factors) -> Products:
-    """For shots whose settings are known. Their readout is not corrected."""
+    """Between each row and each column. The settings must be known. Readout is not corrected."""
     sides = [rows] if columns is rows else [rows, columns]
     if rows.bases is not None:
         streaks = [Streaks.of(side) for side in sides]
@@ -110,7 +110,7 @@ def _from_strings(rows: Measurements, columns: Measurements, factors: Factors) -
 
 
 def own_products(streaks: Streaks, factors: Factors) -> np.ndarray:
-    """Of each state with itself, for random bases: (1 + replicates, state)."""
+    """Each state's mean product with itself, in random bases: (1 + replicates, state)."""
     same = np.arange(len(streaks.edges)).repeat(2).reshape(-1, 2)
     return _pair_means(streaks, streaks, same, factors)
 
@@ -120,7 +120,7 @@ def _from_pairs(rows: Streaks, columns: Streaks, factors: Factors) -> Products:
     check_pairs(float(rows.shots.cost.shots) * columns.shots.cost.shots, width)
     own, theirs = own_products(rows, factors), own_products(columns, factors)
     between = _pair_means(rows, columns, np.indices(shape).reshape(2, -1).T, factors)
-    # A state's shots stand on both sides of its mean with itself.
+    # In a state's product with itself its shots stand on both sides, so their noise counts twice.
     return Products(between.reshape(-1, *shape), 2 * own - own[0], theirs[0])
 
 
@@ -153,6 +153,7 @@ def _planes(shots: Measurements) -> np.ndarray:
 
 @compiled
 def _ones(word: np.uint64) -> np.uint64:
+    """The number of ones, in the form that a compiler turns into one instruction."""
     word = word - ((word >> _U(1)) & _U(0x5555555555555555))
     word = (word & _U(0x3333333333333333)) + ((word >> _U(2)) & _U(0x3333333333333333))
     return (((word + (word >> _U(4))) & _U(0x0F0F0F0F0F0F0F0F)) * _U(0x0101010101010101)) >> _U(56)

@@ -59,7 +59,7 @@ def fidelity(shots: Measurements, ket: np.ndarray) -> tuple[float, float]:
 
 
 def _by_setting(shots: Measurements) -> Measurements:
-    """One state's streaks of shots in the same Pauli bases, as its settings."""
+    """One state's shots, with each streak as a setting."""
     if shots.bases is None:
         return shots
     single, edges = Streaks.of(shots)
@@ -76,7 +76,7 @@ def _of_settings(shots: Measurements) -> float:
 
 
 def _largest(value: float, variance_at: Callable[[float], float]) -> float:
-    """The variance at the highest true value, up to 1, that this estimate allows."""
+    """The variance at the highest true value, up to 1, that is within two errors of `value`."""
     highest = 1.0
     for _ in range(8):
         highest = min(max(value, 0) + 2 * np.sqrt(variance_at(highest)), 1)
@@ -84,6 +84,9 @@ def _largest(value: float, variance_at: Callable[[float], float]) -> float:
 
 
 def _covering(spread: float, largest: float, shots: Measurements) -> float:
-    """Once the settings are many, their spread lacks no more than one of the largest term, 2^k."""
+    """The error bar: the observed `spread`, raised to the `largest` variance.
+
+    With many settings less will do: the sample then lacks at most one term of the full size 2^k.
+    """
     with_one_more = spread**2 + (2.0**shots.n_qubits / shots.n_settings) ** 2
     return np.sqrt(min(with_one_more, max(spread**2, largest)))

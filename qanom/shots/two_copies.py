@@ -127,7 +127,7 @@ class SquaredStrings:
 
 
 def overlaps(shots: Measurements, qubits: Any = slice(None)) -> Expectations:
-    """(item, 1): tr(ρ σ) of the two registers, on those qubits."""
+    """tr(ρ σ) of the two registers on some qubits, as (item, 1)."""
     return shot_means(shots, lambda v: swaps(v)[..., qubits].prod(axis=2, keepdims=True), 1)
 
 

@@ -49,13 +49,13 @@ class AmplitudeBackend(Backend):
 
 
 def hash_of(state: np.ndarray) -> list[float]:
-    """The four numbers that stand for it."""
+    """The state's hash as four numbers, which take the place of a circuit's angles."""
     key = bytes.fromhex(digest("state", state.round(7) + 0.0))
     return np.frombuffer(key, "<u2").astype(float).tolist()
 
 
 def bell_outcomes(first: np.ndarray, second: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """One for each seed, without the joint register of the two mixtures.
+    """A Bell measurement of two mixtures for each seed, without forming their joint state.
 
     The second half of the bits is b = s ⊕ t, for outcomes s and t of their vectors ψ and φ. The
     first half is then an outcome of the Hadamard transform of ψ(s) φ(s ⊕ b).

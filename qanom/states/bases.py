@@ -18,8 +18,8 @@ from qanom.records import Estimate, Plan, Points, Template
 from qanom.states.regions import Region, Regions
 
 _MOST_GENERATORS = 7
-# Wider arrays leave few shots for their first setting, XX…X, which shows a GHZ state's sign. It
-# then gets a share of one in this many.
+# On more qubits, an array leaves few shots for its first setting, XX…X, which shows a GHZ state's
+# sign. That setting then gets 1 / 32 of the shots more.
 _WIDEST_EVEN = 32
 
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _LEAST_POINTS, _MOST_POINTS = 5, 256
 _HALF_SAMPLES, _REPLICATES = 12, 240
 _FALSE_BOUNDARIES = 0.05
-# Observables differ in where a rounded peak has its top, so all of this share of it is the top.
+# Observables put a rounded peak in different places, so all above this share of it is its top.
 _TOP = 0.75
 
 
@@ -45,7 +45,7 @@ class Speed(NamedTuple):
     # Of the window that a slope is fitted over, in points.
     width: float
     square: np.ndarray
-    # Errors that it might have: (replicate, gap).
+    # Random draws of its error: (replicate, gap).
     errors: np.ndarray
 
 
@@ -85,13 +85,13 @@ def _window(width: float) -> str:
 def find_boundaries(X: Any, along: Any = None, *, locality: int = 3, subsets: Any = "auto") -> Scan:
     """The peaks of the speed v² = Σ w (d⟨P⟩ / dg)², which stands in for a fidelity susceptibility.
 
-    The observables P are those of `StateDetector`. Those that clearly change count alike, and the
-    others as little as in its kernel. Slopes are fitted over windows of several widths, and the
-    bias of noise is taken out. A peak counts if it stands above the valleys on both sides by more
-    than shot noise and the points' own scatter explain, so a steady change has no boundary.
+    The observables P and the weights w are those of `StateDetector`, but an observable that clearly
+    changes loses less weight for its size. Slopes are fitted over windows of several widths,
+    and the bias of shot noise is taken out. A peak counts if it stands above the valleys on both
+    sides by more than shot noise and the points' scatter explain, so a steady change has none.
 
-    Shots under a single setting are read by their single qubits, as an experiment's
-    susceptibility is. Correlations then count only where they change faster than those explain.
+    Under a single setting the speed is that of single qubits, like a measured susceptibility.
+    Correlations then count only where they change faster than the single qubits explain.
 
     Args:
         X: Measured states: `Shadows`, `BellShots` or `Measurements`.
@@ -121,6 +121,7 @@ def find_boundaries(X: Any, along: Any = None, *, locality: int = 3, subsets: An
         return seen.of(np.s_[:, marginals.whole.plain]) if marginals.whole else seen
 
     seen = observe(shots)
+    # An observable of the whole state weighs as much as a string on three qubits.
     sizes = np.full(seen.mean.shape[1], marginals.regions.n_qubits)
     sizes[: marginals.n_observables] = marginals.sizes
     weights = np.append(marginals.weights, np.full(len(sizes) - marginals.n_observables, 1 / 9))
@@ -157,7 +158,7 @@ def _has_one_setting(shots: Measurements) -> bool:
 def _are_changing(
     seen: Expectations, pooling: np.ndarray, slopes: np.ndarray, marginals: Marginals
 ) -> np.ndarray:
-    """Those with a slope that chance would give to none, alone or summed round the ring."""
+    """Which observables have a significant slope, alone or summed over their shifts on the ring."""
     copies = Statistics(marginals).in_sum[: marginals.n_observables]
     copies.resize(seen.mean.shape[1], copies.shape[1])
     found, noise = slopes @ (pooling @ _centred(seen)), (seen.noise + seen.unseen_noise).mean(0)
@@ -168,7 +169,7 @@ def _are_changing(
 
 
 def _centred(seen: Expectations) -> np.ndarray:
-    """What no shot saw is taken to be as usual."""
+    """The values less their mean over all states, and 0 where no shot measured them."""
     return (seen.mean - seen.usual) * (seen.shots > 0)
 
 
@@ -183,7 +184,10 @@ def check_sweep(along: np.ndarray, count: int) -> None:
 
 
 def _pooled(along: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The points, and the means (point, state). Equal values pool, and so do neighbours if many."""
+    """The points of the sweep, and the matrix (point, state) that averages the states at each.
+
+    States with equal values are one point. So are neighbouring ones, if there are too many.
+    """
     check_sweep(along := np.asarray(along), count)
     values, which = np.unique(along, return_inverse=True)
     which //= -(-len(values) // _MOST_POINTS)
@@ -207,7 +211,7 @@ def _half(shots: Measurements, rng: np.random.Generator) -> Measurements:
 
 
 class _Path:
-    """The points as vectors of weighted observables, known by their inner products."""
+    """The sweep as a path through the space of weighted observables, held as inner products."""
 
     def __init__(self, name: str, seen: Expectations, weights: np.ndarray, pooling: np.ndarray):
         self.name, self.seen, self.pooling, self.roots = name, seen, pooling, np.sqrt(weights)
@@ -280,8 +284,10 @@ def _stretch(holds: np.ndarray, around: int) -> tuple[int, int]:
 
 
 def _distinct(peaks: list[_Peak]) -> list[_Peak]:
-    """Of the peaks that show one boundary, the one that places it best. Narrow windows come first,
-    so a wide one cannot join what they told apart."""
+    """Of the peaks that show the same boundary, the one with the narrowest interval.
+
+    Narrow windows come first, so a wide one cannot join two boundaries that they told apart.
+    """
     kept: list[_Peak] = []
     for peak in peaks:
         start, stop = peak.extent

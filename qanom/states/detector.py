@@ -300,7 +300,7 @@ class StateDetector(Thresholded, UsesLab):
         return measured
 
     def width_of(self, given: Measurements | Preparations) -> int:
-        """The qubits of one state."""
+        """The qubits of one state, which are half the bits of a Bell shot."""
         return given.n_qubits // (1 + (self.protocol == "bell" and isinstance(given, Measurements)))
 
     def _regions(self, given: Measurements | Preparations) -> Regions:

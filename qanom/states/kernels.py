@@ -93,7 +93,7 @@ def state_kernel(
 def _marginal_distances(
     X: Measurements, Y: Measurements, regions: Regions
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Squared, and their standard errors if the observables' errors were independent."""
+    """The squared distances, and their errors as if the observables' errors were independent."""
     marginals = Marginals(regions, STRINGS if states_settings(X) else partial(Parities, like=X))
     sides = []
     for seen in map(marginals.observe, [X] if Y is X else [X, Y]):

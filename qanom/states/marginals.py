@@ -103,7 +103,7 @@ class WholeParities:
 
     def __init__(self, training: Measurements) -> None:
         keys, which = np.unique(_setting_keys(training), return_inverse=True)
-        counts, sums = (np.bincount(which.ravel(), a.ravel()) for a in _tallies(training))
+        counts, sums = (np.bincount(which.ravel(), a.ravel()) for a in _parity_sums(training))
         kept = counts >= min(_KNOWN, len(training))
         self.keys, self.counts, self.sums = keys[kept], counts[kept], sums[kept]
         self.usual = self.counts >= len(training)
@@ -114,7 +114,7 @@ class WholeParities:
         found = np.zeros((2, len(states), len(self.rivals)), np.float32)
         keys = _setting_keys(states)
         known, place = np.isin(keys, self.keys), np.searchsorted(self.keys, keys)
-        for item, tallies in enumerate(zip(*_tallies(states), strict=True)):
+        for item, tallies in enumerate(zip(*_parity_sums(states), strict=True)):
             where = known[item]
             counts, sums = (
                 np.bincount(place[item, where], a[where], len(self.keys)) for a in tallies
@@ -136,6 +136,6 @@ def _setting_keys(shots: Measurements) -> np.ndarray:
     return np.broadcast_to([own @ factors for own in shots.bases], shots.counts.shape)
 
 
-def _tallies(shots: Measurements) -> tuple[np.ndarray, np.ndarray]:
+def _parity_sums(shots: Measurements) -> tuple[np.ndarray, np.ndarray]:
     """The shots of each (item, setting), and the sum of their parities."""
     return shots.counts, shots.counts - 2 * (shots.weights() % 2).sum(axis=2)

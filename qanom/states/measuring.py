@@ -68,8 +68,9 @@ class Round:
         self.simulator = lab.with_backend(holder) if backend else replace(lab)
         self.names = states.names[0] if states.names and not joined else None
 
+        # Circuits are grouped by shape. States without one are held by the amplitude simulator.
         kinds = np.array([state.shape.key if state.shape else "" for state in states])[items]
-        kinds[(kinds == "").any(axis=1)] = ""  # amplitudes meet only amplitudes
+        kinds[(kinds == "").any(axis=1)] = ""  # in a pair, both states are held or neither
         # Cantor's numbering of pairs gives each pair of repetitions shots of its own.
         i, j = states.repetitions[items[:, [0, -1]]].T
         repetitions = (i + j - 2) * (i + j - 1) // 2 + j if joined else i
@@ -163,7 +164,7 @@ def _check_circuits(states: Preparations, backend: Backend | None, joined: str |
 def _template(
     sides: list[list[Preparation]], is_held: bool, joined: str | None
 ) -> tuple[Shape, np.ndarray]:
-    """The shape that those states, or pairs of states, share, and each one's angles."""
+    """The shape that some states, or pairs of states, share, and the angles of each."""
     shapes = [(not is_held and side[0].shape) or Shape(side[0].width, ()) for side in sides]
     values = [np.array([s.hash if is_held else s.angles for s in side], float) for side in sides]
     if not joined:

@@ -114,7 +114,7 @@ class Preparations:
         return cls([Preparation.of(state, f"State {n}") for n, state in enumerate(listed)])
 
     def check_names(self, known: tuple[str, ...] | None) -> None:
-        """Refuse circuits that share only some qubits with those, since all count in order."""
+        """Refuse circuits that share only some of their qubits with `known`."""
         for names in self.names:
             positions_by_name(known, names)
 
@@ -126,7 +126,7 @@ class Preparations:
         return keys.groupby(keys).cumcount().to_numpy() + 1
 
     def keys(self) -> np.ndarray:
-        """One number a state. States with the same one have the same shots."""
+        """A hash of each state and its repetition. States with equal keys share their shots."""
         return mix(np.array([state.key for state in self], np.uint64), self.repetitions)
 
     def __len__(self) -> int:

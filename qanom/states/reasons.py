@@ -35,7 +35,7 @@ def pair_parts(parts: np.ndarray, regions: Regions) -> np.ndarray:
 
 
 def reason(parts: np.ndarray, regions: Regions) -> str:
-    """Such as "q3;q6+q7": each the qubit whose regions hold most of what is still unexplained."""
+    """A text such as "q3;q6+q7". Each entry names the qubits that explain most of what is left."""
     left, members, named, most = parts.astype(float), regions.members, [], 0.0
     if regions.with_whole:
         whole, left, members = left[-1], left[:-1], members[:-1]

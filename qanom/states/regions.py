@@ -25,9 +25,9 @@ Region = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Regions:
-    """Subsets of the qubits, with all their parts, in families of one size.
+    """Subsets of the qubits, and all their subsets, in families of one size.
 
-    Far regions have families of their own, since there are many and few of them matter.
+    Regions of distant qubits have families of their own, since they are many and few matter.
     """
 
     n_qubits: int
@@ -105,7 +105,7 @@ def _parts(subsets: list[Region]) -> set[Region]:
 
 
 def _families(regions: set[Region], n_qubits: int) -> tuple[np.ndarray, ...]:
-    """Each region starts after its widest gap round the ring, so that shifted copies line up."""
+    """By size. A region starts after its widest gap on the ring, so that its shifts line up."""
 
     def turned(region: Region) -> Region:
         first = max(range(len(region)), key=lambda k: (region[k] - region[k - 1]) % n_qubits)

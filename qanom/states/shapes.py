@@ -89,7 +89,7 @@ class Shape(FeatureMap):
 
 
 class StoredShape(Shape):
-    """All that it takes to find a shape's shots."""
+    """A shape without its gates, which is enough to find its stored shots."""
 
     def __init__(self, width: int, key: str) -> None:
         self.width, self.key = width, key
@@ -108,7 +108,7 @@ class JoinedShape(Shape):
         self.key = digest([protocol, first.key, second.key])
 
     def angles_of(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """From those of the two shapes: (circuit, angle)."""
+        """The joined circuits' angles (circuit, angle), from those of the two shapes."""
         return np.hstack([first, second if self.protocol == "swap" else -second[:, ::-1]])
 
     def chain(self) -> Shape:
@@ -136,7 +136,7 @@ def _undone(step: Step) -> Step:
 
 
 def shape_of(circuit: cirq.AbstractCircuit) -> tuple[Shape, list[float]] | None:
-    """With its angles, or None if it has a channel or a wide gate that cannot be taken apart."""
+    """Its shape and angles. None if it has a channel, or a wide gate without a decomposition."""
     place = {qubit: index for index, qubit in enumerate(sorted(circuit.all_qubits()))}
     steps, angles = [], []
     for operation in circuit.all_operations():
@@ -178,7 +178,7 @@ def _pieces(operation: cirq.Operation) -> Iterator[tuple[Any, tuple[Any, ...], f
 
 
 def _label(gate: Any) -> str:
-    """The text of a gate may leave out its arguments, so a fixed one is known by what it does."""
+    """A fixed gate is known by its matrix, since its text may leave out its arguments."""
     import cirq
 
     if isinstance(gate, type):

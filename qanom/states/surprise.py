@@ -21,7 +21,7 @@ _VALUES_AT_ONCE = 1_000_000
 # The kernel's width: this many standard errors of a squared distance, and this share of the least.
 _WIDTH_IN_ERRORS, _WIDTH_IN_DISTANCES = 2.0, 0.25
 
-# What z² / 2 of the whole state must pass, beyond the logarithm of its rivals, to count at all.
+# One of m observables of the whole state counts only if its z² / 2 passes log m by this much.
 _LEAST_EVIDENCE = 2.0
 
 
@@ -40,9 +40,9 @@ class SurpriseModel:
 
     z is a statistic's distance from its mean over the neighbours, in units of what shot noise
     and the training states' own scatter explain. Neighbours are weighted by the marginals' kernel,
-    narrowed until it tells apart what the shots can. The sum is a log likelihood ratio for a
-    change in a share p of the observables, so a few large z count as well as many small ones. In
-    a family of m statistics, p = 1 / √m.
+    which is made as narrow as shot noise allows. The sum is a log likelihood ratio for a change in
+    a share p of the observables, so a few large z count as well as many small ones. In a family of
+    m statistics, p = 1 / √m.
 
     The few observables of the whole state would drown in that sum's own scatter, σ. So each of m
     adds σ max(z² / 2 - log m - 2, 0) to s² / 2, which is nothing for most normal states.
@@ -58,20 +58,21 @@ class SurpriseModel:
         lag = time_lag(marginals.coordinates(local, self.centre)[0]) if is_log else 0
         self.training = TrainingStates(states.keys(), lag)
 
-        met = seen.of(self.training.references)
-        self.shots, self.sums = met.shots, met.shots * met.mean
-        self.second_moments = met.shots * (met.variance + met.mean**2)
-        self.squares = met.shots * met.square
-        self.coordinates = marginals.coordinates(met.of(self.local), self.centre)
+        references = seen.of(self.training.references)
+        self.shots, self.sums = references.shots, references.shots * references.mean
+        self.second_moments = references.shots * (references.variance + references.mean**2)
+        self.squares = references.shots * references.square
+        self.coordinates = marginals.coordinates(references.of(self.local), self.centre)
 
         keys = self.training.keys
         left_out = [self._residuals(seen.of(rows), keys[rows]) for rows in self._blocks(len(keys))]
+        # How much more the training states scatter than their shot noise explains.
         excess = sum((r.value**2 - r.variance).sum(axis=0) for r in left_out)
         by_chance = np.sqrt(2 * sum((r.variance**2).sum(axis=0) for r in left_out))
         self.excess, self.spread = excess - 2 * by_chance, 1.0
         _, stderr, parts = Findings.joined([self._surprises(each)[0] for each in left_out])
         if marginals.whole is not None:
-            # By its upper tail, which is long where normal states differ widely.
+            # σ is taken from the upper tail, which is long where normal states differ widely.
             self.spread = max(np.ptp(np.quantile(parts[:, :-1].sum(1), [0.5, 0.95])) / 1.64, 1.0)
             parts[:, -1] *= self.spread
         self.left_out = Findings(_score_of(parts), stderr, parts)
@@ -129,7 +130,7 @@ class SurpriseModel:
         expected = weights @ self.sums / pooled
         value = (seen.mean - expected) * known
         theirs = np.maximum(weights @ self.second_moments / pooled - expected**2, 0)
-        # A sharp value has no variance, so a step away from it takes that of a shot half way.
+        # A value of ±1 has no variance, so the variance is taken half way between the two values.
         of_a_shot = np.maximum((seen.variance + theirs) / 2 + value**2 / 4, theirs) * known
         share = 1 / (credit * np.maximum(seen.shots, 1)) + weights.power(2) @ self.shots / pooled**2
         variance = of_a_shot * share
@@ -143,7 +144,7 @@ class SurpriseModel:
         )
 
     def _surprises(self, residuals: _Residuals) -> tuple[Findings, np.ndarray, np.ndarray]:
-        """With each score's derivatives by the statistics of regions, and by those of the whole."""
+        """The scores, and their derivatives by the regions' statistics and by the whole state's."""
         value, variance, trained = residuals
         # A training state would otherwise explain its own distance away.
         scatter = np.maximum(self.excess - trained * (value**2 - variance), 0)
@@ -157,9 +158,8 @@ class SurpriseModel:
             of_whole = np.maximum(of_whole - np.log(whole.rivals) - _LEAST_EVIDENCE, 0)
             parts = np.column_stack([parts, self.spread * of_whole.sum(axis=1)])
         score = _score_of(parts)
-        slopes, rest = np.split(
-            value / variance / np.maximum(score, 1e-9)[:, None], [len(prior)], 1
-        )
+        slopes = value / variance / np.maximum(score, 1e-9)[:, None]
+        slopes, rest = np.split(slopes, [len(prior)], axis=1)
         found = Findings(score, np.full(len(score), np.nan), parts)
         return found, prior / odds * slopes, self.spread * (of_whole > 0) * rest
 

@@ -23,7 +23,7 @@ class TrainingStates:
 
     @cached_property
     def references(self) -> np.ndarray:
-        """The positions of those that states are compared with: all, or a fixed random sample."""
+        """The positions of the training states to compare with: all, or a fixed random sample."""
         return np.sort(np.argsort(mix(0, np.arange(len(self.keys))))[:MOST_REFERENCES])
 
     @cached_property
@@ -32,7 +32,7 @@ class TrainingStates:
         return dict(zip(distinct.tolist(), first.tolist(), strict=True))
 
     def hidden_from(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The (scored state, reference) pairs to leave out, and which scored states trained.
+        """The (state, reference) pairs to leave out, and which of the states are training states.
 
         A new state is compared with every reference.
         """

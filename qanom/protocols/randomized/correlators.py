@@ -38,16 +38,16 @@ class Correlators:
         blocks = [replace(block, shots=block.shots.subset(qubits)) for block in stored]
         # All are counted before the first product, after which BLAS keeps the other cores busy.
         histograms = [block.shots.histogram() for block in blocks]
-        for block, tallies in zip(blocks, histograms, strict=True):
+        for block, histogram in zip(blocks, histograms, strict=True):
             whole = len(block.settings) == shape[1] and (np.diff(block.settings) == 1).all()
             where = block.items if whole else np.ix_(block.items, block.settings)
             signs = _WALSH
             if (correction := request.readout_correction(block, qubits)) is not None:
                 signs = _WALSH @ correction
                 squares = np.zeros_like(sums) if squares is None else squares
-                excess = apply_to_each_qubit(signs**2, tallies) - block.shots.counts[..., None]
+                excess = apply_to_each_qubit(signs**2, histogram) - block.shots.counts[..., None]
                 squares[where] += excess
-            transformed = apply_to_each_qubit(signs, tallies)
+            transformed = apply_to_each_qubit(signs, histogram)
             sums[where] = sums[where] + transformed if counts[where].any() else transformed
             counts[where] += block.shots.counts
         weights = _subset_weights(width)

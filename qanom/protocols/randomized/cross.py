@@ -83,7 +83,10 @@ class Normaliser:
 
 
 def resampling_weights(rng: np.random.Generator, count: int, ratio: float) -> np.ndarray:
-    """Weights that pick a random half of the settings, shrunk to the design's variance."""
+    """Weights that pick a random half of the settings, if their variance `ratio` is 1 or more.
+
+    Below that they are more even, so that resampled means vary as little as the design's do.
+    """
     weights = 1 + np.sqrt(min(ratio, 1.0)) * rng.permutation(np.resize([1.0, -1.0], count))
     return weights / weights.sum()
 

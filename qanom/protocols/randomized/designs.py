@@ -83,7 +83,10 @@ def ternary_vectors(length: int) -> np.ndarray:
 
 @cache
 def _generators(n_qubits: int) -> np.ndarray:
-    """Generators of nested ternary codes, each with as little variance as a local search finds."""
+    """Generators of nested ternary codes, each with as little variance as a local search finds.
+
+    The first k of them give the first 3**k settings.
+    """
     if n_qubits > MAX_OVERLAP_QUBITS:  # only subsets are read, so a short code is repeated
         return _generators(_PERIOD)[:, np.arange(n_qubits) % _PERIOD]
     depth = min(n_qubits, _MOST_GENERATORS)

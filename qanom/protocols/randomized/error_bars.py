@@ -9,7 +9,7 @@ from scipy.special import softmax, stdtrit
 
 from qanom.protocols.randomized.designs import Frames
 
-# The relative variance that one qubit of a pure product state gives a setting's purity.
+# In a pure product state, the relative variance of one qubit's factor in a setting's purity.
 _VARIANCE_A_QUBIT = {"haar": 0.2, "orthogonal": 0.2, "pauli": 0.5}
 
 # How much each further qubit shrinks the variance of an interaction between axes: 0.1 for pure
@@ -39,8 +39,9 @@ class ArrayModel:
     """The error from choosing the settings of an orthogonal array.
 
     Two settings of a frame that differ on h qubits are taken to have covariance ∝ τ^h - m, where m
-    is the mean over all settings. The mean's own variance cannot be seen, but the contrasts between
-    settings show τ and the scale. Both are fitted for each entry, and τ is averaged over.
+    is the mean of τ^h over all settings. One array cannot show the variance of its own mean, but
+    the differences between its settings show τ and the scale. Both are fitted for each entry, and
+    the variance is averaged over the likely values of τ.
     """
 
     def __init__(self, frames: Frames) -> None:

@@ -48,7 +48,7 @@ def shadow_embedding(axes: np.ndarray, frames: Frames) -> Embedding:
         )
 
     def embed(correlators: Correlators, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        # In one array, each Pauli string's settings enter from both sides of the product.
+        # Within one frame only settings that agree are paired, so a weight would enter twice.
         emphasis = np.sqrt(weights) if one_frame else weights
         # Pairs are counted with their weights, so that a resampled estimate is unbiased too.
         independent = emphasis.sum() ** 2 - (np.bincount(frames.of_setting, emphasis) ** 2).sum()

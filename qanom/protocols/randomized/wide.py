@@ -80,8 +80,8 @@ class OutcomeLists:
         dense = np.zeros(1 << self.width)
         for number in np.unique(self.correction[own]):
             part = own[self.correction[own] == number]
-            tallies = np.bincount(self.outcome[part], self.weight[part], len(dense))
-            dense += apply_to_each_qubit(W @ self._matrices(number), tallies)
+            histogram = np.bincount(self.outcome[part], self.weight[part], len(dense))
+            dense += apply_to_each_qubit(W @ self._matrices(number), histogram)
         result = np.empty(len(targets))
         for number in np.unique(self.correction[targets]):
             transposed = self._matrices(number).transpose(0, 2, 1)

@@ -49,7 +49,7 @@ class Imported:
     source: str
     points: list[str]
     columns: dict[str, np.ndarray]
-    # That of the file.
+    # The order in which the file has the bits.
     bit_order: str
     # The qubits' places on a lattice: (qubit, coordinate).
     positions: np.ndarray | None = None
@@ -66,7 +66,7 @@ def read_shots(
     bit_order: str | None = None,
     usual_order: str | None = None,
 ) -> Imported:
-    """`usual_order` holds where neither the file's format nor `bit_order` says."""
+    """A file's shots. `usual_order` applies if neither its format nor `bit_order` gives one."""
     if not path.is_file():
         raise QanomError(f"There is no file {path}.")
     try:
@@ -106,7 +106,7 @@ def _bit_order(reading: Reading, stated: str | None, usual: str | None) -> str:
 
 
 def _completed(reading: Reading, n_qubits: int | None, order: str, source: str) -> Measurements:
-    """Without the bits that nothing was measured into, in order, and with their settings."""
+    """The shots without unused bits, with qubit 0 first, and with their settings."""
     shots, settings = reading.measurements, reading.settings
     if not shots.cost.shots:
         raise QanomError("It holds no shots.")
@@ -127,7 +127,7 @@ def _completed(reading: Reading, n_qubits: int | None, order: str, source: str) 
 
 
 def _unused_bits(reading: Reading, stated: int | None) -> list[int]:
-    """A whole register that never changes was not measured into. Single bits need confirming."""
+    """A register that never changes is unused. Single such bits are, if `stated` confirms it."""
     width = reading.measurements.n_qubits
     if stated == width:
         return []

@@ -20,7 +20,7 @@ _SHOTS = ("measurement_results", "outcomes", "bits", "counts", "histogram")
 
 
 class _ArrayFile(Mapping[str, np.ndarray]):
-    """It reads an array when it is asked for, since a laboratory's file may hold much else."""
+    """A file's arrays. Each is read only when asked for, since the file may hold much else."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._is_npz = path, path.suffix.lower() == ".npz"
@@ -78,7 +78,7 @@ def read_array_file(path: Path, n_qubits: int | None) -> Reading:
 
 
 def _real_counts(given: np.ndarray | None, data: np.ndarray) -> np.ndarray | None:
-    """An array `shots` has each circuit's number, or else just the nominal one."""
+    """Each circuit's shots from an array `shots`. None if it only has the nominal number."""
     if given is None or given.ndim == 0:
         return None
     circuits = data.shape[:2]

@@ -34,7 +34,7 @@ def read_json(path: Path, n_qubits: int | None) -> Reading:
 
 
 def _points(content: Any) -> dict[Any, list[Any]]:
-    """By name, each as a list. One result of Cirq is a setting, and one of Qiskit a point."""
+    """The points by name, each as a list. A result of Cirq is a setting, and Qiskit's a point."""
     if is_result(content) or (isinstance(content, list) and all(map(_is_setting, content))):
         content = [content]
     elif isinstance(content, list) and len(content) > 1 and all(map(_is_batched, content)):

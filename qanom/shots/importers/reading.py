@@ -78,7 +78,7 @@ class Reading:
     arrays: Mapping[str, Any] = field(default_factory=dict)
 
     def qubit_names(self, n_qubits: int) -> tuple[str, ...] | None:
-        """From an array `qubits`. That name may also stand for their number."""
+        """From an array `qubits`, unless that only holds their number."""
         given = first_of(self.arrays, "qubits")
         if given is None or given.shape != (n_qubits,):
             return None
@@ -88,7 +88,7 @@ class Reading:
 
 
 def bits_of_keys(keys: Sequence[str], n_qubits: int | None) -> tuple[np.ndarray, list[int]]:
-    """The bits (key, bit) of outcomes as text, and the widths of registers that spaces part."""
+    """The bits (key, bit) of outcomes written as text, and the widths of their registers."""
     registers: list[int] = []
     if not keys:
         raise QanomError("It holds no shots.")
