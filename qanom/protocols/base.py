@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from qanom.calibration.readout import invert_confusion
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
 from qanom.identity import digest
@@ -60,24 +61,24 @@ class Request:
     fidelities: Callable[[], np.ndarray] | None = None
     # Likewise each point's ⟨X⟩, ⟨Y⟩ and ⟨Z⟩: (point, qubit, 3).
     bloch_vectors: Callable[[], np.ndarray] | None = None
-    # Whether it is read again for an error bar, so that nothing is to be said or refused.
+    # Whether it is only read again for an error bar. Estimators then neither warn nor refuse.
     is_redrawn: bool = False
 
     def redrawn(self, measurements: ShotSource) -> Request:
-        """With other calibrations of the same shots. It keeps its plan, which was looked up."""
+        """The same shots under other calibrations. A copy keeps the plan that was looked up."""
         twin = copy.copy(self)
         vars(twin).update(measurements=measurements, is_redrawn=True)
         return twin
 
     def read_by(self, protocol: Protocol) -> Request:
-        """By the same protocol under other settings."""
+        """The same shots, read by a copy of the protocol that has other parameters."""
         twin = copy.copy(self)
         vars(twin).update(protocol=protocol)
         return twin
 
     @cached_property
     def plan(self) -> Plan:
-        """The circuits that the block rests on."""
+        """The circuits that the block needs."""
         assert isinstance(self.protocol, SampledProtocol)
         if self.protocol.slots == "xy":
             return self.protocol.plan(self.points, *self.pairs[:2])
@@ -85,8 +86,16 @@ class Request:
 
     @property
     def blocks(self) -> Iterator[Block]:
-        """Their shots."""
+        """The shots of those circuits."""
         return self.measurements.read(self.plan)
+
+    def readout_correction(
+        self, block: Block, qubits: list[int] | None = None
+    ) -> np.ndarray | None:
+        """The block's inverse confusion matrices (qubit, true, read), if readout is corrected."""
+        if block.confusion is None or "readout" not in self.mitigations:
+            return None
+        return invert_confusion(block.confusion, qubits)
 
     @cached_property
     def same(self) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +104,10 @@ class Request:
 
     @cached_property
     def pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The distinct pairs' two points, and which pair each entry and each point's diagonal is.
+        """The distinct pairs of points that the block needs, and where each of them is used.
+
+        The arrays are each pair's left point, its right point, the pair of each (row, column), and
+        the pair of each point with itself.
 
         A pair is always measured with its lower key on the left, and pairs with the same left
         point stand together, since a simulator shares its state. On an ideal backend a point is
@@ -120,6 +132,19 @@ class Request:
         return left, np.concatenate([columns[j], rows[m], diagonal]), of_entry, of_point
 
 
+@dataclass(frozen=True)
+class Pilot:
+    """A few rows that are simulated before a run, and the device that will measure them."""
+
+    n_qubits: int
+    # The chance that the device runs one of the protocol's circuits without an error.
+    circuit_fidelity: float
+    # The noiseless fidelities between the rows: (row, row).
+    fidelities: Callable[[], np.ndarray]
+    # Each row's noiseless ⟨X⟩, ⟨Y⟩ and ⟨Z⟩: (row, qubit, 3).
+    bloch_vectors: Callable[[], np.ndarray]
+
+
 class Protocol(BaseEstimator, ABC):
     """A way to estimate a kernel. A subclass that sets `name` can be chosen by that name."""
 
@@ -137,7 +162,7 @@ class Protocol(BaseEstimator, ABC):
         """Refuse settings that make no sense."""
 
     def resolution(self) -> float:
-        """Kernel values below this say nothing more about how far apart two rows are."""
+        """The least kernel value that still tells how far apart two rows are."""
         return 1e-3
 
     def default_mitigations(self) -> tuple[str, ...]:
@@ -148,7 +173,7 @@ class Protocol(BaseEstimator, ABC):
         return None
 
     def features(self, request: Request) -> Estimate:
-        """Those vectors, one a point."""
+        """The vectors that `n_explicit_features` counts, one for each point."""
         raise NotImplementedError
 
     @property
@@ -157,7 +182,7 @@ class Protocol(BaseEstimator, ABC):
         return False
 
     def coordinates(self, request: Request) -> tuple[np.ndarray, np.ndarray]:
-        """Those vectors, one a point, and the variance of each entry."""
+        """The measured vectors, one for each point, and the variance of each entry."""
         raise NotImplementedError
 
     def identity(self) -> dict[str, Any]:
@@ -184,7 +209,7 @@ class SampledProtocol(Protocol):
 
     @property
     def n_settings(self) -> int:
-        """Circuits a point, or a pair of points."""
+        """The number of circuits for each point, or for each pair of points."""
         return 1
 
     def setting_numbers(self) -> np.ndarray:
@@ -222,15 +247,24 @@ class SampledProtocol(Protocol):
         return True
 
     def choices(self, request: Request) -> dict[str, Any]:
-        """Those parameters, as JSON. A run keeps them."""
+        """The parameters that it chooses from the shots, as JSON. A run keeps them."""
         return {}
 
     def reads_outcomes(self, n_qubits: int, noisy: bool) -> bool:
-        """Whether its present settings need more than its tally."""
+        """Whether, with its present parameters, it needs whole outcomes and not only `tallied`."""
         return False
 
+    def forecast(self, pilot: Pilot) -> tuple[np.ndarray, np.ndarray] | None:
+        """What it would measure for each pair of the pilot's rows, and the variance from shots.
+
+        Both are arrays (row, row). The quantity may be the kernel or any monotonic function of it:
+        `qanom plan` only compares how much it differs between pairs with its shot noise. A
+        protocol that returns None has no such forecast.
+        """
+        return None
+
     def tally_width(self, n_qubits: int) -> int | None:
-        """Columns of `tallied`, or None if the estimator needs whole outcomes."""
+        """How many sums `tallied` gives, or None if the estimator needs whole outcomes."""
         return None
 
     def tallied(self, shots: Shots, n_qubits: int) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from qanom.feature_maps import FeatureMap
 from qanom.limits import MAX_QUBITS, check_count
 from qanom.measurements import Measurements
 from qanom.measurements.loops import MAX_HISTOGRAM_BITS
-from qanom.protocols.base import Request
+from qanom.protocols.base import Pilot, Request
 from qanom.protocols.pairwise import PairProtocol
 from qanom.records import Block, Estimate, Shots
 
@@ -21,9 +22,13 @@ if TYPE_CHECKING:
     import cirq
 
 _WIDEST_WITHOUT_TOLERANCE = 12
-_SERVING_SHARE, _SERVING_HITS, TOLERATED_SHARE = 0.25, 200, 0.4
+# No tolerance is needed if a row against itself is all zero in this share, or number, of shots.
+_SERVING_SHARE, _SERVING_HITS = 0.25, 200
+# Otherwise the tolerance takes in this share of them.
+_TOLERATED_SHARE = 0.4
 
 
+@dataclass(eq=False, repr=False)
 class InversionTest(PairProtocol):
     """Prepares x, undoes y and measures all qubits: one circuit a pair.
 
@@ -48,9 +53,8 @@ class InversionTest(PairProtocol):
     name = "inversion"
     miss_rate = 0.0
 
-    def __init__(self, shots: int = 1000, tolerance: int | Literal["auto"] = "auto") -> None:
-        self.shots = shots
-        self.tolerance = tolerance
+    shots: int = 1000
+    tolerance: int | Literal["auto"] = "auto"
 
     @property
     def _flips(self) -> int:
@@ -83,7 +87,13 @@ class InversionTest(PairProtocol):
 
         if share(0) >= min(_SERVING_SHARE, _SERVING_HITS / self.shots):
             return {"tolerance": 0}
-        return {"tolerance": bisect_left(range(request.n_qubits), TOLERATED_SHARE, key=share)}
+        return {"tolerance": bisect_left(range(request.n_qubits), _TOLERATED_SHARE, key=share)}
+
+    def forecast(self, pilot: Pilot) -> tuple[np.ndarray, np.ndarray]:
+        if self.reads_outcomes(pilot.n_qubits, noisy=True):
+            # The tolerance also lets shots with a few errors count.
+            pilot = replace(pilot, circuit_fidelity=max(pilot.circuit_fidelity, _TOLERATED_SHARE))
+        return super().forecast(pilot)
 
     def estimate(self, request: Request) -> Estimate:
         if 2 * self._flips >= request.n_qubits:

@@ -8,7 +8,6 @@ any other scheme it is Σ w ⟨P⟩ ⟨P⟩' over all Pauli strings, so the shot
 from __future__ import annotations
 
 import math
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +15,8 @@ import numpy as np
 from qanom.errors import QanomError
 from qanom.measurements.packed import Measurements, packed_words
 from qanom.native import compiled, in_parallel
-from qanom.shots.paulis import Expectations, pauli_values
-from qanom.shots.schemes import scheme_of
+from qanom.shots.paulis import PauliStrings, all_strings
+from qanom.shots.schemes import Streaks
 
 # A state's settings are dealt into this many groups, whose scatter gives the error bars.
 N_GROUPS = 8
@@ -41,12 +40,12 @@ OVERLAP = Factors(0.5, 5.0, -4.0)
 
 
 def shadow_factors(n_qubits: int, gamma: float) -> Factors:
-    """Their product is exp(γ / n Σ tr(σ σ'))."""
+    """The factors whose product over the qubits is exp(γ / n Σ tr(σ σ'))."""
     return Factors(*np.exp(gamma / n_qubits * np.array(OVERLAP)))
 
 
 class Products(NamedTuple):
-    """A first axis holds the estimate, and then replicates of the shot noise of the rows."""
+    """Mean products. A first axis holds the estimate, then replicates with the rows' shot noise."""
 
     # (1 + replicates, row, column)
     between: np.ndarray
@@ -61,12 +60,12 @@ class Products(NamedTuple):
 
 
 def mean_products(rows: Measurements, columns: Measurements, factors: Factors) -> Products:
-    """For shots whose settings are known. Their readout is not corrected."""
+    """Between each row and each column. The settings must be known. Readout is not corrected."""
     sides = [rows] if columns is rows else [rows, columns]
     if rows.bases is not None:
-        runs = [Runs.of(side) for side in sides]
-        if all(side.are_random for side in runs):
-            return _from_pairs(runs[0], runs[-1], factors)
+        streaks = [Streaks.of(side) for side in sides]
+        if all(side.are_random for side in streaks):
+            return _from_pairs(streaks[0], streaks[-1], factors)
     if all(complete := [as_tomography(side) for side in sides]):
         return _from_strings(complete[0], complete[-1], factors)  # type: ignore[arg-type]
     raise QanomError(
@@ -89,93 +88,50 @@ def as_tomography(shots: Measurements) -> Measurements | None:
     if shots.n_qubits > (WIDEST_FIT if shots.bases is None else WIDEST_TOMOGRAPHY):
         return None
     shots = shots if shots.bases is None else shots.by_basis()
-    return shots if pauli_values(shots, np.arange(shots.n_qubits)[None]).shots.min() > 1 else None
-
-
-def _all_strings(shots: Measurements) -> list[Expectations]:
-    """For each weight from 1, the strings of that weight: (item, region, string)."""
-    qubits = range(shots.n_qubits)
-    return [pauli_values(shots, np.array(list(combinations(qubits, k + 1)))) for k in qubits]
+    on_all_qubits = PauliStrings(np.arange(shots.n_qubits)[None])
+    return shots if on_all_qubits.observe(shots).shots.min() > 1 else None
 
 
 def _from_strings(rows: Measurements, columns: Measurements, factors: Factors) -> Products:
-    """Averaged over a qubit's bases, its factor is `blind` + `seeing` Σ ⟨P⟩ ⟨P⟩'."""
-    blind = (4 * factors.apart + factors.equal + factors.opposite) / 6
-    seeing, width = (factors.equal - factors.opposite) / 18, rows.n_qubits
-    weights = [blind ** (width - k) * seeing**k for k in range(1, width + 1)]
-
-    def vectors(shots: Measurements) -> tuple[np.ndarray, np.ndarray]:
-        """Whose inner products are the sums, and what shot noise adds to their squared lengths."""
-        weighted = list(zip(weights, _all_strings(shots), strict=True))
-        parts = [np.sqrt(w) * seen.mean.reshape(len(shots), -1) for w, seen in weighted]
-        bias = np.sum([w * seen.noise.sum(axis=(1, 2)) for w, seen in weighted], axis=0)
-        return np.hstack([np.full((len(shots), 1), blind ** (width / 2)), *parts]), bias
-
-    (x, x_bias), (y, y_bias), rng = vectors(rows), vectors(columns), rows.own_rng()
-    between, own = [x @ y.T], [(x**2).sum(axis=1) - x_bias]
+    """Averaged over a qubit's bases, its factor is `of_identity` + `of_pauli` Σ ⟨P⟩ ⟨P⟩'."""
+    of_identity = (4 * factors.apart + factors.equal + factors.opposite) / 6
+    of_pauli, width = (factors.equal - factors.opposite) / 18, rows.n_qubits
+    strings, constant = all_strings(width), of_identity**width
+    weights = of_identity ** (width - strings.sizes) * of_pauli**strings.sizes
+    ours, theirs, rng = strings.observe(rows), strings.observe(columns), rows.own_rng()
+    weighted, bias = (weights * theirs.mean).T, ours.noise @ weights
+    between, own = [constant + ours.mean @ weighted], [constant + ours.square @ weights]
     for _ in range(_HALF_SAMPLES):
         # A random half of the shots is as far from all of them as they are from the truth.
-        half = vectors(rows.sample(rng, rows.counts // 2))[0]
-        between.append(half @ y.T)
-        own.append((half**2).sum(axis=1) - 2 * x_bias)
-    return Products(np.array(between), np.array(own), (y**2).sum(axis=1) - y_bias)
+        half = strings.observe(rows.sample(rng, rows.counts // 2)).mean
+        between.append(constant + half @ weighted)
+        own.append(constant + half**2 @ weights - 2 * bias)
+    return Products(np.array(between), np.array(own), constant + theirs.square @ weights)
 
 
-class Runs(NamedTuple):
-    """Each state's shots in order, in runs under one setting."""
-
-    shots: Measurements
-    # The first shot of each (state, run), and then the number of shots.
-    edges: np.ndarray
-
-    @classmethod
-    def of(cls, shots: Measurements) -> Runs:
-        """Single shots form runs where all states keep their bases for a fixed number of them."""
-        totals = shots.n_shots
-        if shots.packed.shape[2] > 1:
-            edges = np.pad(shots.counts.cumsum(axis=1), ((0, 0), (1, 0)))
-            return cls(shots.one_shot_a_setting(), edges)
-        changes = (shots.bases_by_item[:, 1:] != shots.bases_by_item[:, :-1]).any(axis=(0, 2))
-        run = math.gcd(*(np.flatnonzero(changes) + 1).tolist(), *totals.tolist())
-        return cls(shots, np.minimum(np.arange(0, totals.max() + 1, run), totals[:, None]))
-
-    @property
-    def are_random(self) -> bool:
-        starts = [np.unique(edges)[:-1] for edges in self.edges]
-        bases = (own[first] for own, first in zip(self.shots.bases_by_item, starts, strict=True))
-        distinct = {own.tobytes(): own for own in bases}.values()
-        return scheme_of(np.eye(3)[own] for own in distinct) == "random"
-
-    @property
-    def planes(self) -> np.ndarray:
-        """The two bits of each basis and the measured bit: (state, plane, word, shot)."""
-        bases, bits = self.shots.bases_by_item, self.shots.bits[:, :, 0]
-        words = packed_words(np.stack([bases & 1, bases >> 1, bits], axis=1))
-        return np.ascontiguousarray(words.swapaxes(2, 3))
+def own_products(streaks: Streaks, factors: Factors) -> np.ndarray:
+    """Each state's mean product with itself, in random bases: (1 + replicates, state)."""
+    same = np.arange(len(streaks.edges)).repeat(2).reshape(-1, 2)
+    return _pair_means(streaks, streaks, same, factors)
 
 
-def own_products(runs: Runs, factors: Factors) -> np.ndarray:
-    """Of each state with itself, for random bases: (1 + replicates, state)."""
-    same = np.arange(len(runs.edges)).repeat(2).reshape(-1, 2)
-    return _pair_means(runs, runs, same, factors)
-
-
-def _from_pairs(rows: Runs, columns: Runs, factors: Factors) -> Products:
+def _from_pairs(rows: Streaks, columns: Streaks, factors: Factors) -> Products:
     width, shape = rows.shots.n_qubits, (len(rows.edges), len(columns.edges))
     check_pairs(float(rows.shots.cost.shots) * columns.shots.cost.shots, width)
     own, theirs = own_products(rows, factors), own_products(columns, factors)
     between = _pair_means(rows, columns, np.indices(shape).reshape(2, -1).T, factors)
-    # A state's shots stand on both sides of its mean with itself.
+    # In a state's product with itself its shots stand on both sides, so their noise counts twice.
     return Products(between.reshape(-1, *shape), 2 * own - own[0], theirs[0])
 
 
-def _pair_means(first: Runs, second: Runs, pairs: np.ndarray, factors: Factors) -> np.ndarray:
+def _pair_means(first: Streaks, second: Streaks, pairs: np.ndarray, factors: Factors) -> np.ndarray:
     """For pairs (pair, 2) of states: the mean, then replicates of the first state's noise."""
     width = first.shots.n_qubits
     shared, opposite = np.indices((width + 1,) * 2)
     table = factors.apart ** (width - shared) * factors.opposite**opposite
     table *= factors.equal ** np.maximum(shared - opposite, 0)
-    ours, theirs, totals = first.planes, second.planes, np.empty((len(pairs), 2, N_GROUPS))
+    ours, theirs = _planes(first.shots), _planes(second.shots)
+    totals = np.empty((len(pairs), 2, N_GROUPS))
 
     def fill(part: slice) -> None:
         for index, (i, j) in zip(range(len(pairs))[part], pairs[part].tolist(), strict=True):
@@ -188,8 +144,16 @@ def _pair_means(first: Runs, second: Runs, pairs: np.ndarray, factors: Factors) 
     return np.vstack([mean, mean + steps])
 
 
+def _planes(shots: Measurements) -> np.ndarray:
+    """The two bits of each basis and the measured bit: (state, plane, word, shot)."""
+    bases, bits = shots.bases_by_item, shots.bits[:, :, 0]
+    words = packed_words(np.stack([bases & 1, bases >> 1, bits], axis=1))
+    return np.ascontiguousarray(words.swapaxes(2, 3))
+
+
 @compiled
 def _ones(word: np.uint64) -> np.uint64:
+    """The number of ones, in the form that a compiler turns into one instruction."""
     word = word - ((word >> _U(1)) & _U(0x5555555555555555))
     word = (word & _U(0x3333333333333333)) + ((word >> _U(2)) & _U(0x3333333333333333))
     return (((word + (word >> _U(4))) & _U(0x0F0F0F0F0F0F0F0F)) * _U(0x0101010101010101)) >> _U(56)
@@ -205,14 +169,14 @@ def _sum_pairs(
 ) -> np.ndarray:
     """`table` is indexed by the qubits that share a basis, and by those whose bits then differ.
 
-    Two runs of the same number may share their bases by design, so they are not paired.
+    Two streaks of the same number may share their bases by design, so they are not paired.
     """
     totals, side, values = np.zeros((2, N_GROUPS)), _U(len(table)), table.ravel()
     last, n_theirs = len(their_edges) - 1, their_edges[-1]
-    cells, run = np.empty(n_theirs, _U), 0
+    cells, streak = np.empty(n_theirs, _U), 0
     for shot in range(edges[-1]):
-        while shot >= edges[run + 1]:
-            run += 1
+        while shot >= edges[streak + 1]:
+            streak += 1
         cells[:] = (side - _U(1)) * side
         for word in range(ours.shape[1]):
             low, high, bits = ours[0, word, shot], ours[1, word, shot], ours[2, word, shot]
@@ -220,11 +184,11 @@ def _sum_pairs(
             for other in range(n_theirs):
                 apart = (low ^ their_low[other]) | (high ^ their_high[other])
                 cells[other] += _ones(~apart & (bits ^ their_bits[other])) - side * _ones(apart)
-        start, stop, total = their_edges[min(run, last)], their_edges[min(run + 1, last)], 0.0
+        start, stop, total = their_edges[min(streak, last)], their_edges[min(streak + 1, last)], 0.0
         for cell in cells[:start]:
             total += values[cell]
         for cell in cells[stop:]:
             total += values[cell]
-        totals[0, run % N_GROUPS] += total
-        totals[1, run % N_GROUPS] += n_theirs - (stop - start)
+        totals[0, streak % N_GROUPS] += total
+        totals[1, streak % N_GROUPS] += n_theirs - (stop - start)
     return totals

@@ -12,17 +12,15 @@ import numpy as np
 
 import qanom.shots.physics as physics
 from qanom.errors import QanomError
-from qanom.limits import MAX_LOCALITY, check_count, check_memory
-from qanom.measurements.packed import Measurements, check_width, stacked
-from qanom.shots.arrays import as_bases, as_bits
+from qanom.limits import MAX_LOCALITY, check_memory
+from qanom.measurements.packed import Measurements, checked_qubits
+from qanom.shots.arrays import from_shadows
 from qanom.shots.joining import concatenate, natural_order
-from qanom.shots.paulis import pauli_values
+from qanom.shots.paulis import PAULIS, PauliStrings, by_weight, letters_of
 from qanom.shots.two_copies import BellShots
 
 if TYPE_CHECKING:
     import xarray
-
-_AXES = ("state", "shot", "qubit")
 
 
 class Shadows:
@@ -58,26 +56,7 @@ class Shadows:
     def __init__(
         self, bits: Any, bases: Any, n_shots: Any = None, *, random_bases: bool = False
     ) -> None:
-        (bits, lengths), (bases, of_bases) = _by_state(bits, "bits"), _by_state(bases, "bases")
-        shared = bases.shape == (1, *bits.shape[1:])
-        if not shared and (bases.shape != bits.shape or (lengths != of_bases).any()):
-            raise QanomError(
-                "Every bit needs its basis, but bits and bases differ in their states, shots or "
-                f"qubits: {bits.shape} and {bases.shape}."
-            )
-        totals = lengths if n_shots is None else np.asarray(n_shots)
-        whole = totals.shape == lengths.shape and totals.dtype.kind in "iu"
-        if not whole or (totals < 1).any() or (totals > lengths).any():
-            raise QanomError(
-                f"The numbers of shots must be one for each of the {len(lengths):,} states, from 1 "
-                f"to {lengths.max():,}."
-            )
-        taken = np.arange(bits.shape[1]) < totals[:, None]
-        if not taken.all():  # padding may hold anything
-            bits = np.where(taken[..., None], bits, bits[:, :1])
-            bases = bases if shared else np.where(taken[..., None], bases, bases[:, :1])
-        shots = Measurements.of_bits(as_bits(bits, _AXES)[:, :, None])
-        self.measurements = replace(shots, counts=taken.astype(int), bases=as_bases(bases, _AXES))
+        self.measurements = from_shadows(bits, bases, n_shots)
         self.random_bases = random_bases
 
     @classmethod
@@ -91,9 +70,9 @@ class Shadows:
     @classmethod
     def concatenate(cls, parts: Sequence[Any]) -> Shadows:
         """The states of several `Shadows`, or of PennyLane's `ClassicalShadow`s, in order."""
-        views = [part if isinstance(part, cls) else _from_pennylane(part) for part in parts]
-        random_bases = all(view.random_bases for view in views)
-        return cls.of(concatenate([view.measurements for view in views]), random_bases)
+        if has_two_copies(parts := list(parts)) or (shots := as_measurements(parts)) is None:
+            raise QanomError("Only shadows can be joined, and at least one is needed.")
+        return cls.of(shots, all(getattr(part, "random_bases", False) for part in parts))
 
     def __len__(self) -> int:
         return len(self.measurements)
@@ -129,16 +108,17 @@ class Shadows:
 
     def expectations(self, paulis: Sequence[str]) -> np.ndarray:
         """Estimates (state, string) of Pauli strings such as "ZXZI", which start at qubit 0."""
-        letters = physics.letters_of(paulis, self.n_qubits)
+        letters = letters_of(paulis, self.n_qubits)
         values = np.ones((len(self), len(letters)))
-        for columns, regions, only in physics.by_weight(letters):
-            if regions.shape[1] > MAX_LOCALITY:
-                values[:, columns] = self._values(regions, only)[..., 0]
+        for columns, strings in by_weight(letters):
+            if (weight := strings.regions.shape[1]) > MAX_LOCALITY:
+                values[:, columns] = self._values(strings)[..., 0]
                 continue
             # One pass over the shots gives all strings of a region.
-            distinct, which = np.unique(regions, axis=0, return_inverse=True)
-            cells = np.ravel_multi_index(only.T, (3,) * regions.shape[1])
-            values[:, columns] = self._values(distinct)[:, which.ravel(), cells]
+            distinct, which = np.unique(strings.regions, axis=0, return_inverse=True)
+            assert strings.only is not None
+            cells = np.ravel_multi_index(strings.only.T, (3,) * weight)
+            values[:, columns] = self._values(PauliStrings(distinct))[:, which.ravel(), cells]
         return values
 
     def expectation(self, observable: str | Mapping[str, float]) -> xarray.Dataset:
@@ -206,7 +186,7 @@ class Shadows:
         return physics.dataset(*physics.fidelity(self._on(qubits), ket))
 
     def _on(self, qubits: Sequence[int] | None) -> Measurements:
-        return self.measurements.subset(physics.checked_qubits(qubits, self.n_qubits))
+        return self.measurements.subset(physics.subset_of(qubits, self.n_qubits))
 
     def marginals(self, subsets: Sequence[Sequence[int]]) -> np.ndarray:
         """Reduced density matrices (state, subset, 2^k, 2^k), for subsets of k qubits each.
@@ -221,30 +201,31 @@ class Shadows:
         check_memory(48 * len(self) * len(listed) * side**2, "Those marginals", "Take fewer.")
         total = np.tile(np.eye(side, dtype=complex), (len(self), len(listed), 1, 1))
         for acts in list(product((False, True), repeat=regions.shape[1]))[1:]:
-            factors = product(*(physics.PAULIS[:3] if on else [np.eye(2)] for on in acts))
+            factors = product(*(PAULIS[:3] if on else [np.eye(2)] for on in acts))
             strings = np.array([reduce(np.kron, factor) for factor in factors])
-            values = self._values(regions[:, list(acts)])
+            values = self._values(PauliStrings(regions[:, list(acts)]))
             if (unseen := np.isnan(values)).any():
                 total[np.tensordot(unseen, abs(strings), 1) > 0] = np.nan
             total += np.tensordot(np.where(unseen, 0, values), strings, 1)
         return total / side
 
-    def _values(self, regions: np.ndarray, only: np.ndarray | None = None) -> np.ndarray:
-        mean, _, fitting = pauli_values(self.measurements, regions, only=only)
+    def _values(self, strings: PauliStrings) -> np.ndarray:
+        mean, _, fitting = strings.observe(self.measurements)
         if self.random_bases:
-            return 3.0 ** regions.shape[1] * mean * fitting / self.n_shots[:, None, None]
+            return 3.0 ** strings.regions.shape[1] * mean * fitting / self.n_shots[:, None, None]
         return np.where(fitting > 0, mean, np.nan)
 
 
 def as_measurements(states: Any) -> Measurements | None:
     """Of `Measurements`, their views, PennyLane's shadows or a list of them. None for all else."""
-    parts = states if isinstance(states, list | tuple) else [states]
-    if not parts or not all(
-        isinstance(p, Measurements | Shadows | BellShots) or _has_recipes(p) for p in parts
-    ):
-        return None
-    parts = [_from_pennylane(part) if _has_recipes(part) else part for part in parts]
-    return concatenate([p if isinstance(p, Measurements) else p.measurements for p in parts])
+    parts = [_measurements_of(part) for part in _listed(states)]
+    measured = [part for part in parts if part is not None]
+    return concatenate(measured) if parts and len(measured) == len(parts) else None
+
+
+def has_two_copies(states: Any) -> bool:
+    """Whether they are `BellShots`, or a list that has some. Their `Measurements` do not tell."""
+    return any(isinstance(part, BellShots) for part in _listed(states))
 
 
 def checked_subsets(subsets: Any, n_qubits: int) -> list[tuple[int, ...]]:
@@ -255,42 +236,23 @@ def checked_subsets(subsets: Any, n_qubits: int) -> list[tuple[int, ...]]:
     if not listed:
         raise QanomError(f"subsets must list sets of qubits, as [(0, 1), (1, 2)], not {subsets!r}.")
     for subset in listed:
-        for qubit in subset:
-            check_count("A qubit of a subset", qubit, 0, n_qubits - 1)
-        if not 0 < len(set(subset)) == len(subset) <= MAX_LOCALITY:
+        if len(checked_qubits(subset, n_qubits)) > MAX_LOCALITY:
             raise QanomError(f"A subset has 1 to {MAX_LOCALITY} different qubits, not {subset}.")
     return listed
 
 
-def _has_recipes(part: Any) -> bool:
-    return hasattr(part, "recipes")
+def _listed(states: Any) -> Sequence[Any]:
+    return states if isinstance(states, list | tuple) else [states]
 
 
-def _from_pennylane(shadow: Any) -> Shadows:
-    """`wire_map` names the wire of each column. The qubits are the wires in sorted order."""
-    shots = Shadows(shadow.bits, shadow.recipes).measurements
-    names = tuple(map(str, getattr(shadow, "wire_map", range(shots.n_qubits))))
-    return Shadows.of(replace(shots, names=names).subset(natural_order(names)))
-
-
-def _by_state(given: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """An array (state, shot, qubit), padded with zeros, and each state's shots."""
-    try:
-        is_whole = isinstance(given, np.ndarray) and given.ndim == 3 and len(given)
-        blocks = [np.asarray(given)] if is_whole else [np.asarray(state)[None] for state in given]
-        blocks = [np.concatenate(blocks)[None]] if blocks and blocks[0].ndim == 2 else blocks
-    except (TypeError, ValueError):
-        blocks = []
-    kinds = "biuf" if name == "bits" else "biufUSO"
-    if not blocks or any(b.ndim != 3 or not b.size or b.dtype.kind not in kinds for b in blocks):
-        raise QanomError(f"{name} must be numbers in an array (state, shot, qubit), and not empty.")
-    check_width(width := blocks[0].shape[2])
-    for index, block in enumerate(blocks):
-        if block.shape[2] != width:
-            raise QanomError(
-                f"State {index} has {block.shape[2]} qubits and state 0 has {width}. All states "
-                "must have the same number."
-            )
-    lengths = np.concatenate([np.full(len(block), block.shape[1]) for block in blocks])
-    check_memory(4 * len(lengths) * int(lengths.max()) * width, "Holding the shots", "Take fewer.")
-    return blocks[0] if len(blocks) == 1 else stacked(blocks, 1), lengths
+def _measurements_of(given: Any) -> Measurements | None:
+    if isinstance(given, Measurements):
+        return given
+    if isinstance(given, Shadows | BellShots):
+        return given.measurements
+    if not hasattr(given, "recipes"):
+        return None
+    # PennyLane's `wire_map` names the wire of each column. Qubits are the wires in sorted order.
+    shots = from_shadows(given.bits, given.recipes)
+    names = tuple(map(str, getattr(given, "wire_map", range(shots.n_qubits))))
+    return replace(shots, names=names).subset(natural_order(names))

@@ -15,22 +15,14 @@ from qanom.limits import MAX_OVERLAP_QUBITS
 from qanom.measurements.packed import Measurements, padded
 from qanom.protocols import RandomizedMeasurements
 from qanom.protocols.local_bases import unitaries_of_values, values_of_axes
+from qanom.protocols.randomized.kronecker import W, apply_to_each_qubit
 from qanom.shots.given import estimate_from
-from qanom.shots.products import OVERLAP, Runs, check_pairs, own_products
-from qanom.shots.schemes import TELLING_SETTINGS, idle_qubits, scheme_of
-from qanom.shots.turning import probabilities
+from qanom.shots.kets import probabilities
+from qanom.shots.products import OVERLAP, check_pairs, own_products
+from qanom.shots.schemes import Streaks
 
 # From this many shots a setting, pairs within a setting tell more than those across settings.
 _MANY_SHOTS = 10
-
-
-def are_random(shots: Measurements) -> bool:
-    """An array in a tilted frame serves too. Unknown settings do, unless the shots gainsay it."""
-    if shots.bases is not None:
-        return Runs.of(shots).are_random
-    if shots.axes is None:
-        return shots.n_settings >= TELLING_SETTINGS and not idle_qubits(shots)
-    return shots.n_settings > 1 and scheme_of([shots.axes]) != "uneven"
 
 
 def purity(shots: Measurements) -> tuple[float, float]:
@@ -40,7 +32,7 @@ def purity(shots: Measurements) -> tuple[float, float]:
         return np.nan, np.inf
     if shots.bases is not None and grouped.counts.min() < _MANY_SHOTS:
         check_pairs(total**2, width)
-        value = own_products(Runs.of(shots), OVERLAP)[0, 0]
+        value = own_products(Streaks.of(shots), OVERLAP)[0, 0]
         of_pairs = 2 * 7.5**width / total**2 + 2 * 2.5**width / count**2
         return value, np.sqrt(_largest(value, lambda p: 4 * p * 1.5**width / count + of_pairs))
     found = estimate_from(grouped, RandomizedMeasurements(count, design="haar")).purity
@@ -57,10 +49,8 @@ def fidelity(shots: Measurements, ket: np.ndarray) -> tuple[float, float]:
     turns, outcomes = unitaries_of_values(values_of_axes(grouped.axes)), grouped.integers()[0]
     terms = np.empty(grouped.n_settings)
     for part, shares in probabilities(ket[None], turns):
-        for qubit in range(width):  # from |s⟩⟨s| to 3 |s⟩⟨s| - 1
-            halves = shares.reshape(len(shares), 1 << qubit, 2, -1)
-            halves[:] = 3 * halves - halves.sum(axis=2, keepdims=True)
-        values = np.take_along_axis(shares, outcomes[part].astype(int), axis=1)
+        of_outcome = apply_to_each_qubit(W, shares)
+        values = np.take_along_axis(of_outcome, outcomes[part].astype(int), axis=1)
         terms[part] = values.mean(axis=1, where=grouped.taken[0, part])
     value, spread = terms.mean(), terms.std(ddof=1) / np.sqrt(len(terms))
     of_settings, of_shots = _of_settings(grouped), 1.5**width / shots.n_shots[0]
@@ -69,10 +59,10 @@ def fidelity(shots: Measurements, ket: np.ndarray) -> tuple[float, float]:
 
 
 def _by_setting(shots: Measurements) -> Measurements:
-    """One state's runs of shots in the same Pauli bases, as its settings."""
+    """One state's shots, with each streak as a setting."""
     if shots.bases is None:
         return shots
-    single, edges = Runs.of(shots)
+    single, edges = Streaks.of(shots)
     counts, starts = np.diff(own := np.unique(edges))[None], own[:-1]
     rows = single.packed[0, : own[-1], 0]
     return Measurements(
@@ -86,7 +76,7 @@ def _of_settings(shots: Measurements) -> float:
 
 
 def _largest(value: float, variance_at: Callable[[float], float]) -> float:
-    """The variance at the highest true value, up to 1, that this estimate allows."""
+    """The variance at the highest true value, up to 1, that is within two errors of `value`."""
     highest = 1.0
     for _ in range(8):
         highest = min(max(value, 0) + 2 * np.sqrt(variance_at(highest)), 1)
@@ -94,6 +84,9 @@ def _largest(value: float, variance_at: Callable[[float], float]) -> float:
 
 
 def _covering(spread: float, largest: float, shots: Measurements) -> float:
-    """Once the settings are many, their spread lacks no more than one of the largest term, 2^k."""
+    """The error bar: the observed `spread`, raised to the `largest` variance.
+
+    With many settings less will do: the sample then lacks at most one term of the full size 2^k.
+    """
     with_one_more = spread**2 + (2.0**shots.n_qubits / shots.n_settings) ** 2
     return np.sqrt(min(with_one_more, max(spread**2, largest)))

@@ -15,8 +15,8 @@ from qanom.limits import check_memory, check_simulable
 from qanom.measurements.packed import outcome_dtype
 from qanom.protocols.local_bases import unitaries_of_values
 from qanom.records import Job, Result
-from qanom.shots.paulis import batches
-from qanom.shots.turning import probabilities
+from qanom.shots.kets import probabilities
+from qanom.shots.observables import batches
 
 if TYPE_CHECKING:
     import cirq
@@ -49,13 +49,13 @@ class AmplitudeBackend(Backend):
 
 
 def hash_of(state: np.ndarray) -> list[float]:
-    """The four numbers that stand for it."""
+    """The state's hash as four numbers, which take the place of a circuit's angles."""
     key = bytes.fromhex(digest("state", state.round(7) + 0.0))
     return np.frombuffer(key, "<u2").astype(float).tolist()
 
 
 def bell_outcomes(first: np.ndarray, second: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """One for each seed, without the joint register of the two mixtures.
+    """A Bell measurement of two mixtures for each seed, without forming their joint state.
 
     The second half of the bits is b = s ⊕ t, for outcomes s and t of their vectors ψ and φ. The
     first half is then an outcome of the Hadamard transform of ψ(s) φ(s ⊕ b).

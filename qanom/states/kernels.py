@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -15,11 +16,11 @@ from qanom.protocols.projected import check_gamma
 from qanom.protocols.randomized.protocol import check_overlap_width
 from qanom.shots import Measurements, Shadows
 from qanom.shots.joining import concatenate, matched, states_settings
+from qanom.shots.paulis import Parities
+from qanom.shots.physics import dataset
 from qanom.shots.products import N_GROUPS, OVERLAP, mean_products, shadow_factors
-from qanom.shots.shadows import as_measurements
-from qanom.shots.two_copies import BellShots
-from qanom.states.marginals import Marginals, PauliStrings
-from qanom.states.parities import Parities
+from qanom.shots.shadows import as_measurements, has_two_copies
+from qanom.states.marginals import STRINGS, Marginals
 from qanom.states.regions import Regions
 
 KERNELS = ("marginals", "shadow", "overlap")
@@ -64,7 +65,7 @@ def state_kernel(
     """
     check_choice("kernel", kernel, KERNELS)
     check_gamma(gamma)
-    if isinstance(X, BellShots) or isinstance(Y, BellShots):
+    if has_two_copies(X) or has_two_copies(Y):
         raise QanomError("Two copies of one state show no kernel between states. Take single ones.")
     rows, columns = as_measurements(X), as_measurements(Y)
     if rows is None or (columns is None and Y is not None):
@@ -85,17 +86,15 @@ def state_kernel(
             error = np.hypot(error, back.T)
         value = np.exp(-squares / 2) if kernel == "shadow" else 1 - squares / 2
         stderr = error / 2 * (value if kernel == "shadow" else 1)
-    same, block = rows.keys()[:, None] == columns.keys(), ("row", "column")
-    return xarray.Dataset(
-        {"value": (block, np.where(same, 1.0, value)), "stderr": (block, np.where(same, 0, stderr))}
-    )
+    same = rows.keys()[:, None] == columns.keys()
+    return dataset(np.where(same, 1.0, value), np.where(same, 0, stderr), ("row", "column"))
 
 
 def _marginal_distances(
     X: Measurements, Y: Measurements, regions: Regions
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Squared, and their standard errors if the observables' errors were independent."""
-    marginals = Marginals(regions, PauliStrings() if states_settings(X) else Parities(X))
+    """The squared distances, and their errors as if the observables' errors were independent."""
+    marginals = Marginals(regions, STRINGS if states_settings(X) else partial(Parities, like=X))
     sides = []
     for seen in map(marginals.observe, [X] if Y is X else [X, Y]):
         shown = seen.shots > 1

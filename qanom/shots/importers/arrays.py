@@ -11,18 +11,16 @@ import numpy as np
 
 from qanom.errors import QanomError
 from qanom.limits import check_memory
-from qanom.measurements.packed import Measurements
-from qanom.shots.arrays import read_outcomes
-from qanom.shots.importers.counts import bits_of_keys
-from qanom.shots.importers.reading import Reading, StatedSettings, first_of
-from qanom.shots.shadows import Shadows
+from qanom.measurements import Counts, Measurements
+from qanom.shots.arrays import from_shadows, read_outcomes
+from qanom.shots.importers.reading import Reading, StatedSettings, bits_of_keys, first_of
 from qanom.store.archive import array_names, read_arrays
 
 _SHOTS = ("measurement_results", "outcomes", "bits", "counts", "histogram")
 
 
 class _ArrayFile(Mapping[str, np.ndarray]):
-    """It reads an array when it is asked for, since a laboratory's file may hold much else."""
+    """A file's arrays. Each is read only when asked for, since the file may hold much else."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._is_npz = path, path.suffix.lower() == ".npz"
@@ -66,7 +64,7 @@ def read_array_file(path: Path, n_qubits: int | None) -> Reading:
         bases = settings.bases
         if data.ndim < 4 and bases is not None and bases.shape[-2:] == data.shape[-2:]:
             totals = counts if counts is not None and counts.ndim == 1 else None
-            return Reading(Shadows(data, bases, totals).measurements, "big", arrays=arrays)
+            return Reading(from_shadows(data, bases, totals), "big", arrays=arrays)
         data = _with_four_axes(data, settings, arrays)
         # An axis of qubits starts at qubit 0. Packed bytes have no such axis.
         likely = "big" if n_qubits in (None, *data.shape[3:]) else None
@@ -80,7 +78,7 @@ def read_array_file(path: Path, n_qubits: int | None) -> Reading:
 
 
 def _real_counts(given: np.ndarray | None, data: np.ndarray) -> np.ndarray | None:
-    """An array `shots` has each circuit's number, or else just the nominal one."""
+    """Each circuit's shots from an array `shots`. None if it only has the nominal number."""
     if given is None or given.ndim == 0:
         return None
     circuits = data.shape[:2]
@@ -125,5 +123,4 @@ def _from_histograms(counts: np.ndarray) -> Measurements:
     if not width or counts.shape[-1] != 2**width or (counts < 0).any() or (counts % 1).any():
         raise QanomError("Its counts must be whole numbers of shots (point, setting, 2^qubits).")
     counts = counts.reshape(-1, *counts.shape[-2:]).astype(np.int64)
-    outcomes = Measurements.of_integers(np.nonzero(counts)[2][None, None], width)
-    return Measurements.of_rows(outcomes.bits[0, 0], counts.sum(axis=2), counts[counts > 0])
+    return Measurements.of_counts(Counts("histogram", counts, counts.sum(axis=2), width))

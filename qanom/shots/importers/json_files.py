@@ -12,8 +12,7 @@ import numpy as np
 from qanom.errors import QanomError
 from qanom.limits import check_memory
 from qanom.measurements.packed import Measurements
-from qanom.shots.importers.counts import bits_of_keys, checked_counts
-from qanom.shots.importers.reading import Reading, StatedSettings
+from qanom.shots.importers.reading import Reading, StatedSettings, bits_of_keys, checked_counts
 from qanom.shots.importers.results import circuits_of, is_result, reading_of
 
 
@@ -35,7 +34,7 @@ def read_json(path: Path, n_qubits: int | None) -> Reading:
 
 
 def _points(content: Any) -> dict[Any, list[Any]]:
-    """By name, each as a list. One result of Cirq is a setting, and one of Qiskit a point."""
+    """The points by name, each as a list. A result of Cirq is a setting, and Qiskit's a point."""
     if is_result(content) or (isinstance(content, list) and all(map(_is_setting, content))):
         content = [content]
     elif isinstance(content, list) and len(content) > 1 and all(map(_is_batched, content)):
