@@ -3,9 +3,16 @@
 from qanom.tables._categories import key as category_key
 from qanom.tables._cycles import Cycle
 from qanom.tables._dates import as_seconds
-from qanom.tables._endings import Ending, Endings
 from qanom.tables._frames import FrameReader, aligned
-from qanom.tables._log import LogEncoding, ending_of, in_sequence, window_hint, with_clock
+from qanom.tables._log import (
+    Ending,
+    Endings,
+    LogEncoding,
+    ending_of,
+    in_sequence,
+    window_hint,
+    with_clock,
+)
 from qanom.tables._names import column_name, match_columns
 from qanom.tables._read import read_table
 from qanom.tables._table import Schema, Table

@@ -1,6 +1,6 @@
 """The columns that could be a table's clock, by their names and values.
 
-But for a column named `time` or the like, the order of the lines plays no part.
+The order of the lines counts only for a column named `time` or the like.
 """
 
 import re
@@ -11,9 +11,8 @@ from enum import IntEnum
 import numpy as np
 
 from qanom.tables import _dates as dates
-from qanom.tables._grid import Grid
+from qanom.tables._grid import Column, Grid
 from qanom.tables._names import DATE_NAME, ID_NAME, INDEX_NAME
-from qanom.tables._numbers import NumberReader
 from qanom.tables._order import has_no_tails, in_order, n_distinct, ticks
 
 
@@ -60,52 +59,60 @@ class Claim(IntEnum):
 
 @dataclass(frozen=True)
 class Candidate:
-    columns: tuple[int, ...]
+    columns: tuple[Column, ...]
     times: np.ndarray
     """NaN where a cell is empty or unreadable."""
     claim: Claim = Claim.SURE
     dated: bool = False
     """Whether `times` are seconds since 1970."""
 
+    @property
+    def name(self) -> str:
+        return ",".join(column.name for column in self.columns)
 
-def candidates(grid: Grid, reader: NumberReader, free: Sequence[int]) -> list[Candidate]:
+    @property
+    def is_text(self) -> bool:
+        return not self.columns[0].numbers.numeric
+
+
+def candidates(grid: Grid, free: Sequence[Column]) -> list[Candidate]:
     """Among the `free` columns."""
-    free = [i for i in free if not _OTHER_DATES.search(" ".join(name_words(grid.names[i])))]
-    found = [joined] if (joined := _from_parts(grid, reader, free)) else []
-    free = [i for i in free if not (joined and i in joined.columns)]
-    read = {i: one for i in free if (one := _read(grid, reader, i))}
-    hours = [i for i, one in read.items() if _is_time_of_day(grid, reader, one)]
-    days = [i for i, one in read.items() if one.dated and not np.nansum(one.times % dates.DAY)]
+    free = [column for column in free if not _OTHER_DATES.search(" ".join(name_words(column.name)))]
+    found = [joined] if (joined := _from_parts(free)) else []
+    free = [column for column in free if not (joined and column in joined.columns)]
+    read = {column: one for column in free if (one := _read(column))}
+    hours = [column for column, one in read.items() if _is_time_of_day(one)]
+    days = [c for c, one in read.items() if one.dated and not np.nansum(one.times % dates.DAY)]
     for day in days:
-        beside = [i for i in (day + 1, day - 1) if i in hours] or hours * (len(days) == 1)
-        if beside:
+        at = grid.columns.index(day)
+        neighbours = grid.columns[at + 1 : at + 2] + grid.columns[at - 1 : at]
+        if beside := [c for c in neighbours if c in hours] or hours * (len(days) == 1):
             hours.remove(beside[0])
-            read[day] = _at_time_of_day(reader, read[day], read.pop(beside[0]))
-    numeric = [i for i in read if reader.read(i).numeric]
+            read[day] = _at_time_of_day(read[day], read.pop(beside[0]))
+    alone = sum(not one.is_text for one in read.values()) < 2
     for column, one in read.items():
-        if column in hours and column not in numeric:
+        if column in hours and one.is_text:
             if joined or any(other.dated for other in read.values()):
                 continue  # beside a date it is only a part of one
             one = _across_midnight(one)
-        claim: Claim | None = Claim.SURE
-        if not (one.dated or (column not in numeric and ticks(one.times))):
-            claim = _claim(grid.names[column], one.times, alone=len(numeric) < 2)
-        if claim is not None:
+        if one.dated or (one.is_text and ticks(one.times)):
+            found.append(one)
+        elif (claim := _claim(column.name, one.times, alone=alone)) is not None:
             found.append(replace(one, claim=claim))
     return found
 
 
-def named_candidate(grid: Grid, reader: NumberReader, columns: Sequence[int]) -> Candidate | None:
+def named_candidate(columns: Sequence[Column]) -> Candidate | None:
     """The times in those columns, whatever their names. None if they hold none."""
-    if (joined := _from_parts(grid, reader, columns)) and len(joined.columns) == len(columns):
+    if (joined := _from_parts(columns)) and len(joined.columns) == len(columns):
         return joined
-    read = [one for i in columns if (one := _read(grid, reader, i, as_date=len(columns) > 1))]
+    read = [one for column in columns if (one := _read(column, as_date=len(columns) > 1))]
     read.sort(key=lambda one: not one.dated)
     if len(read) == len(columns) == 1:
-        written = not reader.read(columns[0]).numeric and _is_time_of_day(grid, reader, read[0])
-        return _across_midnight(read[0]) if written else read[0]
+        (one,) = read
+        return _across_midnight(one) if one.is_text and _is_time_of_day(one) else one
     if len(read) == len(columns) == 2 and read[0].dated and not read[1].dated:
-        return _at_time_of_day(reader, *read)
+        return _at_time_of_day(*read)
     return None
 
 
@@ -122,56 +129,56 @@ def names_time(name: str) -> bool:
 
 
 def _is_plain(words: Sequence[str], heads: frozenset[str]) -> bool:
+    """Whether the name is one of the `heads`, apart from units and qualifiers."""
     own = [word for word in words if word not in _UNITS | _QUALIFIERS]
     return own[0] in heads if len(own) == 1 else not own and not heads.isdisjoint(words)
 
 
-def _read(grid: Grid, reader: NumberReader, column: int, as_date: bool = False) -> Candidate | None:
-    numbers = reader.read(column)
+def _read(column: Column, as_date: bool = False) -> Candidate | None:
+    numbers = column.numbers
     if numbers.boolean:
         return None
-    if numbers.words > numbers.numeric:
-        if (times := dates.read_dates(grid, column)) is not None:
+    if numbers.mostly_words:
+        if (times := dates.read_dates(column)) is not None:
             return Candidate((column,), times, dated=True)
-        times = dates.read_durations(grid, column)
+        times = dates.read_durations(column)
         return None if times is None else Candidate((column,), times)
     values = numbers.values
     values = np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
     if not np.isfinite(values).any():
         return None
-    named = as_date or DATE_NAME.search(grid.names[column])
+    named = as_date or DATE_NAME.search(column.name)
     times = dates.numbered_dates(values) if named else None
     return Candidate((column,), values if times is None else times, dated=times is not None)
 
 
-def _from_parts(grid: Grid, reader: NumberReader, columns: Sequence[int]) -> Candidate | None:
+def _from_parts(columns: Sequence[Column]) -> Candidate | None:
     """Columns named year, month, day and so on."""
-    at = {grid.names[i].lower(): i for i in columns if grid.names[i].lower() in _PARTS}
+    at = {column.name.lower(): column for column in columns if column.name.lower() in _PARTS}
     if not at.keys() >= set(_PARTS[:3]):
         return None
-    times = dates.joined_dates({part: reader.read(i).values for part, i in at.items()})
+    times = dates.joined_dates({part: column.numbers.values for part, column in at.items()})
     return Candidate(tuple(at.values()), times, dated=True) if np.isfinite(times).any() else None
 
 
-def _is_time_of_day(grid: Grid, reader: NumberReader, one: Candidate) -> bool:
-    """Written as one, or as a spreadsheet's share of a day."""
-    column = one.columns[0]
+def _is_time_of_day(one: Candidate) -> bool:
+    """Written like 14:30, or as a spreadsheet's fraction of a day."""
     if one.dated:
         return False
-    if not reader.read(column).numeric:
+    if one.is_text:
         return bool(np.nanmax(one.times) <= dates.DAY)
-    plain = name_words(grid.names[column]) in (["time"], ["zeit"], ["uhrzeit"])
+    plain = name_words(one.name) in (["time"], ["zeit"], ["uhrzeit"])
     return plain and bool(np.nanmin(one.times) >= 0 and np.nanmax(one.times) < 1)
 
 
-def _at_time_of_day(reader: NumberReader, day: Candidate, hour: Candidate) -> Candidate:
-    is_share = reader.read(hour.columns[0]).numeric and np.nanmax(hour.times) < 1
+def _at_time_of_day(day: Candidate, hour: Candidate) -> Candidate:
+    is_share = not hour.is_text and np.nanmax(hour.times) < 1
     seconds = (hour.times * dates.DAY).round(3) if is_share else hour.times
     return Candidate(day.columns + hour.columns, day.times + seconds, dated=True)
 
 
 def _across_midnight(one: Candidate) -> Candidate:
-    """Of times of day with no dates. A log out of order starts after its longest pause."""
+    """Adds the days to times of day. If the lines are shuffled, the longest pause is the start."""
     steps = np.diff(one.times, prepend=one.times[0])
     if (steps < 0).any() and (steps[steps < 0] < -dates.DAY / 2).all():
         return Candidate(one.columns, one.times + dates.DAY * np.cumsum(steps < 0))
@@ -192,7 +199,7 @@ def _claim(name: str, values: np.ndarray, *, alone: bool) -> Claim | None:
     if _is_plain(words, _STAMPS) and many:
         return Claim.SURE
     timely = not (_STAMPS | _TIMES | _VAGUE | _UNITS).isdisjoint(words) or words[-1:] == ["at"]
-    if dates.is_unix_time(values) and (
+    if dates.unix_unit(values) and (
         _is_plain(words, _STAMPS | _TIMES | _VAGUE)
         or (timely and has_no_tails(values))
         or (ticks(values) and np.nanmax(values) < 1.1 * np.nanmin(values))

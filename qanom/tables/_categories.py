@@ -22,7 +22,7 @@ _FEWEST_SINGLES = 10
 
 
 def key(cell: str) -> str:
-    """One spelling for each value, and one for all that say there is none."""
+    """One spelling for each value. All the spellings of a missing cell give an empty one."""
     return "" if is_missing(cell) else str(meaning(cell))
 
 

@@ -16,8 +16,9 @@ _MOST_FOLDS = 5
 class Cycle:
     """Each column's medians in even slots of the period, joined by straight lines.
 
-    The cycles of the training rows are dealt into folds. A row among them gets the profile of the
-    other folds, or it would look more usual than a later row can. Others get the last profile.
+    The training rows' cycles are split into folds, and a training row gets the profile of the other
+    folds. Otherwise it would look more usual than a later row can. Later rows get the last
+    profile, which is that of all folds.
     """
 
     period: np.ndarray

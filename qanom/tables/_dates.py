@@ -10,10 +10,9 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from qanom.errors import QanomError
-from qanom.tables._grid import Cells, Grid, as_text
-from qanom.tables._numbers import matches
+from qanom.tables._grid import Column
 from qanom.tables._order import agree
-from qanom.tables._spelling import MISSING
+from qanom.tables._spelling import MISSING, Cells, as_text, matches
 
 DAY, _HOUR = 86_400, 3600
 _SAMPLE = 200
@@ -46,9 +45,9 @@ _RESPELLINGS = {
 }
 
 
-def read_dates(grid: Grid, column: int) -> np.ndarray | None:
+def read_dates(column: Column) -> np.ndarray | None:
     """Seconds since 1970, or NaN. None unless most of the filled cells are dates."""
-    text = as_text(grid.columns[column])
+    text = column.text
     filled = text.filter(~matches(text, MISSING))
     sample = filled.take(np.arange(0, len(filled), len(filled) // _SAMPLE + 1))
     if not 2 * np.isfinite(_readings(sample)[0]).sum() >= len(sample) > 0:
@@ -57,15 +56,15 @@ def read_dates(grid: Grid, column: int) -> np.ndarray | None:
     if unclear := [other for other in others if not agree(first, other)]:
         row = int(np.argmax(np.abs(first - unclear[0]) > 0))
         raise QanomError(
-            f"{grid.describe(row, column)}, and no cell shows which part is the day.\nWrite the "
+            f"{column.describe(row)}, and no cell shows which part is the day.\nWrite the "
             "dates like 2024-01-31, or give --time rows or --time none."
         )
     return first
 
 
-def read_durations(grid: Grid, column: int) -> np.ndarray | None:
+def read_durations(column: Column) -> np.ndarray | None:
     """Seconds, or NaN, of cells like 14:05, 2:05:30 PM or 1 day, 02:00:00. None if few are."""
-    text = as_text(grid.columns[column])
+    text = column.text
     parts = pc.extract_regex(text, _DURATION)
     if 2 * (len(parts) - parts.null_count) <= (~matches(text, MISSING)).sum():
         return None
@@ -87,45 +86,40 @@ def numbered_dates(values: np.ndarray) -> np.ndarray | None:
 def joined_dates(parts: dict[str, np.ndarray]) -> np.ndarray:
     """Seconds since 1970, or NaN, from the year, month, day and any of hour, minute and second."""
     frame = pd.DataFrame(parts).where(lambda cells: cells.abs() < 1e4).dropna()
-    return _seconds(
-        pd.to_datetime(frame, errors="coerce", utc=True).reindex(range(len(parts["day"])))
-    )
-
-
-def is_unix_time(values: np.ndarray) -> bool:
-    return bool(unix_unit(values))
+    stamps = pd.to_datetime(frame, errors="coerce", utc=True)
+    return _seconds(stamps.reindex(range(len(parts["day"]))))
 
 
 def unix_unit(values: np.ndarray) -> float:
-    """How many of them make a second, if they count from 1970 to the years 1989 to 2042. Else 0."""
+    """Ticks per second, if the values are Unix times in the years 1989 to 2042, and otherwise 0."""
     low, high = np.quantile(values[np.isfinite(values)], [0.01, 0.99], method="nearest")
     return sum(unit for unit in (1, 1e3, 1e6, 1e9) if low >= 6e8 * unit and high <= 2.3e9 * unit)
 
 
 def as_seconds(times: np.ndarray) -> np.ndarray:
-    """Dates since 1970, numbers as they are, and anything else that sorts by its rank."""
+    """Dates become seconds since 1970, numbers stay, and other values become their ranks."""
     if times.dtype.kind == "M":
         return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     numbers = times if times.dtype.kind in "iuf" else np.unique(times, return_inverse=True)[1]
     return numbers.astype(float)
 
 
-def has_zone(cells: Cells) -> np.ndarray:
-    return matches(as_text(cells), _ZONED)
+def has_zone(column: Column) -> np.ndarray:
+    return matches(column.text, _ZONED)
 
 
 def without_repeated_hours(times: np.ndarray) -> tuple[np.ndarray, list[int]]:
-    """Where summer time ends, both passes of the hour are fitted into it. It gives those rows."""
+    """When summer time ends, one hour comes twice. Both passes are squeezed into that hour.
+
+    It also gives the rows at which the clock went back.
+    """
     steps = np.diff(times)
     if np.nansum(np.sign(steps)) < 0:
         times, rows = without_repeated_hours(times[::-1])
         return times[::-1], [len(times) - row for row in rows]
     back = np.flatnonzero(steps < 0) + 1
-    if (
-        not 0
-        < len(back)
-        <= 1 + (np.nanmax(times) - np.nanmin(times)) / (30 * DAY) + len(times) / 20
-    ):
+    most = 1 + _span(times) / (30 * DAY) + len(times) / 20 if len(back) else 0
+    if not 0 < len(back) <= most:
         return times, []
     times, rows, usual = times.copy(), [], np.nanquantile(steps, 0.9)
     for row in back.tolist():
@@ -217,5 +211,4 @@ def _parsed(text: pd.Series) -> np.ndarray:
 
 
 def _seconds(stamps: pd.Series) -> np.ndarray:
-    exact = stamps.dt.tz_localize(None).to_numpy().astype("datetime64[us]")
-    return (exact - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+    return as_seconds(stamps.dt.tz_localize(None).to_numpy().astype("datetime64[us]"))

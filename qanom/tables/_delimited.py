@@ -10,20 +10,18 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from qanom.errors import QanomError
-from qanom.tables._grid import Cells, Sheet, text_columns
+from qanom.tables._layout import Sheet
 from qanom.tables._limits import check_shape
-from qanom.tables._spelling import looks_numeric
+from qanom.tables._spelling import Cells, looks_numeric
 
 _SEPARATORS = ",;\t| "
 _HEAD = re.compile(rb"(?:[\r\n]*[^\r\n]+){,200}")
 _HEAD_BYTES = 2**19
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
-_CONTROL = re.compile("[\x01-\x08\x0e-\x19\x1c-\x1f]")
-_ENCODINGS = {"utf-16le": "UTF-16", "utf-16be": "UTF-16", "windows-1252": "Windows-1252"}
 
 
-def read_delimited(data: bytes) -> Sheet:
-    data, notes = as_utf8(data)
+def read_delimited(data: bytes, notes: tuple[str, ...]) -> Sheet:
+    """`data` is UTF-8."""
     head = _HEAD.findall(data[:_HEAD_BYTES])[0]
     tops = {separator: _top_rows(head, separator) for separator in _SEPARATORS}
     separator = max(tops, key=lambda candidate: _numeric_length(tops[candidate], candidate))
@@ -38,24 +36,6 @@ def read_delimited(data: bytes) -> Sheet:
         raise _stray_quote(next(odd, 1)) from None
     sheet = Sheet(columns, np.arange(1, len(fields) + 1), fields, separator, notes)
     return sheet if len(fields) == n_lines else replace(sheet, lines=_first_lines(sheet, data))
-
-
-def as_utf8(data: bytes) -> tuple[bytes, tuple[str, ...]]:
-    """The text, and a note if it was in another encoding."""
-    from bs4 import UnicodeDammit
-
-    read = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    text, encoding = read.unicode_markup or "", read.original_encoding
-    if 20 * len(_CONTROL.findall(text, 0, _HEAD_BYTES)) > min(len(text), _HEAD_BYTES):
-        raise QanomError(
-            "The file is not text in UTF-8, UTF-16 or Windows-1252, nor a workbook or a Parquet, "
-            "NumPy or MATLAB file. Save it as one of those."
-        )
-    # Zero bytes are a logger's padding, or half of UTF-16 that has lost its mark.
-    if encoding in ("utf-8", None):
-        return read.markup.replace(b"\0", b""), ()
-    note = f"Read the text as {_ENCODINGS.get(encoding, encoding)}."
-    return text.encode().replace(b"\0", b""), (note,)
 
 
 def _line_ends(data: bytes) -> int:
@@ -122,15 +102,28 @@ def _split(data: bytes, separator: str, width: int) -> tuple[list[Cells], np.nda
     for count, rows in list(others.items()):
         fields[list(rows)] = count
         parts[count] = read("\n".join(rows.values()).encode(), count)
-    columns = text_columns([parts.pop(count) for count in sorted(parts)])
+    columns = _stacked([parts.pop(count) for count in sorted(parts)])
     order = np.argsort(np.argsort(fields, kind="stable"))
     for i, cells in enumerate(columns):  # one at a time, so that the table is not held twice
         columns[i] = cells.take(order)
     return columns, fields
 
 
+def _stacked(parts: list[list[Cells]]) -> list[Cells]:
+    """Blocks of rows, one below another. Empty cells pad each to the width of the last."""
+    for part in parts:
+        part += [pa.chunked_array([pa.repeat("", len(part[0]))])] * (len(parts[-1]) - len(part))
+    return [
+        pa.chunked_array([chunk for cells in column for chunk in cells.chunks], pa.string())
+        for column in zip(*parts, strict=True)
+    ]
+
+
 def _first_lines(sheet: Sheet, data: bytes) -> np.ndarray:
-    """Where each row starts, if some cells hold line ends. A stray quote would hide rows in one."""
+    """The line on which each row starts, where some cells hold line ends.
+
+    A stray quote makes such a cell too, and would hide the rows that it swallows.
+    """
     spans = np.ones(len(sheet.fields), int)
     for cells in sheet.columns:
         spans += pc.count_substring_regex(cells, r"\r\n?|\n").to_numpy()

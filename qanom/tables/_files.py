@@ -12,20 +12,18 @@ import pyarrow as pa
 
 from qanom.errors import QanomError
 from qanom.tables import _limits as limits
-from qanom.tables._delimited import as_utf8, read_delimited
-from qanom.tables._grid import Grid, Sheet, listing
-from qanom.tables._typed import (
-    read_arff,
-    read_mat,
-    read_npy,
-    read_npz,
-    read_parquet,
-    read_parquet_folder,
-)
+from qanom.tables import _typed as typed
+from qanom.tables._delimited import read_delimited
+from qanom.tables._grid import Grid
+from qanom.tables._layout import Sheet
+from qanom.tables._wording import listing
 from qanom.tables._workbook import read_workbook
 
 _OTHER_FORMATS = {".json", ".jsonl", ".pkl", ".pickle", ".h5", ".hdf5", ".feather", ".html"}
-_ARFF = re.compile(rb"(\xef\xbb\xbf)?(\s|%[^\n]*\n)*@relation\s", re.IGNORECASE)
+_ARFF = re.compile(rb"(\s|%[^\n]*\n)*@relation\s", re.IGNORECASE)
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]")
+_CHECKED_BYTES = 2**19
+_ENCODINGS = {"utf-16le": "UTF-16", "utf-16be": "UTF-16", "windows-1252": "Windows-1252"}
 
 
 def read_file(path: Path) -> Sheet | Grid:
@@ -35,7 +33,7 @@ def read_file(path: Path) -> Sheet | Grid:
         )
     try:
         if path.is_dir():
-            return read_parquet_folder(path)
+            return typed.read_parquet_folder(path)
         limits.check_bytes(path.stat().st_size)
         with path.open("rb") as file:
             return _read(file if file.seekable() else io.BytesIO(file.read(limits.MAX_BYTES + 1)))
@@ -63,16 +61,36 @@ def _read(file: BinaryIO) -> Sheet | Grid:
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         return read_workbook(file)
     if start.startswith(b"PAR1\x15"):
-        return read_parquet(file)
+        return typed.read_parquet(file)
     if start.startswith(b"\x93NUMPY"):
-        return read_npy(file)
+        return typed.read_npy(file)
     if start.startswith(b"MATLAB ") and start[7:].isdigit():
-        return read_mat(file)
-    data = file.read()
+        return typed.read_mat(file)
+    return _read_text(*_as_utf8(file.read()))
+
+
+def _as_utf8(data: bytes) -> tuple[bytes, str]:
+    """The text, and the encoding that it was in."""
+    from bs4 import UnicodeDammit
+
     limits.check_bytes(len(data))
-    if _ARFF.match(data):
-        return read_arff(as_utf8(data)[0].decode())
-    return read_delimited(data)
+    read = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    # Loggers pad their files with zero bytes.
+    text = (read.unicode_markup or "").replace("\0", "")
+    return text.encode(), read.original_encoding or "utf-8"
+
+
+def _read_text(text: bytes, encoding: str) -> Sheet | Grid:
+    start = text[:_CHECKED_BYTES].decode(errors="ignore")
+    if 20 * len(_CONTROL.findall(start)) > len(start):
+        raise QanomError(
+            "The file is not text in UTF-8, UTF-16 or Windows-1252, nor a workbook or a Parquet, "
+            "NumPy or MATLAB file. Save it as one of those."
+        )
+    if _ARFF.match(text):
+        return typed.read_arff(text.decode())
+    note = f"Read the text as {_ENCODINGS.get(encoding, encoding)}."
+    return read_delimited(text, () if encoding == "utf-8" else (note,))
 
 
 def _gunzip(file: BinaryIO) -> BinaryIO:
@@ -88,7 +106,7 @@ def _read_zip(file: BinaryIO) -> Sheet | Grid:
     limits.check_bytes(sum(member.file_size for member in archive.infolist()))
     names = archive.namelist()
     if all(name.endswith(".npy") for name in names):
-        return read_npz(archive)
+        return typed.read_npz(archive)
     if "[Content_Types].xml" in names or "content.xml" in names:
         file.seek(0)
         return read_workbook(file)

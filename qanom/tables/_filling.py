@@ -1,4 +1,4 @@
-"""Values for empty cells that are no evidence, neither for an anomaly nor against one."""
+"""Filling empty cells with values that count neither for an anomaly nor against one."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""What an estimator makes of the rows that it is given in Python."""
+"""Reading the data frames and arrays that an estimator is given in Python."""
 
 import logging
 import re
@@ -10,11 +10,18 @@ import numpy as np
 import pandas as pd
 
 from qanom.errors import QanomError
-from qanom.tables._clock import NONE, ROWS, WANDERING
+from qanom.tables._clock import WANDERING
 from qanom.tables._dates import as_seconds
-from qanom.tables._endings import Ending, Endings
-from qanom.tables._log import LogEncoding, ending_of, in_sequence, window_hint, with_clock
-from qanom.tables._names import column_name, match_columns, positional_name
+from qanom.tables._log import (
+    Ending,
+    Endings,
+    LogEncoding,
+    ending_of,
+    in_sequence,
+    window_hint,
+    with_clock,
+)
+from qanom.tables._names import NONE, ROWS, column_name, match_columns, positional_name
 from qanom.tables._order import rows_wander
 from qanom.tables._read import read_table
 from qanom.tables._table import Schema, Table
@@ -22,6 +29,7 @@ from qanom.tables._table import Schema, Table
 log = logging.getLogger("qanom")
 
 _OF_A_LOG = ("window", "period")
+_NAMING_NOTHING = (("time", ROWS), ("time", NONE))
 
 
 def aligned(rows: Any, like: Any) -> Any:
@@ -35,7 +43,7 @@ def aligned(rows: Any, like: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class FrameReader:
-    """A data frame is read as its file would be. An array is all features, but for its options."""
+    """Reads a data frame as its file would be read. By default an array is all features."""
 
     options: dict[str, Any]
     """Those of `read_table`, and `window` and `period`."""
@@ -46,7 +54,7 @@ class FrameReader:
     times: np.ndarray | None = None
     """Of the rows that train, in their order. None if they are independent."""
     positions: np.ndarray | None = None
-    """Where those were among the rows that were given. None if all train, as they came."""
+    """Of those rows, among the given ones. None if all of them train, in the given order."""
     filling: Table | None = None
     """The rows that train, if the gaps of later rows are filled from them."""
     clock: str | None = None
@@ -66,25 +74,23 @@ class FrameReader:
         is_frame = isinstance(X, pd.DataFrame)
         if times is not None and np.shape(times) != (n_rows := np.shape(X)[:1]):
             raise QanomError(f"times needs one value for each of the {sum(n_rows):,} rows.")
-        naming = [
-            name for name, value in options.items() if value not in (ROWS, NONE) or name != "time"
-        ]
-        as_log = bool(options.keys() & _OF_A_LOG)
-        if naming and not (is_frame or self.strict or as_log):
+        naming = [name for name, value in options.items() if (name, value) not in _NAMING_NOTHING]
+        if (is_frame and not all_features) or options.keys() & _OF_A_LOG:
+            return self._reading(X, times)
+        if naming and (is_frame or self.strict):
+            return self._reading(X, times)
+        if naming:
             unused = ", ".join(naming)
             warnings.warn(f"An array has no names, so these are not used: {unused}.", stacklevel=4)
-        if (is_frame and not all_features) or as_log or (naming and (is_frame or self.strict)):
-            return self._reading(X, times)
         if times is None and options.get("time") == ROWS:
             times = np.arange(sum(np.shape(X)[:1]))
         schema = Schema(list(map(column_name, X.columns))) if is_frame else None
-        reader = FrameReader(
-            options, self.strict, schema, None if times is None else np.asarray(times)
-        )
+        times = None if times is None else np.asarray(times)
+        reader = FrameReader(options, self.strict, schema, times)
         return reader, reader.later(X), None
 
     def times_of(self, rows: np.ndarray) -> np.ndarray | None:
-        """Of the checked rows that train. Only their order can be the clock of an array."""
+        """Of the training rows. An array has none, unless its values wander from row to row."""
         has_been_read = self.positions is not None and not (self.schema and self.schema.headerless)
         if self.times is not None or has_been_read or "time" in self.options:
             return self.times
@@ -102,15 +108,7 @@ class FrameReader:
             usual = ROWS if window or period else NONE
             time = positional_name(int(time)) if time and time.isdigit() else time or usual
         options["time"] = time
-        table = read_table(_named(X), **options, strict=False)
-        for (option, _), message in table.absent.items():
-            # Rows that all have one label need no anomaly among them.
-            if option == "--anomaly-value" and table.carried.iloc[:, 0].nunique() == 1:
-                continue
-            if self.strict or option == "--normal-value":
-                raise QanomError(message)
-            warnings.warn(message, stacklevel=5)
-        table = table if table.labels is None else table.take(table.labels == 0)
+        table = self._normal_rows(read_table(_named(X), **options, strict=False))
         table = table.in_time_order() if times is None else table
         times, encoding = None if times is None else np.asarray(times)[table.rows], None
         if window or period:
@@ -125,14 +123,28 @@ class FrameReader:
             log.warning("%s", note)
         table = replace(table, schema=replace(table.schema, headerless=not is_frame))
         reader = self.after(table, encoding)
-        return (
-            reader if times is None else replace(reader, times=times),
-            _features(table),
-            table.rows,
-        )
+        reader = reader if times is None else replace(reader, times=times)
+        return reader, _features(table), table.rows
+
+    def _normal_rows(self, table: Table) -> Table:
+        """Those that train. What the options name and the table lacks is reported first."""
+        for (option, _), message in table.absent.items():
+            # Rows that all have one label need no anomaly among them.
+            if option == "--anomaly-value" and table.carried.iloc[:, 0].nunique() == 1:
+                continue
+            if self.strict or option == "--normal-value":
+                raise QanomError(message)
+            warnings.warn(message, stacklevel=6)
+        if table.labels is None:
+            return table
+        if table.labels.all():
+            raise QanomError(
+                "The table has no normal rows. Check --label and the values that you name."
+            )
+        return table.take(table.labels == 0)
 
     def after(self, train: Table, encoding: LogEncoding | None) -> "FrameReader":
-        """The reader of the rows that come later than those."""
+        """The reader of later rows, given the table that trained."""
         # Every later row gets a score, so its label plays no part.
         schema = replace(train.schema, label=None, anomaly_value=(), normal_value=(), time=None)
         filling, endings = train if self.options.get("missing") == "fill" else None, Endings()
@@ -141,7 +153,7 @@ class FrameReader:
         return FrameReader(self.options, self.strict, *own)
 
     def of_training_rows(self, y: Any) -> Any:
-        """Labels of all the given rows, or of those that train, in the order of training."""
+        """`y` in the order of training. It may label all given rows, or only those that train."""
         if y is None or self.positions is None:
             return y
         if len(y) == len(self.positions):
@@ -155,7 +167,7 @@ class FrameReader:
         return _features(self.continued(X)[0] if self.log else self._table(X, self.schema))
 
     def continued(self, X: Any) -> tuple[Table, Ending | None]:
-        """Rows of a log, and the ending that they follow. Their own is kept for the next."""
+        """Later rows of a log, and the ending that they follow. It remembers where they end."""
         schema = self.schema or Schema([positional_name(i) for i in range(np.shape(X)[-1])])
         table = self._table(X, replace(schema, time=self.clock or ROWS))
         before = self.endings.before(table)

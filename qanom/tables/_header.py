@@ -28,17 +28,17 @@ class Top:
 
 
 def read_top(rows: Rows, lines: np.ndarray, fields: np.ndarray, known: Collection[str]) -> Top:
-    """`rows` are not empty, and `fields` counts their cells. `known` holds expected names.
+    """The header is the row that has words where the rows below it have numbers.
 
-    The header is the row that has words where the rows below it have numbers.
+    `rows` are the first that are not empty, `lines` their line numbers, and `fields` their numbers
+    of cells. `known` holds the column names that the options or the training table give.
     """
     number = np.array([[bool(looks_numeric(cell)) for cell in row] for row in rows])
     word = ~number & np.array([[not is_missing(cell) for cell in row] for row in rows])
     # Beside a line of words above the data, column numbers are neither names nor data.
     counting = np.array([counts_columns(row) for row in rows])
-    data = (
-        number.any(axis=1) & ~counting & (2 * number.sum(axis=1) >= np.median(number.sum(axis=1)))
-    )
+    per_row = number.sum(axis=1)
+    data = (per_row > 0) & ~counting & (2 * per_row >= np.median(per_row))
     if 2 * word[: data.argmax()].sum(axis=1).max(initial=0) > word.shape[1]:
         number[counting] = False
     # The lower rows are clear of any title, and a footer has too few numbers to count.
@@ -73,24 +73,14 @@ def read_top(rows: Rows, lines: np.ndarray, fields: np.ndarray, known: Collectio
     if candidates:
         # Of two full rows of words, the lower is units, unless an empty line parts them or the
         # upper is a logger's banner: wider than the table, or with serial numbers in it.
-        gaps, cells = (
-            lines[: len(rows)] - np.arange(len(rows)),
-            fields[first_data : len(rows)].max(),
-        )
-        ranks = {
-            i: (
-                words[i] > 0,
-                expected[i],
-                not any(rows[i][cells:]),
-                distinct[i],
-                gaps[i],
-                -number[i].sum(),
-            )
-            for i in candidates
-        }
-        header = _with_neighbours(
-            rows, max(ranks, key=ranks.__getitem__), first_data, filled.any(axis=0)
-        )
+        gaps = lines[: len(rows)] - np.arange(len(rows))
+        n_cells = fields[first_data : len(rows)].max()
+
+        def rank(i: int) -> tuple[int, ...]:
+            is_narrow = not any(rows[i][n_cells:])
+            return words[i] > 0, expected[i], is_narrow, distinct[i], gaps[i], -number[i].sum()
+
+        header = _with_neighbours(rows, max(candidates, key=rank), first_data, filled.any(axis=0))
         return Top(header.start, len(header), numeric)
     titles = (distinct[i] == 1 and word[i, 0] and not numbers[i] for i in range(first_data + 1))
     return Top(next(i for i, title in enumerate(titles) if not title), 0, numeric)

@@ -6,18 +6,19 @@ import numpy as np
 import pyarrow.compute as pc
 
 from qanom.errors import QanomError
-from qanom.tables._grid import Grid, as_text, counted, listing
+from qanom.tables._grid import Column
 from qanom.tables._names import Absent
 from qanom.tables._spelling import is_missing, meaning
+from qanom.tables._wording import counted, listing
 
 UNLABELLED = -1
 
 
 def read_labels(
-    grid: Grid, column: int, anomalous: Sequence[str], normal: Sequence[str]
+    column: Column, anomalous: Sequence[str], normal: Sequence[str]
 ) -> tuple[np.ndarray, list[str], Absent]:
     """1, 0 or UNLABELLED for each row; notes; and the given values that no row has."""
-    text = as_text(grid.columns[column])
+    text = column.text
     distinct = text.unique()
     written = distinct.to_pylist()
     codes = pc.index_in(text, value_set=distinct).to_numpy()
@@ -37,10 +38,10 @@ def read_labels(
         for value, cell in zip(meanings, written, strict=True)
         if value in ones | zeros or not _is_absent(cell, named_classes=named)
     }
-    name, held = grid.names[column], listing(list(classes.values()))
+    name, held = column.name, listing(list(classes.values()))
     others = [value for value in classes if value not in ones | zeros]
     if others and ones and zeros:
-        cell = grid.describe(int(np.argmax(codes == meanings.index(others[0]))), column)
+        cell = column.describe(int(np.argmax(codes == meanings.index(others[0]))))
         raise QanomError(
             f"{cell}, which is neither a --normal-value nor an --anomaly-value. Add it to one."
             if named

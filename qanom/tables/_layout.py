@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
 
 from qanom.errors import QanomError
-from qanom.tables._grid import Cells, Grid, Sheet, as_text, counted, listing, shorten
+from qanom.tables._grid import SAVED_INDEX, Column, Grid
 from qanom.tables._header import Top, counts_columns, joined_names, read_top
 from qanom.tables._names import fold, positional_name
-from qanom.tables._numbers import matches
-from qanom.tables._spelling import AMOUNT, FALSE, TRUE, is_missing, looks_numeric
-from qanom.tables._typed import SAVED_INDEX
+from qanom.tables._spelling import NUMERIC, Cells, as_text, is_missing, looks_numeric, matches
+from qanom.tables._wording import counted, listing, numbered, shorten
 
 _TOP_ROWS = 200
 _TOP_CELLS = 100_000
@@ -20,12 +20,32 @@ _is_total = re.compile("(?i:(?:grand )?totals?|sum|summe|gesamt|average|mean):?"
 _is_rule = re.compile(r"[\[(]?[-–—]+[)\]]?|[-=_*+| ]{3,}").fullmatch
 
 
+@dataclass(frozen=True)
+class Sheet:
+    """The text of a CSV file or a worksheet, with any title and header still among the rows."""
+
+    columns: list[Cells]
+    lines: np.ndarray
+    """Where an editor or a spreadsheet shows each row."""
+    fields: np.ndarray
+    """How many cells each row had before it was padded."""
+    separator: str | None = None
+    notes: tuple[str, ...] = ()
+
+    def text(self, column: int, rows: np.ndarray) -> Cells:
+        return as_text(_take(self.columns[column], rows))
+
+    def rows(self, rows: np.ndarray) -> list[list[str]]:
+        columns = [self.text(column, rows).to_pylist() for column in range(len(self.columns))]
+        return [list(row) for row in zip(*columns, strict=True)]
+
+
 def lay_out(sheet: Sheet, known_names: Collection[str]) -> Grid:
     extents = _extents(sheet)
     rows = np.flatnonzero(extents)
     if not len(rows):
         raise QanomError("The table is empty. Save or export it again.")
-    head = _cells(sheet, rows[: min(_TOP_ROWS, max(10, _TOP_CELLS // len(sheet.columns)))])
+    head = sheet.rows(rows[: min(_TOP_ROWS, max(10, _TOP_CELLS // len(sheet.columns)))])
     top = read_top(head, sheet.lines[rows], sheet.fields[rows], known_names)
     notes = list(sheet.notes)
     if top.title_rows:
@@ -39,11 +59,9 @@ def lay_out(sheet: Sheet, known_names: Collection[str]) -> Grid:
     if empty := end - first - top.header_rows - len(rows):
         notes.append(f"Skipped {counted(empty, 'empty row')}, which row numbers do not count.")
     if 0 < len(skipped := _not_data(sheet, rows, head, top)) < len(rows):
-        start = shorten(" ".join(filter(None, _cells(sheet, skipped[:1])[0])))
-        notes.append(
-            f"Skipped line{'s' * (len(skipped) > 1)} {listing(sheet.lines[skipped].tolist())}, "
-            f"with no data: {start!r}."
-        )
+        start = shorten(" ".join(filter(None, sheet.rows(skipped[:1])[0])))
+        lines = numbered("line", sheet.lines[skipped].tolist())
+        notes.append(f"Skipped {lines}, with no data: {start!r}.")
         rows = np.setdiff1d(rows, skipped)
 
     if top.has_header:
@@ -65,33 +83,27 @@ def lay_out(sheet: Sheet, known_names: Collection[str]) -> Grid:
         names.pop()
     _check_widths(sheet, rows, extents, len(names))
 
-    columns = [_take(cells, rows) for cells in sheet.columns[: len(names)]]
-    kept = [i for i, name in enumerate(names) if name or not matches(columns[i], r"\s*").all()]
-    reserved = {}
-    if top.has_header:
-        reserved = {at: "unnamed" for at, i in enumerate(kept) if not names[i]}
-        if 0 in reserved:
-            reserved[0] = SAVED_INDEX
-            names[kept[0]] = "" if "index" in names else "index"
-    return Grid(
-        [names[i] or positional_name(at) for at, i in enumerate(kept)],
-        [columns[i] for i in kept],
-        headerless=not top.has_header,
-        lines=sheet.lines[rows],
-        separator=sheet.separator,
-        reserved=reserved,
-        notes=tuple(notes),
-    )
+    columns, line_numbers = list[Column](), sheet.lines[rows]
+    for name, whole in zip(names, sheet.columns, strict=False):
+        cells, reserved = _take(whole, rows), None
+        if not name and matches(cells, r"\s*").all():
+            continue
+        if not name and top.has_header:
+            reserved = "unnamed" if columns else SAVED_INDEX
+            name = "" if columns or "index" in names else "index"
+        name = name or positional_name(len(columns))
+        columns.append(Column(name, cells, reserved, lines=line_numbers))
+    return Grid(columns, not top.has_header, sheet.separator, tuple(notes))
 
 
 def _extents(sheet: Sheet) -> np.ndarray:
-    """The cells of each row up to its last filled one."""
+    """How many cells each row has, up to its last filled one."""
     extents = np.zeros(len(sheet.lines), dtype=int)
     for count in range(len(sheet.columns), 0, -1):
         open_rows = np.flatnonzero(extents == 0)
         if not len(open_rows):
             break
-        text = as_text(_take(sheet.columns[count - 1], open_rows))
+        text = sheet.text(count - 1, open_rows)
         extents[open_rows[np.asarray(pc.not_equal(text, ""), dtype=bool)]] = count
     return extents
 
@@ -99,11 +111,6 @@ def _extents(sheet: Sheet) -> np.ndarray:
 def _take(cells: Cells, rows: np.ndarray) -> Cells:
     span = cells.slice(rows[0], rows[-1] - rows[0] + 1)
     return span if len(span) == len(rows) else span.take(rows - rows[0])
-
-
-def _cells(sheet: Sheet, rows: np.ndarray) -> list[list[str]]:
-    columns = [as_text(_take(cells, rows)).to_pylist() for cells in sheet.columns]
-    return [list(row) for row in zip(*columns, strict=True)]
 
 
 def _not_data(sheet: Sheet, rows: np.ndarray, head: list[list[str]], top: Top) -> np.ndarray:
@@ -145,35 +152,32 @@ def _not_data(sheet: Sheet, rows: np.ndarray, head: list[list[str]], top: Top) -
         if not words:
             return True
         if row >= rows[-3:][0] and _is_total(cells[words[0]]):
-            return _cells_like(sheet, rows, words[0], cells[words[0]]) > 1
+            # A word that its column holds more than once is a value, and not a footer.
+            return pc.sum(pc.equal(sheet.text(words[0], rows), cells[words[0]])).as_py() > 1
         if cells[0].startswith("# ") or tuple(map(fold, cells)) in headings:
             return False
         return fits(cells) or 2 * len(filled) > len(cells)
 
     suspects = _suspects(sheet, rows, numeric)
-    lines = zip(suspects.tolist(), _cells(sheet, suspects), strict=True)
+    lines = zip(suspects.tolist(), sheet.rows(suspects), strict=True)
     return np.array([row for row, cells in lines if not is_data(row, cells)], int)
 
 
 def _suspects(sheet: Sheet, rows: np.ndarray, numeric: list[int]) -> np.ndarray:
-    """The few rows that are worth a look, found by a pass over a column or two."""
+    """The few rows that may not be data. A pass over a column or two rules out the others."""
 
     def narrowed(patterns: dict[int, str], wanted: bool) -> np.ndarray:
         found = rows
         for column, pattern in patterns.items():
             if len(found):
-                cells = as_text(_take(sheet.columns[column], found))
+                cells = sheet.text(column, found)
                 found = found[matches(cells, pattern) == wanted]
         return found
 
     counting = {i: f"|{i - 1}|{i}|{i + 1}" for i in range(len(sheet.columns))}
-    wordy = narrowed(dict.fromkeys(numeric, f"{AMOUNT}|{TRUE}|{FALSE}"), False)
+    wordy = narrowed(dict.fromkeys(numeric, NUMERIC), False)
     found = wordy, narrowed(counting, True), narrowed({0: "# .*"}, True), rows[-3:]
     return np.unique(np.concatenate(found))
-
-
-def _cells_like(sheet: Sheet, rows: np.ndarray, column: int, cell: str) -> int:
-    return pc.sum(pc.equal(as_text(_take(sheet.columns[column], rows)), cell)).as_py()
 
 
 def _shape(cell: str) -> str:
@@ -188,7 +192,7 @@ def _names(sheet: Sheet, header: list[str], rows: np.ndarray, extents: np.ndarra
     names = [header[0].removeprefix("# "), *header[1:]]
     # R's write.table leaves the row names out of the header.
     if len(names) > 1 and (sheet.fields[rows] == len(names) + 1).all():
-        leading = as_text(_take(sheet.columns[0], rows)).to_pylist()
+        leading = sheet.text(0, rows).to_pylist()
         counts = leading == [str(i + 1) for i in range(len(rows))]
         named = len(set(leading)) == len(rows) and not any(map(looks_numeric, leading))
         if extents[rows].max() > len(names) and (counts or named):
@@ -201,7 +205,7 @@ def _check_widths(sheet: Sheet, rows: np.ndarray, extents: np.ndarray, width: in
     ragged = rows[(sheet.fields[rows] < width) | (extents[rows] > width)]
     if len(ragged):
         count = sheet.fields[ragged[0]]
-        cells = _cells(sheet, ragged[:1])[0][:count]
+        cells = sheet.rows(ragged[:1])[0][:count]
         remedy = (
             "Complete or remove the line."
             if count < width

@@ -1,32 +1,79 @@
-"""A log's rows as samples: less what is usual for their time, and in windows of the past."""
+"""From a log's rows to samples: a cycle is subtracted, and windows of past rows are summarised."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from qanom.errors import QanomError
 from qanom.identity import row_keys
-from qanom.tables._clock import MOST_RESETS, NONE, ROWS
 from qanom.tables._cycles import Cycle
 from qanom.tables._dates import DAY
-from qanom.tables._endings import Ending
+from qanom.tables._names import NONE, ROWS
+from qanom.tables._order import is_shuffled
 from qanom.tables._table import Table
 from qanom.tables._windows import Windows
 
 # A step in time is a gap if it is this many times the ninth decile of the training rows' steps.
 _GAP = 3
 _FEWEST_WINDOWS, _FEWEST_CYCLES = 5, 2
+_MOST_ENDINGS = 10_000
 _SECONDS = {"ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _PERIOD = rf"(\d+\.?\d*|\.\d+) ?({'|'.join(_SECONDS)})?"
 
 
 @dataclass(frozen=True)
+class Ending:
+    """Where a table left its log, so that the next table's windows and events can go on from there.
+
+    `start` is the table's first time, and `times` and `readings` are those of the last rows.
+    """
+
+    start: float
+    times: np.ndarray
+    readings: np.ndarray
+    evidence: dict[str, Any] | None = None
+
+
+@dataclass
+class Endings:
+    """Known by their tables' last and first times. A stored one is read when it is needed."""
+
+    known: dict[tuple[float, float], Ending | Callable[[], Ending]] = field(default_factory=dict)
+
+    def before(self, table: Table) -> Ending | None:
+        if table.times is None or not table.has_times:
+            return None
+        return self.before_time(table.times.min())
+
+    def before_time(self, first: float) -> Ending | None:
+        """The latest one before that time. A table that is scored again gets the same one."""
+        earlier = [span for span in list(self.known) if span[0] <= first and span[1] < first]
+        return self._read(max(earlier)) if earlier else None
+
+    def add(self, ending: Ending | None) -> None:
+        if ending is None:
+            return
+        span = float(ending.times[-1]), ending.start
+        if ending.evidence is None and span in self.known:
+            ending = replace(ending, evidence=self._read(span).evidence)
+        self.known[span] = ending
+        if len(self.known) > _MOST_ENDINGS:
+            del self.known[min(self.known)]
+
+    def _read(self, span: tuple[float, float]) -> Ending:
+        ending = self.known[span]
+        return ending() if callable(ending) else ending
+
+
+@dataclass(frozen=True)
 class LogEncoding:
-    """It is fitted on the training rows, and then frozen."""
+    """Fitted on the training rows, and then frozen. No window spans a step longer than `gap`."""
 
     gap: float
     windows: Windows | None = None
@@ -45,9 +92,8 @@ class LogEncoding:
         ages = log._ages(times)
         lengths = np.diff(np.flatnonzero(ages == 0), append=len(ages))
         # The longest window of which that many fit side by side.
-        most = np.sort(lengths[:, None] // np.arange(1, _FEWEST_WINDOWS + 1), None)[
-            -_FEWEST_WINDOWS
-        ]
+        fitting = lengths[:, None] // np.arange(1, _FEWEST_WINDOWS + 1)
+        most = np.sort(fitting, None)[-_FEWEST_WINDOWS]
         if window > most:
             gaps = f", with {len(lengths) - 1:,} gap(s) in time," * (len(lengths) > 1)
             raise QanomError(
@@ -79,11 +125,12 @@ class LogEncoding:
         return replace(table, features=features, readings=table.features)
 
     def _ages(self, times: np.ndarray) -> np.ndarray:
+        """How many rows precede each one since the last gap in time."""
         positions, after_gap = np.arange(len(times)), np.diff(times, prepend=-np.inf) > self.gap
         return positions - np.maximum.accumulate(np.where(after_gap, positions, 0))
 
     def _checked(self, table: Table) -> Table:
-        """Times decide these scores, so a later table must not pass a fault in them over."""
+        """These scores depend on the times, so a fault in a later table's clock is reported."""
         clock = table.schema.time
         if table.times is None and table.time_labels() is not None:
             fault = table.absent["--time", str(clock)].splitlines()[0]
@@ -94,7 +141,7 @@ class LogEncoding:
         if table.times is None:
             notes.append(f"The table lacks the clock {clock!r}, so its lines begin a new log.")
         elif (
-            _is_shuffled(table.times[np.argsort(table.rows)])
+            is_shuffled(table.times[np.argsort(table.rows)])
             and (again := pd.Index(table.times).duplicated()).any()
         ):
             notes.append(
@@ -130,7 +177,7 @@ def in_sequence(table: Table) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(table.rows)
     if table.times is None:
         return order, table.rows[order].astype(float)
-    if _is_shuffled(table.times[order]):
+    if is_shuffled(table.times[order]):
         order = np.argsort(row_keys(table.cells), kind="stable")
     elif np.sign(np.diff(table.times[order])).sum() < 0:
         order = order[::-1]
@@ -139,7 +186,7 @@ def in_sequence(table: Table) -> tuple[np.ndarray, np.ndarray]:
 
 
 def ending_of(table: Table, window: int, before: Ending | None) -> Ending | None:
-    """None unless its times can tell which table comes next."""
+    """None for a table without times, since nothing shows which table comes next."""
     if not table.has_times:
         return None
     order, times = in_sequence(table)
@@ -148,11 +195,6 @@ def ending_of(table: Table, window: int, before: Ending | None) -> Ending | None
     if before is not None:
         last, readings = np.append(before.times, last), np.vstack([before.readings, readings])
     return Ending(float(times[0]), last[-count:], readings[-count:])
-
-
-def _is_shuffled(times: np.ndarray) -> bool:
-    steps = np.diff(times)
-    return bool(min((steps < 0).sum(), (steps > 0).sum()) > min(MOST_RESETS, len(times) // 20))
 
 
 def _in_clock_units(period: str, train: Table) -> float:

@@ -9,11 +9,14 @@ from difflib import get_close_matches
 import pandas as pd
 
 from qanom.errors import QanomError
-from qanom.tables._grid import Grid, listing
+from qanom.tables._grid import Column, Grid
+from qanom.tables._wording import listing
 
 Absent = dict[tuple[str, str], str]
 """The columns and labels that options name and a table lacks, each with its error message."""
 
+# What --time takes in place of a column.
+ROWS, NONE = "rows", "none"
 INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|\.\.\.1|level_0|__index_level_\d+__")
 ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id)|.*[a-z]I[dD]")
 DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datetime|datum|day|timestamp|when)(?![a-z]))|Date")
@@ -36,6 +39,11 @@ def column_name(label: object) -> str:
 
 def positional_name(position: int) -> str:
     return f"column{position + 1}"
+
+
+def is_positional(name: str, position: int) -> bool:
+    """Whether the name only numbers its column, as qanom or pandas does."""
+    return name in (positional_name(position), str(position))
 
 
 def check_distinct(names: Sequence[str]) -> None:
@@ -69,7 +77,7 @@ def find(wanted: Sequence[str], names: Sequence[str]) -> dict[str, int]:
     return found
 
 
-def rejoined(parts: Sequence[str], names: Sequence[str]) -> list[str]:
+def _rejoined(parts: Sequence[str], names: Sequence[str]) -> list[str]:
     """A list that was cut at its commas, with the names that hold a comma whole again."""
     whole, rest = [], list(parts)
     keys = {fold(name): name.count(",") + 1 for name in names if "," in name}
@@ -99,12 +107,20 @@ def match_columns(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     return frame.iloc[:, find_features(wanted, names)].set_axis(list(columns), axis="columns")
 
 
-def positions_of(grid: Grid, names: Sequence[str], option: str) -> tuple[list[int], Absent]:
-    found = {name: find([name], grid.names) for name in rejoined(names, grid.names)}
-    absent = {
-        (option, name): unknown_column(grid, name, option) for name in found if not found[name]
-    }
-    return [at[name] for name, at in found.items() if at], absent
+def columns_named(grid: Grid, names: Sequence[str], option: str) -> tuple[list[Column], Absent]:
+    """The columns that an option names, and its names that match none."""
+    columns, absent = [], Absent()
+    for name in dict.fromkeys(_rejoined(names, grid.names)):
+        if found := find([name], grid.names):
+            columns.append(grid.columns[found[name]])
+        else:
+            absent[option, name] = unknown_column(grid, name, option)
+    return columns, absent
+
+
+def refuse(absent: Absent) -> None:
+    if absent:
+        raise QanomError(next(iter(absent.values())))
 
 
 def unknown_column(grid: Grid, name: str, option: str) -> str:

@@ -1,5 +1,6 @@
 """Columns of cells to correctly rounded floats."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from qanom.errors import QanomError
 from qanom.tables import _spelling as spelling
-from qanom.tables._grid import Cells, Grid, as_text
+from qanom.tables._spelling import Cells, as_text, matches
 
 _SAMPLE = 1000
 
@@ -24,26 +24,36 @@ class Numbers:
     """Cells that are neither numeric nor missing."""
     boolean: bool = False
 
+    @property
+    def mostly_words(self) -> bool:
+        return self.words > self.numeric
 
-def matches(text: Cells, pattern: str) -> np.ndarray:
-    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$"), dtype=bool)
+
+class TwoReadings(Exception):
+    """Nothing shows whether a cell such as 1,234 is a little over one, or over a thousand."""
+
+    def __init__(self, text: Cells, row: int, separator: str | None) -> None:
+        self.row, cell = row, text[row].as_py()
+        remedy = (
+            "Store the table's numbers as numbers, not as text"
+            if separator is None
+            else "Save the table with commas between columns, decimal points and no thousands marks"
+        )
+        super().__init__(
+            f"which could be {cell.replace(',', '.')} or {cell[:-4] + cell[-3:]}.\n"
+            f"{remedy}, or --ignore the column."
+        )
 
 
+@dataclass(frozen=True)
 class NumberReader:
-    """Reads a grid's columns. Each shows its own decimal mark, or takes the table's."""
+    """Reads the columns of one table. Each shows its own decimal mark, or takes the table's."""
 
-    def __init__(self, grid: Grid, training_mark: str | None = None) -> None:
-        self._grid = grid
-        self._training_mark = training_mark
-        self._done: dict[int, Numbers] = {}
+    table: Sequence[Cells] = ()
+    separator: str | None = None
+    training_mark: str | None = None
 
-    def read(self, column: int) -> Numbers:
-        if column not in self._done:
-            self._done[column] = self._read(column)
-        return self._done[column]
-
-    def _read(self, column: int) -> Numbers:
-        cells = self._grid.columns[column]
+    def read(self, cells: Cells) -> Numbers:
         values = _plain_floats(cells)
         if values is not None and not self._points_may_group(cells):
             return Numbers(values, int(np.isfinite(values).sum()))
@@ -59,12 +69,12 @@ class NumberReader:
                     [true | matches(text, "1"), false | matches(text, "0")], [1.0, 0.0], np.nan
                 )
                 return Numbers(values, booleans + numeric, others - booleans, boolean=True)
-        mark = _shown_mark(text) or ("." if others > numeric else self._settle(text, column))
+        mark = _shown_mark(text) or ("." if others > numeric else self._settle(text))
         values = _floats(text, mark)
-        if mark == "," and self._grid.separator is None:
+        if mark == "," and self.separator is None:
             # A worksheet's true numbers reach us with points, among text typed with commas.
             if len(unclear := np.flatnonzero(matches(text, r"-?[1-9]\d{0,2}\.\d{3}"))):
-                raise self._ambiguity(text, int(unclear[0]), column)
+                raise TwoReadings(text, int(unclear[0]), self.separator)
             values = np.where(matches(text, r"-?\d+\.\d+"), _floats(text, "."), values)
         return Numbers(values, numeric, others)
 
@@ -75,22 +85,22 @@ class NumberReader:
 
     @cached_property
     def _marks(self) -> set[str | None]:
-        text = (cells for cells in self._grid.columns if pa.types.is_string(cells.type))
+        text = (cells for cells in self.table if pa.types.is_string(cells.type))
         return {_shown_mark(_tidy(cells.slice(0, _SAMPLE))) for cells in text} - {None}
 
     def _points_may_group(self, cells: Cells) -> bool:
         """Whether 1.234 might be a thousand and more, as in files written with decimal commas."""
         return (
             pa.types.is_string(cells.type)
-            and self._grid.separator not in (",", " ")
+            and self.separator not in (",", " ")
             and _shown_mark(cells.slice(0, _SAMPLE)) is None
         )
 
-    def _settle(self, text: Cells, column: int) -> str:
+    def _settle(self, text: Cells) -> str:
         """The decimal mark of a column that does not show its own."""
         unclear = np.flatnonzero(matches(text, spelling.TWO_READINGS))
         written = {cell[-4] for cell in text.take(unclear).unique().to_pylist()}
-        separator = self._grid.separator
+        separator = self.separator
         if not written or (written == {"."} and separator in (",", " ")):
             return "."
         # The points of a worksheet's true numbers say nothing of how its text was typed.
@@ -98,21 +108,9 @@ class NumberReader:
             return ","
         if separator is not None and self.mark:
             return self.mark
-        if written == {self._training_mark} or (written == {"."} and separator != ";"):
+        if written == {self.training_mark} or (written == {"."} and separator != ";"):
             return written.pop()
-        raise self._ambiguity(text, int(unclear[0]), column)
-
-    def _ambiguity(self, text: Cells, row: int, column: int) -> QanomError:
-        cell = text[row].as_py()
-        remedy = (
-            "Store the table's numbers as numbers, not as text"
-            if self._grid.separator is None
-            else "Save the table with commas between columns, decimal points and no thousands marks"
-        )
-        return QanomError(
-            f"{self._grid.describe(row, column)}, which could be {cell.replace(',', '.')} or "
-            f"{cell[:-4] + cell[-3:]}.\n{remedy}, or --ignore the column."
-        )
+        raise TwoReadings(text, int(unclear[0]), self.separator)
 
 
 def _plain_floats(cells: Cells) -> np.ndarray | None:

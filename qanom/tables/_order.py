@@ -21,12 +21,22 @@ def in_order(values: np.ndarray) -> bool:
     return bool((known[1:] >= known[:-1]).all() or (known[1:] <= known[:-1]).all())
 
 
+def most_resets(times: np.ndarray) -> int:
+    """A log may step back this often, as after restarts. With more steps back, it is shuffled."""
+    return min(10, len(times) // 20)
+
+
+def is_shuffled(times: np.ndarray) -> bool:
+    steps = np.diff(times)
+    return bool(min((steps < 0).sum(), (steps > 0).sum()) > most_resets(times))
+
+
 def n_distinct(values: np.ndarray) -> int:
     return len(np.unique(values[np.isfinite(values)]))
 
 
 def ticks(values: np.ndarray) -> bool:
-    """Whether nearly all differ and, once sorted, most are one step apart. No measurement is so."""
+    """Whether the values are nearly all distinct and evenly spaced, as no measurement's are."""
     steps = np.diff(np.unique(known := values[np.isfinite(values)]))
     if len(steps) + 1 < max(0.9 * len(known), _FEWEST_TICKS):
         return False
@@ -36,7 +46,7 @@ def ticks(values: np.ndarray) -> bool:
 def has_no_tails(values: np.ndarray) -> bool:
     """A clock starts and stops, while a duration thins out towards its extremes.
 
-    Of the range, the last 5% of the values cover 0.05 if they are even, and 0.17 if normal.
+    The outer 5% of the values cover 0.05 of the range if they are uniform, and 0.17 if Gaussian.
     """
     low, early, late, high = np.quantile(values[np.isfinite(values)], [0.01, 0.06, 0.94, 0.99])
     return bool(max(early - low, high - late) < 0.115 * (high - low))
@@ -83,7 +93,7 @@ def rows_wander(X: np.ndarray) -> bool:
 
 
 def _widens(values: np.ndarray) -> bool:
-    """By the smaller steps, so that a few jumps between groups of rows count for nothing."""
+    """Whether distant rows differ more than neighbours. The largest jumps are left out."""
     near, far = (np.sort(np.abs(values[step:] / 2 - values[:-step] / 2)) for step in (1, _STEP))
     most = slice(int(0.75 * len(far)))
     return bool(far[most].sum() > _WIDENING * near[most].sum())

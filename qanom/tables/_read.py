@@ -11,13 +11,13 @@ import pyarrow as pa
 
 from qanom.errors import QanomError
 from qanom.tables._files import read_file
-from qanom.tables._gaps import Missing, medians, settle_features, settle_labels
-from qanom.tables._grid import Grid, Sheet, as_text, listing
+from qanom.tables._gaps import Missing, median, settle_features, settle_labels
+from qanom.tables._grid import Column, Grid, names_of
 from qanom.tables._labels import UNLABELLED, read_labels
-from qanom.tables._layout import lay_out
-from qanom.tables._names import Absent, check_distinct
+from qanom.tables._layout import Sheet, lay_out
+from qanom.tables._names import check_distinct, refuse
 from qanom.tables._numbers import NumberReader
-from qanom.tables._roles import choose_roles, follow_roles, name_by_position
+from qanom.tables._roles import TableOptions, choose_roles, follow_roles, name_by_position
 from qanom.tables._table import Schema, Table, listed
 from qanom.tables._typed import read_frame
 
@@ -79,12 +79,11 @@ def read_table(
     if label is None and (anomalous or normal):
         option = "--anomaly-value" if anomalous else "--normal-value"
         raise QanomError(f"{option} needs --label, the column that holds that value.")
-    asked = Schema(
-        (), None if label is None else str(label), anomalous, normal_value=normal, time=time
-    )
+    label = None if label is None else str(label)
+    options = TableOptions(label, anomalous, normal, ignore, categorical, time, missing)
 
     def build(grid: Grid) -> Table:
-        table = _build(grid, asked, ignore, categorical, missing, like, strict and like is None)
+        table = _build(grid, options, like, strict and like is None)
         return table if train is None else table.following(train)
 
     if isinstance(source, pd.DataFrame):
@@ -92,9 +91,9 @@ def read_table(
     try:
         content = read_file(Path(source).expanduser())
         if isinstance(content, Sheet):
-            known = [*ignore, *listed(asked.label), *(like.columns if like else categorical)]
+            known = [*ignore, *listed(label), *(like.columns if like else categorical)]
             content = lay_out(content, known)
-        if content.stacked and asked.label != content.names[-1]:
+        if content.stacked and label != content.names[-1]:
             raise QanomError(
                 "Its matrices do not make one table, unless their names are labels. Save one "
                 "matrix, or give --label array and name the anomalous ones with --anomaly-value."
@@ -108,69 +107,57 @@ def read_table(
     return table
 
 
-def _build(
-    grid: Grid,
-    asked: Schema,
-    ignore: Sequence[str],
-    categorical: Sequence[str],
-    missing: Missing,
-    like: Schema | None,
-    strict: bool,
-) -> Table:
+def _build(grid: Grid, options: TableOptions, like: Schema | None, strict: bool) -> Table:
     if not len(grid):
         raise QanomError("The table has no data rows. Save or export it again.")
     grid = _without_copies(grid if like is None else name_by_position(grid, like))
-    reader = NumberReader(grid, like.decimal if like else None)
-    if like is None:
-        roles = choose_roles(grid, reader, asked.label, ignore, categorical, asked.time, missing)
-        _refuse(roles.absent, strict)
-        schema = replace(
-            asked,
-            columns=[grid.names[column] for column in (*roles.numbers, *roles.categories)],
-            label=asked.label if roles.label is None else grid.names[roles.label],
-            fill=medians(grid, roles.numbers),
-            header=grid.names,
-            headerless=grid.headerless,
-            decimal=reader.mark,
-            time=roles.clock.name,
-        )
-    else:
-        roles, schema = follow_roles(grid, reader, like, asked.label, ignore), like
+    training_mark = like.decimal if like else None
+    reader = NumberReader([column.cells for column in grid.columns], grid.separator, training_mark)
+    grid = grid.with_columns(replace(column, reader=reader) for column in grid.columns)
+    roles = choose_roles(grid, options) if like is None else follow_roles(grid, options, like)
+    if strict:
+        refuse(roles.absent)
+    schema = like or Schema(
+        columns=[column.name for column in (*roles.numbers, *roles.categories)],
+        label=roles.label.name if roles.label else options.label,
+        anomaly_value=options.anomaly_value,
+        normal_value=options.normal_value,
+        fill=list(map(median, roles.numbers)),
+        header=grid.names,
+        headerless=grid.headerless,
+        decimal=reader.mark,
+        time=roles.clock.name,
+    )
 
-    features = np.ascontiguousarray(
-        np.column_stack([np.empty((len(grid), 0)), *roles.numbers.values()])
-    )
-    keep, filled, gap_notes = settle_features(
-        grid, features, list(roles.numbers), missing, schema.fill
-    )
+    values = (column.numbers.values for column in roles.numbers)
+    features = np.ascontiguousarray(np.column_stack([np.empty((len(grid), 0)), *values]))
+    keep, filled, gap_notes = settle_features(features, roles.numbers, options.missing, schema.fill)
     filled = filled if filled is None else np.pad(filled, [(0, 0), (0, len(roles.categories))])
     if (times := roles.clock.times) is not None:
         keep &= np.isfinite(times)
-    notes, absent = [*grid.notes, *roles.notes, *gap_notes], roles.absent
-    labels = None
-    if roles.label is not None:
-        labels, label_notes, unmet = read_labels(
-            grid, roles.label, asked.anomaly_value, asked.normal_value
-        )
-        absent = absent | unmet
-        if not strict and (labels == UNLABELLED).all():
-            labels, gap_notes = None, [f"Column {grid.names[roles.label]!r} holds no labels."]
+    notes, absent, labels = [*grid.notes, *roles.notes, *gap_notes], roles.absent, None
+    if label := roles.label:
+        labels, label_notes, unmet = read_labels(label, options.anomaly_value, options.normal_value)
+        notes, absent, unlabelled = notes + label_notes, absent | unmet, labels == UNLABELLED
+        if not strict and unlabelled.all():
+            labels = None
+            notes.append(f"Column {label.name!r} holds no labels.")
         else:
-            labelled, gap_notes = settle_labels(grid, labels == UNLABELLED, roles.label, missing)
-            keep &= labelled
-        _refuse(unmet, strict)
-        notes += label_notes + gap_notes
+            notes += settle_labels(unlabelled, label, options.missing)
+            keep &= ~unlabelled
+        if strict:
+            refuse(unmet)
     if not keep.any():
         raise QanomError(
             "--missing drop leaves no rows. Use --missing fill, or --ignore the columns with gaps."
             f"\n{' '.join(note for note in notes if note.startswith('Dropped'))}"
         )
-    order = dict.fromkeys([roles.label, *roles.ignored, *range(len(grid.names))])
-    used = {*roles.numbers, *roles.categories}
-    carried = _text(grid, [i for i in order if i is not None and i not in used])
-    categories = _text(grid, roles.categories)
-    categories.columns = pd.Index(schema.columns[len(roles.numbers) :])
-    rows = np.arange(len(grid))
+
+    rows, used = np.arange(len(grid)), {*roles.numbers, *roles.categories}
+    order = dict.fromkeys([label, *roles.ignored, *grid.columns])
+    carried = _as_frame({c.name: c for c in order if c and c not in used}, len(grid))
+    names = schema.columns[len(roles.numbers) :]
+    categories = _as_frame(dict(zip(names, roles.categories, strict=True)), len(grid))
     table = Table(
         features, labels, rows, carried, schema, tuple(notes), categories, absent, times, filled
     )
@@ -178,33 +165,17 @@ def _build(
     return table.for_training() if like is None else table.coded(like)
 
 
-def _refuse(absent: Absent, strict: bool) -> None:
-    if absent and strict:
-        raise QanomError(next(iter(absent.values())))
-
-
 def _without_copies(grid: Grid) -> Grid:
     """A column that repeats another's name and cells is read once."""
-    first = {name: i for i, name in reversed(list(enumerate(grid.names)))}
-    copies = [
-        i
-        for i, name in enumerate(grid.names)
-        if i != first[name] and grid.columns[i].equals(grid.columns[first[name]])
-    ]
+    first = {column.name: column for column in reversed(grid.columns)}
+    copies = [c for c in grid.columns if c is not first[c.name] and c.cells == first[c.name].cells]
     if copies:
-        kept = [i for i in range(len(grid.names)) if i not in copies]
-        names = listing([grid.names[i] for i in copies])
-        grid = replace(
-            grid,
-            names=[grid.names[i] for i in kept],
-            columns=[grid.columns[i] for i in kept],
-            reserved={kept.index(i): why for i, why in grid.reserved.items() if i in kept},
-            notes=(*grid.notes, f"Read {names} once: the table has it twice, with the same cells."),
-        )
+        note = f"Read {names_of(copies)} once: the table has it twice, with the same cells."
+        grid = grid.with_columns((column for column in grid.columns if column not in copies), note)
     check_distinct(grid.names)
     return grid
 
 
-def _text(grid: Grid, columns: Sequence[int]) -> pd.DataFrame:
-    text = {grid.names[column]: as_text(grid.columns[column]).to_pandas() for column in columns}
-    return pd.DataFrame(text, index=pd.RangeIndex(len(grid)))
+def _as_frame(columns: dict[str, Column], n_rows: int) -> pd.DataFrame:
+    text = {name: column.text.to_pandas() for name, column in columns.items()}
+    return pd.DataFrame(text, index=pd.RangeIndex(n_rows))

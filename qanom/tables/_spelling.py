@@ -2,6 +2,14 @@
 
 import re
 import unicodedata
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Cells: TypeAlias = pa.ChunkedArray
+"""One column's cells: text, or numbers where the source stores them as such."""
 
 _GAPS = " '’\u00a0\u202f"
 
@@ -26,10 +34,19 @@ MISSING = (
     r"|#(?:n/a|nv|div/0!|value!|ref!|name\?|num!|null!|spill!|calc!|wert!|#+))"
 )
 TRUE, FALSE = "(?i:true|wahr|vrai)", "(?i:false|falsch|faux)"
+NUMERIC = f"{AMOUNT}|{TRUE}|{FALSE}"
 
 is_number = re.compile(ANY_NUMBER).fullmatch
 is_missing = re.compile(MISSING).fullmatch
-looks_numeric = re.compile(f"{AMOUNT}|{TRUE}|{FALSE}").fullmatch
+looks_numeric = re.compile(NUMERIC).fullmatch
+
+
+def as_text(cells: Cells) -> Cells:
+    return pc.utf8_trim_whitespace(pc.fill_null(cells.cast(pa.string()), ""))
+
+
+def matches(text: Cells, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$"), dtype=bool)
 
 
 def meaning(cell: str) -> float | str:

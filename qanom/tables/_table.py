@@ -14,8 +14,8 @@ from qanom.identity import mix, row_keys
 from qanom.tables._categories import Counts, code, code_width, count_values, is_open
 from qanom.tables._dates import unix_unit
 from qanom.tables._filling import Filler
-from qanom.tables._grid import listing
-from qanom.tables._names import Absent, find, positional_name
+from qanom.tables._names import ROWS, Absent, find, is_positional
+from qanom.tables._wording import listing
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Schema:
 
     def feature_names(self, count: int) -> list[str] | None:
         """None unless each of that many features is a column with a name of its own."""
-        plain = all(name in (str(i), positional_name(i)) for i, name in enumerate(self.columns))
+        plain = all(is_positional(name, at) for at, name in enumerate(self.columns))
         return None if self.categories or plain or count > len(self.columns) else list(self.columns)
 
     def category_notes(self) -> list[str]:
@@ -100,24 +100,24 @@ class Table:
 
     @property
     def cells(self) -> np.ndarray:
-        """Each row's own numbers, whatever its sample is."""
+        """Each row's numbers as they were read, before any window."""
         return self.features if self.readings is None else self.readings
 
     @property
     def has_times(self) -> bool:
-        """Not if only its lines order it, which says nothing of other tables."""
-        return self.times is not None and self.schema.time not in (None, "rows")
+        """Whether a column gives its times. Line numbers cannot be compared between tables."""
+        return self.times is not None and self.schema.time not in (None, ROWS)
 
     @property
     def ticks_a_second(self) -> float:
-        """How many of its times make a second, if they count from 1970. Else 0."""
+        """The clock's ticks per second if it counts from 1970, and otherwise 0."""
         return unix_unit(self.times) if self.times is not None and self.has_times else 0
 
     def time_labels(self) -> pd.Series | None:
         """The clock's cells as they were written. None if no carried column holds them."""
         names = (self.schema.time or "").split(",")
         found = find(names, list(self.carried))
-        if len(found) < len(names) or self.schema.time in (None, "rows"):
+        if len(found) < len(names) or self.schema.time in (None, ROWS):
             return None
         first, *rest = (self.carried.iloc[:, found[name]] for name in names)
         return first.str.cat(rest, sep=" ") if rest else first
@@ -130,32 +130,23 @@ class Table:
     def take(self, index: npt.ArrayLike | slice) -> "Table":
         """The rows picked by positions, a mask or a slice."""
         positions = np.arange(len(self))[index]  # type: ignore[index]
-
-        filled = None if self.filled is None else self.filled[positions]
-
-        def of(frame: pd.DataFrame) -> pd.DataFrame:
-            return frame.iloc[positions].reset_index(drop=True) if len(frame) else frame
-
-        return replace(
-            self,
-            features=np.ascontiguousarray(self.features[positions]),
-            labels=None if self.labels is None else self.labels[positions],
-            rows=self.rows[positions],
-            carried=of(self.carried),
-            categories=of(self.categories),
-            times=None if self.times is None else self.times[positions],
-            filled=filled if filled is not None and filled.any() else None,
-            readings=None if self.readings is None else self.readings[positions],
-        )
+        taken: dict[str, Any] = {}
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                taken[name] = np.ascontiguousarray(value[positions])
+            elif isinstance(value, pd.DataFrame) and len(value):
+                taken[name] = value.iloc[positions].reset_index(drop=True)
+        if "filled" in taken and not taken["filled"].any():
+            taken["filled"] = None
+        return replace(self, **taken)
 
     def in_time_order(self) -> "Table":
-        """Content decides among rows of one time, so the order of the lines leaves no trace."""
+        """Rows of one time are sorted by content, so the order of the lines does not matter."""
         if self.times is None:
             return self
         keys = row_keys(np.nan_to_num(self._with_gaps()))
-        return self.take(
-            np.lexsort([mix(keys, 0 if self.labels is None else self.labels), self.times])
-        )
+        content = mix(keys, 0 if self.labels is None else self.labels)
+        return self.take(np.lexsort([content, self.times]))
 
     def for_training(self) -> "Table":
         """With the categories that its own normal rows have, and its gaps filled from those."""
@@ -206,11 +197,10 @@ class Table:
     @cached_property
     def _filler(self) -> Filler:
         rows = self._with_gaps()[self._normal]
-        if empty := [
-            self.schema.columns[i] for i in np.flatnonzero(np.isnan(rows).all(axis=0)).tolist()
-        ]:
+        empty = np.flatnonzero(np.isnan(rows).all(axis=0)).tolist()
+        if names := [self.schema.columns[at] for at in empty]:
             raise QanomError(
-                f"No training row has a number in {listing(empty)}, so there is nothing to fill "
+                f"No training row has a number in {listing(names)}, so there is nothing to fill "
                 "in. Leave it out with --ignore, or train on other rows."
             )
         return Filler(rows)

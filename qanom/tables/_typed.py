@@ -14,31 +14,30 @@ import pandas as pd
 import pyarrow as pa
 
 from qanom.errors import QanomError
-from qanom.tables._grid import Cells, Grid, listing, shorten
+from qanom.tables._grid import SAVED_INDEX, Column, Grid
 from qanom.tables._limits import check_bytes, check_shape
 from qanom.tables._names import column_name, positional_name
+from qanom.tables._spelling import Cells
+from qanom.tables._wording import listing, shorten
 
-SAVED_INDEX = "a saved index"
 _ATTRIBUTE = r"""(?im)^[ \t]*@attribute\s+((?:'[^'\n]*'|"[^"\n]*"|[^\s'"]+))\s+"""
 
 
 def read_frame(frame: pd.DataFrame) -> Grid:
     check_shape(*frame.shape)
-    names = [column_name(name) or positional_name(i) for i, name in enumerate(frame.columns)]
-    columns = [_cells(series) for _, series in frame.items()]
-    reserved = {}
+    columns = []
+    for at, (label, series) in enumerate(frame.items()):
+        name, nominal = column_name(label) or positional_name(at), series.dtype.name == "category"
+        columns.append(Column(name, _cells(series), nominal=nominal))
     index = frame.index
     if index.names != [None] or not np.array_equal(index, np.arange(len(frame))):
         for level, name in enumerate(index.names):
             name = "index" if name is None else str(name)
-            while name in names:
+            while any(column.name == name for column in columns):
                 name += "_"
-            reserved[len(names)] = SAVED_INDEX
-            names.append(name)
-            columns.append(_cells(pd.Series(index.get_level_values(level))))
-    kinds = zip(names, frame.dtypes, strict=False)
-    nominal = frozenset(name for name, kind in kinds if isinstance(kind, pd.CategoricalDtype))
-    return Grid(names, columns, reserved=reserved, nominal=nominal)
+            cells = _cells(pd.Series(index.get_level_values(level)))
+            columns.append(Column(name, cells, reserved=SAVED_INDEX))
+    return Grid(columns)
 
 
 def read_parquet(file: BinaryIO) -> Grid:
@@ -102,9 +101,10 @@ def read_arff(text: str) -> Grid:
         content = arff.loads(text)
     except arff.ArffException as error:
         raise QanomError(f"The file is not valid ARFF: {shorten(str(error), 200)}") from None
-    frame = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
-    nominal = frozenset(name for name, kind in content["attributes"] if isinstance(kind, list))
-    return replace(read_frame(frame), nominal=nominal)
+    attributes = content["attributes"]
+    frame = pd.DataFrame(content["data"], columns=[name for name, _ in attributes])
+    declared = zip(read_frame(frame).columns, attributes, strict=True)
+    return Grid([replace(column, nominal=isinstance(kind, list)) for column, (_, kind) in declared])
 
 
 def read_mat(file: BinaryIO) -> Grid:
@@ -145,9 +145,9 @@ def _joined(arrays: dict[str, np.ndarray]) -> Grid:
             f"The arrays {listing(shapes)} do not make one table. "
             "Save one matrix and any vectors of its length, or only matrices of one width."
         )
-    grid = _array_grid(matrices[0]) if matrices else Grid([], [])
-    columns = [_cells(vector) for vector in vectors.values()]
-    return Grid([*grid.names, *vectors], grid.columns + columns, headerless=grid.headerless)
+    grid = _array_grid(matrices[0]) if matrices else Grid([])
+    named = (Column(name, _cells(vector)) for name, vector in vectors.items())
+    return grid.with_columns([*grid.columns, *named])
 
 
 def _stacked(matrices: dict[str, np.ndarray]) -> Grid:
@@ -155,15 +155,14 @@ def _stacked(matrices: dict[str, np.ndarray]) -> Grid:
     sizes = [len(matrix) for matrix in matrices.values()]
     check_shape(sum(sizes), 1 + next(iter(matrices.values())).shape[1])
     grid, names = _array_grid(np.vstack(list(matrices.values()))), np.repeat(list(matrices), sizes)
-    return Grid([*grid.names, "array"], [*grid.columns, _cells(names)], True, stacked=True)
+    return Grid([*grid.columns, Column("array", _cells(names))], headerless=True, stacked=True)
 
 
 def _load(file: IO[bytes]) -> np.ndarray:
     formats = np.lib.format
     old = formats.read_magic(file) == (1, 0)
-    shape, _, dtype = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(
-        file
-    )
+    read_header = formats.read_array_header_1_0 if old else formats.read_array_header_2_0
+    shape, _, dtype = read_header(file)
     if dtype.hasobject:
         raise QanomError(
             "The array holds Python objects, and loading those can run code. "
@@ -178,11 +177,11 @@ def _load(file: IO[bytes]) -> np.ndarray:
 
 def _array_grid(array: np.ndarray) -> Grid:
     if array.dtype.names and array.ndim == 1:
-        return Grid(list(array.dtype.names), [_cells(array[name]) for name in array.dtype.names])
+        return Grid([Column(name, _cells(array[name])) for name in array.dtype.names])
     if array.ndim not in (1, 2):
         raise QanomError(f"The array has shape {array.shape}. Save it as (rows, columns).")
-    columns = [_cells(column) for column in np.atleast_2d(array.T)]
-    return Grid([positional_name(i) for i in range(len(columns))], columns, headerless=True)
+    columns = enumerate(np.atleast_2d(array.T))
+    return Grid([Column(positional_name(at), _cells(c)) for at, c in columns], headerless=True)
 
 
 def _cells(values: pd.Series | np.ndarray) -> Cells:

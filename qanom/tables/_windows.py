@@ -16,16 +16,16 @@ _LARGEST = 1e100  # its square is still finite
 
 @dataclass(frozen=True)
 class Windows:
-    """A row's features have the same bits wherever its table begins.
+    """A row's features are the same to the last bit, wherever its log was cut into tables.
 
-    `ages` always gives each row's number of predecessors since the last gap in time.
+    `ages` always gives the number of rows before each one since the last gap in time.
     """
 
     length: np.ndarray
     floor: np.ndarray
     # (column, aspect)
     usual: np.ndarray
-    # The scatter of full windows' levels over that of the means of 1, 2, 4, ... rows, by column.
+    # (octave, column): the sd of a full window's mean, divided by that of 1, 2, 4, ... rows.
     shrinking: np.ndarray
 
     @classmethod
@@ -41,7 +41,7 @@ class Windows:
         return cls(np.array(length), floor, usual, shrinking / (scatter + 1e-300))
 
     def features(self, readings: np.ndarray, ages: np.ndarray) -> np.ndarray:
-        """A window that is not yet full has only a level, which is shrunk to a full one's noise."""
+        """A window that is not yet full has only a level, scaled to be as noisy as a full one's."""
         readings, length = readings.clip(-_LARGEST, _LARGEST), int(self.length)
         aspects = _aspects(readings, length)
         aspects[..., 1] = np.log(aspects[..., 1] + self.floor)

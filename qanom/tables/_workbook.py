@@ -1,14 +1,17 @@
 """Excel and OpenDocument workbooks."""
 
+from itertools import zip_longest
 from typing import BinaryIO
 
 import numpy as np
+import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from qanom.errors import QanomError
-from qanom.tables._grid import Sheet, listing, transpose
+from qanom.tables._layout import Sheet
 from qanom.tables._limits import check_shape
 from qanom.tables._spelling import looks_numeric
+from qanom.tables._wording import listing
 
 
 def read_workbook(file: BinaryIO) -> Sheet:
@@ -35,7 +38,7 @@ def read_workbook(file: BinaryIO) -> Sheet:
             f"Read the worksheet {chosen!r}, and not {listing(others)}. "
             "To read another, move it to the front."
         )
-    columns = transpose(rows)
+    columns = [pa.chunked_array([cells], pa.string()) for cells in zip_longest(*rows, fillvalue="")]
     lines = np.arange(1, len(rows) + 1)
     return Sheet(columns, lines, np.full(len(rows), len(columns)), notes=tuple(notes))
 

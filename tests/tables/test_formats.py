@@ -61,6 +61,7 @@ FILES = {
     "t.ods": (WORKBOOKS / "readings.ods").read_bytes,
     "t.arff": ARFF.encode,
     "windows.arff": ("\ufeff" + ARFF.replace("\n", "\r\n")).encode,
+    "utf-16.arff": lambda: ARFF.encode("utf-16"),
     "t.csv": lambda: saved(FRAME.to_csv, index=False),
     "t.tsv": lambda: saved(FRAME.to_csv, index=False, sep="\t"),
     "t.csv.gz": lambda: saved(FRAME.to_csv, index=False, compression="gzip"),

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qanom import QanomError
+from qanom import QanomError, make_detector
 from qanom.tables import LogEncoding, ending_of, in_sequence, read_table
 
 
@@ -140,3 +140,9 @@ def test_a_period_in_days_needs_a_clock_that_knows_them():
     with pytest.raises(QanomError, match="plain number"):
         LogEncoding.fit(table, None, "1min")
     assert LogEncoding.fit(table, None, "60").cycle.period == 60
+
+
+@pytest.mark.parametrize("window", [None, 3])
+def test_a_frame_without_normal_rows_says_so(window):
+    with pytest.raises(QanomError, match="no normal rows"):
+        make_detector(label="fault", window=window).fit(log_of(60).assign(fault=1))
