@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from qanom.acquisition.dispatch import Dispatcher
 from qanom.acquisition.journal import Flight
 from qanom.acquisition.receipts import settle
 from qanom.acquisition.session import Session
 from qanom.backends.retries import with_retries
 from qanom.errors import JobFailedError, JobLostError, QanomError
+from qanom.store.formats import sent_at
 
 log = logging.getLogger("qanom")
 
@@ -30,33 +30,33 @@ def cancel_jobs(
     """
     backend = session.backend
     assert backend is not None
-    dispatcher, open_ones = Dispatcher(backend, wait=False), dict[str, Flight]()
-    faults: dict[str, str] = {}
+    open_ones, faults = dict[str, Flight](), dict[str, str]()
+    retry_seconds = patience = min(backend.retry_seconds, _PATIENCE_SECONDS)
 
     @contextmanager
     def asking_about(flight: Flight) -> Iterator[None]:
-        """While the service is down, the retries are not waited out for each job anew."""
+        """While the service is down, only the first job waits for retries."""
+        nonlocal retry_seconds
         try:
             yield
-            dispatcher.retry_seconds = patience
+            retry_seconds = patience
         except (QanomError, OSError) as error:
-            faults[flight.id], dispatcher.retry_seconds = str(error), 0
+            faults[flight.id], retry_seconds = str(error), 0
 
-    patience = dispatcher.retry_seconds = min(backend.retry_seconds, _PATIENCE_SECONDS)
     # The latest first, or each would start as the one ahead of it stops.
-    for flight in sorted(flights, key=lambda flight: flight.facts.get("sent", ""), reverse=True):
+    for flight in sorted(flights, key=lambda flight: sent_at(flight.facts), reverse=True):
         open_ones[flight.id] = flight
-        # A job that cannot be cancelled may have just finished, which `collect` tells.
+        # A job that cannot be cancelled may have just finished, which `fetch` tells.
         with asking_about(flight):
-            if flight.handle is not None or dispatcher.recovered(flight):
-                with_retries(partial(backend.cancel, flight.handle), dispatcher.retry_seconds)
+            if flight.recover(retry_seconds):
+                with_retries(partial(backend.cancel, flight.handle), retry_seconds)
             else:
                 del open_ones[flight.id]
-    pauses, waited, dispatcher.retry_seconds = backend.pauses(), 0.0, patience
+    pauses, waited, retry_seconds = backend.pauses(), 0.0, patience
     while True:
         for flight in list(open_ones.values()):
             with asking_about(flight):
-                if _has_ended(dispatcher, flight, can_store(flight)):
+                if _has_ended(flight, can_store(flight), retry_seconds):
                     del open_ones[flight.id]
         stopping = open_ones.keys() - faults.keys()
         if not (settle(session) or stopping) or waited >= _PATIENCE_SECONDS:
@@ -70,11 +70,15 @@ def cancel_jobs(
     return {} if force else {job: faults.get(job, "It has not stopped yet.") for job in open_ones}
 
 
-def _has_ended(dispatcher: Dispatcher, flight: Flight, can_store: bool) -> bool:
+def _has_ended(flight: Flight, can_store: bool, retry_seconds: float) -> bool:
     if flight.handle is None:  # the service could not be asked for it
         return False
     try:
-        return dispatcher.collect(flight, can_store)
+        if (result := flight.fetch(retry_seconds)) is None:
+            return False
+        if not can_store:
+            raise QanomError("It has results, which only the command that sent it can collect.")
+        flight.commit(result)
     except JobLostError as error:
         log.warning("%s It is given up, and counts as charged.", error)
         flight.give_up("lost")

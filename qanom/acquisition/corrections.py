@@ -1,20 +1,62 @@
-"""What a stored calibration gives the shots of each lane."""
+"""A segment's shots, split by lane, each with what its stored calibration says of that lane."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from qanom.calibration.lanes import responses
+from qanom.acquisition.experiment import Experiment
+from qanom.acquisition.extras import device_shots
+from qanom.calibration.lanes import lanes_of, responses
 from qanom.calibration.redraws import redraw_signs, redrawn_confusion
+from qanom.errors import DamagedRunError
 from qanom.identity import digest
 from qanom.measurements import Measurements
+from qanom.records import Block, Shots
 from qanom.store import Document
-from qanom.store.formats import upgraded_readout
+from qanom.store.catalog import Match
+from qanom.store.formats import lanes_by_position, upgraded_readout
 
 
-def lane_corrections(
+def lost_calibration(key: str) -> DamagedRunError:
+    return DamagedRunError(
+        f"The readout calibration {key} is missing from the run. Restore it from a copy, or run "
+        "again with the backend to measure anew."
+    )
+
+
+def blocks_of(
+    experiment: Experiment, match: Match, shots: Shots, redraw: int | None
+) -> Iterator[Block]:
+    """One block for each lane that the circuits ran on."""
+    facts = match.header.description
+    if facts["readout"] is None:
+        yield Block(match.items, match.settings, shots)
+        return
+    if (record := experiment.store.record("readout", facts["readout"])) is None:
+        raise lost_calibration(facts["readout"])
+    _count(experiment, facts["readout"], record)
+    if (check := experiment.order_key) not in experiment.usage:
+        _count(experiment, check, experiment.store.record("order", check))
+    settings = match.header.settings[match.columns] // experiment.bare_template.n_shares
+    corrections = _lane_corrections(record, settings, redraw)
+    if (lanes := lanes_by_position(facts, match.rows, len(corrections))) is None:
+        lanes = lanes_of(match.header.keys[match.rows], facts["lanes"])
+    for lane in np.unique(lanes).tolist():
+        on_lane = np.flatnonzero(lanes == lane)
+        own = shots.take(on_lane, slice(None))
+        yield Block(match.items[on_lane], match.settings, own, **corrections[lane])
+
+
+def _count(experiment: Experiment, key: str, record: Document | None) -> None:
+    if record is not None:
+        shots = device_shots(record)
+        experiment.usage.add_shots(key, shots.shape, slice(None), shots, True)
+
+
+def _lane_corrections(
     record: Document, settings: np.ndarray, redraw: int | None
 ) -> list[dict[str, Any]]:
     """The fields of each lane's `Block`, as measured or in one of the calibration's redraws."""

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import logging
 import shlex
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from qanom.acquisition.experiment import Experiment
 from qanom.acquisition.extras import BitOrderCheck, Calibration
 from qanom.acquisition.journal import Flight
-from qanom.acquisition.ledger import charge_of
 from qanom.acquisition.needs import Needs
 from qanom.acquisition.prices import Bill
 from qanom.acquisition.receipts import settle
@@ -28,16 +24,14 @@ from qanom.backends.retries import with_retries
 from qanom.errors import (
     BackendError,
     BudgetError,
-    JobCancelledError,
     JobFailedError,
     JobLostError,
-    JobRefusedError,
-    PartlyAcceptedError,
     PendingJobsError,
     QanomError,
 )
 from qanom.records import Cost
 from qanom.store import FolderStore
+from qanom.store.formats import sent_at
 from qanom.store.segments import Batch, SegmentHeader
 
 log = logging.getLogger("qanom")
@@ -46,7 +40,7 @@ Measured = list[tuple[Rectangle, SegmentHeader]]
 
 
 def acquire(session: Session, needs: Needs, later: Needs | None = None) -> Measured:
-    """See that the store holds the needs' shots, and give the pieces that were sent for it.
+    """Measure what the store lacks of the needs, and give the pieces that were sent.
 
     Nothing is sent unless the budget also covers the `later` round.
     """
@@ -75,9 +69,8 @@ class Dispatcher:
     """Holds the jobs under way on one backend. The run's lock must be held."""
 
     def __init__(self, backend: Backend, wait: bool) -> None:
-        self.backend, self.wait, self.retry_seconds = backend, wait, backend.retry_seconds
+        self.backend, self.wait = backend, wait
         self.flights: dict[str, Flight] = {}
-        self.pieces: dict[str, Rectangle] = {}
         self.measured: Measured = []
         self.failures: list[Exception] = []
         self._plan_of = lru_cache(1)(lambda need: need.plan())
@@ -85,10 +78,10 @@ class Dispatcher:
     def resume(self, experiment: Experiment) -> None:
         """Take over the jobs of earlier commands."""
         for name in experiment.catalog.damaged if not self.backend.scarce else ():
-            assert isinstance(experiment.session.store, FolderStore)
-            experiment.session.store.set_aside(name)
+            assert isinstance(experiment.store, FolderStore)
+            experiment.store.set_aside(name)
         for flight in Flight.unfinished(experiment):
-            if (flight.handle is not None or self.recovered(flight)) and self._can_go_on(flight):
+            if flight.recover(self.backend.retry_seconds) and self._can_go_on(flight):
                 self.flights[flight.id] = flight
                 _adopt_calibration(flight)
             else:
@@ -96,8 +89,7 @@ class Dispatcher:
 
     def _can_go_on(self, flight: Flight) -> bool:
         """The rest of a job must run on the qubits that its accepted part got."""
-        template = flight.experiment.template
-        if flight.partial and flight.facts.get("details") != self.backend.placement(template):
+        if flight.partial and not _has_same_qubits(flight):
             with suppress(QanomError):
                 self.backend.cancel(flight.handle)
             flight.give_up("given up")
@@ -115,8 +107,8 @@ class Dispatcher:
         self.failures.clear()
 
     def check(self, schedule: Schedule, later: Needs | None) -> None:
-        """Time that ended jobs were allowed is free again once their service reports on them."""
-        pauses, deadline = self.backend.pauses(), time.monotonic() + self.retry_seconds
+        """Check the budget. Waiting for receipts may free device time that jobs did not use."""
+        pauses, deadline = self.backend.pauses(), time.monotonic() + self.backend.retry_seconds
         while True:
             awaited = settle(schedule.session)
             try:
@@ -169,7 +161,7 @@ class Dispatcher:
     def _await_check(self) -> None:
         """A wrong order of bits would swap rows between lanes, so nothing else is sent meanwhile.
 
-        On one lane it would leave a kernel as it is, which is not worth a second wait in a queue.
+        On one lane it would not change the kernel, so there the rows do not wait for the check.
         """
         for flight in list(self.flights.values()):
             if isinstance(check := flight.extra, BitOrderCheck):
@@ -179,7 +171,7 @@ class Dispatcher:
                 return
 
     def _collect_oldest(self) -> None:
-        """What they used then counts before the next job goes out."""
+        """Collect finished jobs in order, so that their real usage counts before the next one."""
         while (flight := next(iter(self.flights.values()), None)) is not None:
             self._poll(flight)
             if flight.id in self.flights:
@@ -192,45 +184,28 @@ class Dispatcher:
         def attempt() -> None:
             if not attempts or not attempts[-1].partial:
                 attempts.append(Flight.announced(order, self._batch(order), charge, rest))
-            self._offer(attempts[-1])
+            attempts[-1].submit()
 
-        with_retries(attempt, self.retry_seconds)
-        flight = self.flights[attempts[-1].id] = attempts[-1]
-        latest = order.experiment.session.calibrations
-        if order.piece is not None:
-            self.pieces[flight.id] = order.piece
-            if order.readout is not None and order.extra is None:
-                if getattr(latest.get(order.experiment.key), "key", None) != order.readout:
-                    latest[order.experiment.key] = Calibrated(order.readout)
-                latest[order.experiment.key].shots += order.shots
+        with_retries(attempt, self.backend.retry_seconds)
+        self.flights[attempts[-1].id] = attempts[-1]
+        if order.readout is not None and order.extra is None:
+            latest, key = order.experiment.session.calibrations, order.experiment.key
+            if key not in latest or latest[key].key != order.readout:
+                latest[key] = Calibrated(order.readout)
+            latest[key].shots += order.shots
 
     def _complete(self, flight: Flight) -> None:
-        """The ledger has had all of the job from the start, but this command's limit decides."""
-        experiment, own = flight.experiment, Bill.of([charge_of(flight.facts)])
+        """Send the rest of a partly accepted job. It is in the ledger, but the limit may be new."""
+        experiment, own = flight.experiment, Bill.of([flight.charge])
         spent = experiment.session.ledger.spent() - own
         experiment.terms.budget.check(spent, own, self.backend.paid)
 
         def attempt() -> None:
             if not flight.partial:
                 raise JobFailedError("The rest of a job was lost. Run again to send it anew.")
-            self._offer(flight)
+            flight.submit()
 
-        with_retries(attempt, self.retry_seconds)
-
-    def _offer(self, flight: Flight) -> None:
-        job = flight.reopened()
-        try:
-            with _interrupt_deferred() if self.backend.queues else nullcontext():
-                flight.accepted(self.backend.submit(job))
-        except PartlyAcceptedError as error:
-            flight.accepted(error.handle, True)
-            raise
-        except JobRefusedError:
-            flight.give_up("refused")
-            raise
-        except Exception:
-            if not self.recovered(flight) or flight.partial:
-                raise
+        with_retries(attempt, self.backend.retry_seconds)
 
     def _batch(self, order: Order) -> Batch | None:
         if (piece := order.piece) is None:
@@ -240,45 +215,13 @@ class Dispatcher:
         values = order.experiment.setting_values(int(plan.settings.max()) + 1)[settings]
         return Batch(plan.subset(piece.positions, settings, piece.shots), values, piece.first_shot)
 
-    def recovered(self, flight: Flight) -> bool:
-        """A request whose answer was lost may have arrived all the same. If not, it is given up."""
-        try:
-            handle = None
-            if self.backend.queues:
-                find = partial(self.backend.find, flight.job())
-                handle = with_retries(find, self.retry_seconds)
-            if handle is None:
-                flight.give_up("lost" if self.backend.queues else "failed")
-            else:
-                flight.accepted(handle)
-        except PartlyAcceptedError as error:
-            flight.accepted(error.handle, True)
-        except JobRefusedError:
-            flight.give_up("refused")
-        return flight.handle is not None
-
-    def collect(self, flight: Flight, can_store: bool = True) -> bool:
-        """Whether the job has finished and is stored. It raises if it failed, or part of it."""
-        try:
-            fetch = partial(self.backend.fetch, flight.handle)
-            if (result := with_retries(fetch, self.retry_seconds)) is None:
-                return False
-        except JobFailedError as error:
-            flight.give_up("cancelled" if isinstance(error, JobCancelledError) else "failed")
-            raise
-        if not can_store:
-            raise QanomError("It has results, which only the command that sent it can collect.")
-        with _interrupt_deferred():
-            header = flight.commit(result)
-        if header is not None and flight.id in self.pieces:
-            self.measured.append((self.pieces[flight.id], header))
-        return True
-
     def _poll(self, flight: Flight) -> None:
         """One job's failure does not keep the others from being collected."""
         try:
-            if not self.collect(flight):
+            if (result := flight.fetch(self.backend.retry_seconds)) is None:
                 return
+            if (header := flight.commit(result)) and flight.piece:
+                self.measured.append((flight.piece, header))
         except BackendError as error:
             if not self.backend.queues:
                 flight.give_up("failed")
@@ -302,44 +245,27 @@ class Dispatcher:
 
 
 def _how_to_give_up(flight: Flight) -> str:
-    store = flight.experiment.session.store
+    store = flight.experiment.store
     if not isinstance(store, FolderStore):
         return "A kernel without these jobs measures their circuits anew."
     return f"To give the job up and go on, run: qanom cancel {shlex.quote(str(store.path))}"
 
 
 def _adopt_calibration(flight: Flight) -> None:
-    """One that an interrupted command sent ahead of its rows serves those that are still to go."""
+    """A calibration that an interrupted command sent also serves the rows that are still to go."""
     experiment, extra = flight.experiment, flight.extra
-    if flight.batch is not None or not isinstance(extra, Calibration) or "sent" not in flight.facts:
+    if flight.batch is not None or not isinstance(extra, Calibration):
         return
-    if flight.facts.get("details") == experiment.backend.placement(experiment.template):
-        age = datetime.now(UTC) - datetime.fromisoformat(flight.facts["sent"])
-        since = time.monotonic() - (0 if flight.partial else age.total_seconds())
-        experiment.session.calibrations[experiment.key] = Calibrated(extra.key, since)
+    if (sent := sent_at(flight.facts)) and _has_same_qubits(flight):
+        age = datetime.now(UTC) - datetime.fromisoformat(sent)
+        begun = time.monotonic() - (0 if flight.partial else age.total_seconds())
+        experiment.session.calibrations[experiment.key] = Calibrated(extra.key, begun)
+
+
+def _has_same_qubits(flight: Flight) -> bool:
+    """Whether the backend would still place the job where it was placed."""
+    return flight.facts.get("details") == flight.backend.placement(flight.experiment.template)
 
 
 class _TimeIsUp(Exception):
     pass
-
-
-@contextmanager
-def _interrupt_deferred() -> Iterator[None]:
-    """The first Ctrl-C waits until the block ends."""
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGINT) is None:
-        yield
-        return
-    received: list[int] = []
-
-    def defer(number: int, _: object) -> None:
-        received.append(number)
-        signal.signal(signal.SIGINT, previous)
-
-    previous = signal.signal(signal.SIGINT, defer)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)
-        if received:
-            signal.raise_signal(signal.SIGINT)

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
-from qanom.acquisition.corrections import lane_corrections
 from qanom.acquisition.prices import Budget
 from qanom.acquisition.session import Session
 from qanom.acquisition.usage import Usage
 from qanom.backends import Backend
-from qanom.calibration.lanes import lanes_of
-from qanom.errors import DamagedRunError, QanomError
+from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
 from qanom.identity import digest
 from qanom.protocols import SampledProtocol
-from qanom.records import Block, Shots, Template, Variant
+from qanom.records import Template, Variant
 from qanom.simulation.lowering import gates_as_json, gates_from_json, lower
 from qanom.simulation.stock import circuit_text
-from qanom.store import Document
-from qanom.store.catalog import Catalog, Match
+from qanom.store import Document, Store
+from qanom.store.catalog import Catalog
 from qanom.store.folder import now
 
 
@@ -36,7 +33,7 @@ def with_stored_gates(template: Template, session: Session) -> Template:
             return Document({"lowered": lowered and gates_as_json(lowered)})
 
         store = session.store
-        if store.persistent or getattr(store, "parent", None):
+        if store.persistent or store.parent:
             stored = store.remember("gates", template.key, describe).description["lowered"]
             template = replace(template, lowered=stored and gates_from_json(stored))
         if template.law:
@@ -44,13 +41,6 @@ def with_stored_gates(template: Template, session: Session) -> Template:
             template = replace(template, law=replace(template.law, preparation=preparation))
         session.templates[template.key] = template
     return session.templates[template.key]
-
-
-def lost_calibration(key: str) -> DamagedRunError:
-    return DamagedRunError(
-        f"The readout calibration {key} is missing from the run. Restore it from a copy, or run "
-        "again with the backend to measure anew."
-    )
 
 
 @dataclass(frozen=True)
@@ -84,6 +74,10 @@ class Experiment:
     variants: tuple[Variant, ...] = ()
 
     @property
+    def store(self) -> Store:
+        return self.session.store
+
+    @property
     def backend(self) -> Backend:
         assert self.session.backend is not None
         return self.session.backend
@@ -97,6 +91,10 @@ class Experiment:
         return self.feature_map.n_qubits(self.n_features)
 
     @property
+    def n_measured(self) -> int:
+        return self.protocol.n_measured(self.n_qubits)
+
+    @property
     def n_lanes(self) -> int:
         return self.backend.n_lanes(self.template) if self.session.backend else 1
 
@@ -106,13 +104,14 @@ class Experiment:
         return digest(self.facts["backend"])
 
     @cached_property
-    def _bare_template(self) -> Template:
+    def bare_template(self) -> Template:
+        """Without its lowered gates."""
         template = self.protocol.template(self.feature_map, self.n_features)
         return reduce(Template.varied, self.variants, template)
 
     @cached_property
     def template(self) -> Template:
-        backend, template = self.session.backend, self._bare_template
+        backend, template = self.session.backend, self.bare_template
         if backend is not None and backend.interprets:
             return with_stored_gates(template, self.session)
         return self.session.templates.setdefault(template.key, template)
@@ -120,25 +119,24 @@ class Experiment:
     @property
     def is_begun(self) -> bool:
         """Whether the store knows these circuits, from any backend."""
-        store = self.session.store
-        if store.persistent or self.session.backend is None:
+        if self.store.persistent or self.session.backend is None:
             return bool(self._stored_alike())
         # A plan is made in memory, for the run that is its parent.
-        stores = filter(None, (store, getattr(store, "parent", None)))
+        stores = filter(None, (self.store, self.store.parent))
         return any(one.names(s, self.key) for one in stores for s in ("segments", "pending"))
 
     def _stored_alike(self) -> list[dict[str, Any]]:
         """The stored experiments that differ from this one in their backend at most."""
-        store, known = self.session.store, self.session.experiments
+        store, known = self.store, self.session.experiments
         names = store.names("records", "experiment-")
         known.update({name: store.get(name).description for name in names if name not in known})
         stored = [known[name] for name in names]
-        wanted = self._bare_template.key, self.seed
+        wanted = self.bare_template.key, self.seed
         return [facts for facts in stored if (facts["template"], facts["seed"]) == wanted]
 
     @cached_property
     def facts(self) -> dict[str, Any]:
-        backend, template = self.session.backend, self._bare_template
+        backend, template = self.session.backend, self.bare_template
         if backend is not None:
             key = digest([template.key, backend.identity(), self.seed])
             self._check_marks(key)
@@ -162,9 +160,9 @@ class Experiment:
         return alike[0] if alike else {"key": "absent", "noisy": False}
 
     def _check_marks(self, key: str) -> None:
-        """What cannot be told apart is not shared."""
+        """Refuse stored shots of an unlabelled sampler that may have been another machine."""
         marks = self.backend.marks()
-        stored = self.session.store.record("experiment", key) if marks else None
+        stored = self.store.record("experiment", key) if marks else None
         known = stored.description.get("marks", marks) if stored else marks
         if differing := sorted(n for n in marks.keys() & known.keys() if marks[n] != known[n]):
             raise QanomError(
@@ -183,10 +181,8 @@ class Experiment:
 
     def register(self) -> None:
         """Store the experiment's description, with its circuit, before its first shots."""
-        store, backend = self.session.store, self.session.backend
-        if backend is None or not store.persistent:
-            return
-        if store.names("records", f"experiment-{self.key}-"):
+        store, backend = self.store, self.session.backend
+        if backend is None or not store.persistent or store.has_record("experiment", self.key):
             return
         if backend.paid and (alike := self._stored_alike()):
             raise QanomError(
@@ -199,41 +195,9 @@ class Experiment:
         store.remember("experiment", self.key, lambda: Document(described))
 
     def setting_values(self, count: int) -> np.ndarray:
-        """Stored settings take the place of drawn ones, which another NumPy might draw anew."""
+        """Stored settings override drawn ones, since another NumPy might draw other values."""
         values = self.protocol.setting_values(self.n_qubits, count, self.seed).copy()
         for header in self.catalog.headers if values.size else ():
             wanted = header.settings < count
             values[header.settings[wanted]] = header.setting_values[wanted]
         return values
-
-    def blocks(self, match: Match, shots: Shots, redraw: int | None = None) -> Iterator[Block]:
-        """One block for each lane that a segment's circuits ran on, with its own calibration."""
-        facts = match.header.description
-        if facts["readout"] is None:
-            yield Block(match.items, match.settings, shots)
-            return
-        if (record := self.session.store.record("readout", facts["readout"])) is None:
-            raise lost_calibration(facts["readout"])
-        self._count(facts["readout"], record)
-        if self.order_key not in self.usage:
-            self._count(self.order_key, self.session.store.record("order", self.order_key))
-        settings = match.header.settings[match.columns] // self._bare_template.n_shares
-        corrections, keys = (
-            lane_corrections(record, settings, redraw),
-            match.header.keys[match.rows],
-        )
-        # The first format gave out lanes by position.
-        lanes = (
-            lanes_of(keys, facts["lanes"]) if "lanes" in facts else match.rows % len(corrections)
-        )
-        for lane in np.unique(lanes).tolist():
-            on_lane = np.flatnonzero(lanes == lane)
-            own = shots.take(on_lane, slice(None))
-            yield Block(match.items[on_lane], match.settings, own, **corrections[lane])
-
-    def _count(self, key: str, record: Document | None) -> None:
-        """Circuits that hold no row count once for all lanes, as the device runs them."""
-        if record is not None:
-            parts = [record[name][0] for name in ("shots", "reference_shots") if name in record]
-            shots = np.concatenate(parts)
-            self.usage.add_shots(key, shots.shape, slice(None), shots, True)

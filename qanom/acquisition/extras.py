@@ -21,8 +21,10 @@ from qanom.calibration.readout import (
 from qanom.identity import digest, mix
 from qanom.measurements import Measurements
 from qanom.records import Cost, Job, Template
+from qanom.store import Document
+from qanom.store.formats import calibration_in
 
-# Fewer than a calibration has alone, since it corrects only the job that it travels in.
+# A "rider" is a calibration inside a job of rows. It corrects only those, so it has fewer shots.
 _RIDER_SHOTS = 2500
 # The share of a full job's circuits that a calibration may take.
 _RIDER_SHARE = 0.06
@@ -52,7 +54,7 @@ class Calibration:
 
     @classmethod
     def riding(cls, experiment: Experiment, shots: int, most_circuits: int) -> Calibration | None:
-        """For jobs of that size, if it is a small part of them. Each job gives it a key."""
+        """One that fits inside jobs of that size, or None. Each job gives it a key."""
         repeats = math.ceil(_RIDER_SHOTS / shots / _n_twirls(experiment)) * _n_twirls(experiment)
         rider = cls("", experiment.n_lanes, shots, repeats, _n_references(experiment))
         fits = rider.n_circuits <= _RIDER_SHARE * most_circuits and shots <= CALIBRATION_SHOTS
@@ -103,10 +105,8 @@ class Calibration:
             "confusion": (("lane", "qubit", "read", "prepared"), confusion),
         }
         for shots in references:
-            variables["reference_packed"] = (
-                ("lane", "setting", "reference_shot", "byte"),
-                shots.packed,
-            )
+            dimensions = "lane", "setting", "reference_shot", "byte"
+            variables["reference_packed"] = dimensions, shots.packed
             variables["reference_shots"] = (("lane", "setting"), shots.counts)
             if experiment.protocol.slots == "x":
                 ideal = ideal_expectations(self.jobs(experiment)[1])
@@ -114,7 +114,7 @@ class Calibration:
         return variables
 
     def _pooled(self, shots: Measurements) -> Measurements:
-        """The repeats of each lane's circuits as one, with the padding last."""
+        """Pools the repeats of each lane's circuits, and moves the padding to the end."""
         packed, taken = (
             np.concatenate(array.reshape(self.repeats, self.lanes, *array.shape[1:]), axis=2)
             for array in (shots.packed, shots.taken)
@@ -125,7 +125,7 @@ class Calibration:
 
 @dataclass(frozen=True)
 class BitOrderCheck:
-    """Has every measured qubit spell out its own position. A backend needs to pass it once."""
+    """Each measured qubit is prepared to show its own position. A backend must pass it once."""
 
     kind: ClassVar[str] = "order"
     shots: ClassVar[int] = bit_order.SHOTS
@@ -160,11 +160,9 @@ class BitOrderCheck:
         if not shots.counts.all():
             return None
         bit_order.verify(shots, self.lanes, self.n_measured)
-        by_lane = shots.packed.reshape(
-            self.n_circuits, self.lanes, *shots.packed.shape[2:]
-        ).swapaxes(0, 1)
+        by_pattern = shots.packed.reshape(self.n_circuits, self.lanes, *shots.packed.shape[2:])
         return {
-            "packed": (("lane", "pattern", "shot", "byte"), by_lane),
+            "packed": (("lane", "pattern", "shot", "byte"), by_pattern.swapaxes(0, 1)),
             "shots": (("lane", "pattern"), shots.counts.reshape(-1, self.lanes).T),
         }
 
@@ -178,14 +176,14 @@ def facts_of(extra: Extra) -> dict[str, Any]:
 
 def extra_of(facts: dict[str, Any]) -> Extra | None:
     """What a stored job holds beside its rows, or in place of them."""
-    if "order" in facts:
-        return BitOrderCheck(**facts["order"])
-    if "calibration" in facts:
-        return Calibration(**facts["calibration"])
-    if "readout" in facts:
-        return None
-    # The first format describes a calibration only by its size.
-    return Calibration(facts["job_id"], facts["circuits"] // 2, facts["requested_shots"])
+    if calibration := calibration_in(facts):
+        return Calibration(**calibration)
+    return BitOrderCheck(**facts["order"]) if "order" in facts else None
+
+
+def device_shots(record: Document) -> np.ndarray:
+    """Of each circuit of a stored extra. The lanes run side by side, so they count once."""
+    return np.concatenate([record[n][0] for n in ("shots", "reference_shots") if n in record])
 
 
 def _centre(experiment: Experiment) -> np.ndarray:

@@ -20,18 +20,16 @@ from qanom.backends.charges import Charge, Estimated, Receipt
 from qanom.errors import DamagedRunError
 from qanom.store import Document, Store
 from qanom.store.folder import now
+from qanom.store.formats import billed_counts
 
 _NOTHING = Charge(0, 0, 0, Estimated())
 
 
 def charge_of(facts: dict[str, Any]) -> Charge:
-    """What a stored job counts for: the shots asked for, or those returned if they are more."""
-    if "billed" not in facts:
-        shots = max(facts["circuits"] * facts["requested_shots"], facts.get("shots", 0))
-        return Charge(1, facts["circuits"], shots)
+    """What a stored job counts for."""
     estimated, receipt = facts.get("estimated"), Receipt(**facts.get("receipt", {}))
     return Charge(
-        **facts["billed"],
+        **billed_counts(facts),
         estimated=Estimated(**estimated) if estimated else None,
         allowed_seconds=facts.get("allowed_seconds"),
         receipt=None if receipt == Receipt() else receipt,
@@ -64,7 +62,7 @@ class Ledger(ABC):
 
     @abstractmethod
     def reserve(self, job_id: str, charge: Charge, budget: Budget, rest: Bill) -> Charge:
-        """Raise unless the job fits, and give it with its allowance. `rest` is to follow it."""
+        """The charge with its allowed device time, if it and the `rest` fit the budget."""
 
     def enter(self, job_id: str, charge: Charge) -> None:  # noqa: B027
         """From now on the job counts, whatever becomes of its files."""
@@ -94,7 +92,7 @@ class StoredLedger(Ledger):
     def entries(self) -> dict[str, dict[str, Any]]:
         """The latest facts of each job that was entered and not struck.
 
-        Its counts are in the name of its first record, which outlasts damage.
+        A job's counts are also in its first record's file name, so they survive damage to the file.
         """
         store, entries = self._store, {}
         for name in store.names("records", "sent-"):

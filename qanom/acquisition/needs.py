@@ -68,9 +68,9 @@ def needs_of(
 ) -> Needs:
     """For blocks of the kernel, each given by the positions in `points` of its rows and columns.
 
-    Points keep the order in which they first appear, so that a block lies in few jobs. A device
-    may drift, so there each block is dealt out evenly over all the jobs, and whatever happens
-    between two of them happens to every block alike.
+    Points keep the order in which they first appear, so that a block lies in few jobs. But a
+    device may drift from job to job. There each block is spread evenly over all the jobs, so that
+    the drift affects all blocks alike.
     """
     protocol, sides = experiment.protocol, [side for block in blocks for side in block]
     listed = np.concatenate(sides)

@@ -14,14 +14,14 @@ def has_returned(experiment: Experiment, intent: Document) -> bool:
     facts = intent.description
     if "key" in intent or (extra := extra_of(facts)) is None:
         return facts["job_id"] in experiment.catalog.job_ids
-    return bool(experiment.session.store.names("records", f"{extra.kind}-{extra.key}-"))
+    return experiment.store.has_record(extra.kind, extra.key)
 
 
 class Pending:
     """One experiment's jobs that can still come back: their circuits, and their extras."""
 
     def __init__(self, experiment: Experiment) -> None:
-        store, backend = experiment.session.store, experiment.session.backend
+        store, backend = experiment.store, experiment.session.backend
         self.catalog = Catalog(store, experiment.key)
         # Each gives the job's id by the key of what it measures.
         self.calibrations: dict[str, str] = {}

@@ -21,7 +21,7 @@ def check_amount(name: str, amount: Any) -> None:
 
 @dataclass(frozen=True)
 class Bill:
-    """Some jobs, each charge with how often it occurs. A minimum price needs them apart."""
+    """Some jobs' charges. They are not summed, since a minimum price applies to each job."""
 
     charges: Counter[Charge] = field(default_factory=Counter)
 
@@ -102,10 +102,10 @@ class Tariff:
         return round(bill.total(self._cost), 6)
 
     def cost_at_most(self, bill: Bill) -> float:
-        """With all that a job may still turn out to cost until its service reports on it.
+        """An upper bound, for as long as the service has not reported on every job.
 
-        That is the time which it was allowed. Without such a limit, it is taken to cost no less
-        than the service has reported for a job that was no larger.
+        Such a job counts for all the device time that it was allowed. If it had no time limit, it
+        counts for at least the reported cost of any job that was no larger.
         """
         dearest: dict[tuple[int, int, int], float] = {}
         for charge in bill.charges:
@@ -197,7 +197,7 @@ class Budget:
         self._room(spent, more)
 
     def _room(self, spent: Bill, more: Bill) -> float:
-        """The money that both leave. It raises if there is none."""
+        """The money that is left after both bills. It raises if they exceed `max_cost`."""
         if self.max_cost is None:
             return math.inf
         if not self.tariff.has_prices:
@@ -217,10 +217,10 @@ class Budget:
         )
 
     def admit(self, spent: Bill, charge: Charge, rest: Bill) -> Charge:
-        """The job with the device time that its service may allow it, unless it does not fit.
+        """The charge, with a limit on its device time. It raises if the job does not fit.
 
-        What `max_cost` leaves beyond the estimates is shared with the `rest` that is still to be
-        sent, so that all allowances together stay within it.
+        The money that the estimates leave over is shared between this job and the `rest` that is
+        still to be sent, so that all their time limits together stay within `max_cost`.
         """
         self.check(spent, Bill.of([charge]), paid=False)
         coming = rest + Bill.of([charge])

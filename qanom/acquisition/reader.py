@@ -5,22 +5,20 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from qanom import progress
-from qanom.acquisition.experiment import Experiment, lost_calibration
+from qanom.acquisition.corrections import blocks_of, lost_calibration
+from qanom.acquisition.experiment import Experiment
 from qanom.acquisition.forms import cache_key, compact, histogram_is_slight, thin
+from qanom.acquisition.pending import Pending
 from qanom.acquisition.shortfall import Rectangle, Share, allot
 from qanom.errors import MissingShotsError
 from qanom.identity import digest
 from qanom.records import Block, Cost, Plan, Shots
 from qanom.store.catalog import Match
 from qanom.store.segments import SegmentHeader, read_shots
-
-if TYPE_CHECKING:
-    from qanom.acquisition.pending import Pending
 
 
 @dataclass(frozen=True)
@@ -31,8 +29,9 @@ class Found:
     lacking: list[Rectangle] = field(default_factory=list)
     # Jobs under way that it counts on.
     awaited: set[str] = field(default_factory=set)
-    # Absent readout calibrations: those to be taken again, and those whose shots go with them.
+    # Absent readout calibrations that can be taken again.
     again: set[str] = field(default_factory=set)
+    # Those that cannot, so that their shots count as lacking.
     lost: set[str] = field(default_factory=set)
 
     @property
@@ -41,11 +40,7 @@ class Found:
 
 
 def look_up(experiment: Experiment, plan: Plan, pending: Pending | None = None) -> Found:
-    store, backend, since = (
-        experiment.session.store,
-        experiment.session.backend,
-        experiment.terms.since,
-    )
+    store, backend, since = experiment.store, experiment.session.backend, experiment.terms.since
     queued = pending.catalog.find(plan) if pending else []
     matches = sorted(experiment.catalog.find(plan) + queued, key=lambda m: m.header.first_shot)
     older = [match for match in matches if since and match.header.sent < since]
@@ -108,7 +103,7 @@ class Reader:
         return self._latest[1]
 
     def expect(self, measured: Sequence[tuple[Rectangle, SegmentHeader]]) -> None:
-        """If those are just what the latest plan lacked, it need not be looked up again."""
+        """Take note of new segments. If they are just what was lacking, it saves a look-up."""
         assert self._latest is not None
         (plan, found), shares = self._latest, []
         if _cost(found.lacking) == _cost([piece for piece, _ in measured]):
@@ -136,11 +131,10 @@ class Reader:
         key = cache_key(experiment, header.name)
 
         def load() -> Shots:
-            n_bits = experiment.protocol.n_measured(experiment.n_qubits)
+            n_bits, facts = experiment.n_measured, header.description
             counted = histogram_is_slight(n_bits, header.requested_shots)
-            shots = read_shots(session.store, header, n_bits, counted)
-            calibrated = header.description["readout"]
-            return compact(shots, experiment, bool(calibrated))
+            shots = read_shots(session.store, header.name, facts["form"], n_bits, counted)
+            return compact(shots, experiment, bool(facts["readout"]))
 
         def load_fewer() -> Shots:
             rng = np.random.default_rng(int(digest([experiment.key, count], header.keys), 16))
@@ -152,23 +146,19 @@ class Reader:
         return session.cached((key, count), load_fewer)
 
     def _use(self, match: Match, stored: Shots, first: np.ndarray) -> Iterator[Block]:
-        header, experiment = match.header, self.experiment
+        name, facts, usage = match.header.name, match.header.description, self.experiment.usage
         shots, where = stored.take(match.rows, match.columns), np.ix_(match.rows, match.columns)
-        unseen = experiment.usage.add_shots(
-            header.name, stored.counts.shape, where, shots.counts, first
-        )
-        if header.name not in experiment.usage.measured:
+        unseen = usage.add_shots(name, stored.counts.shape, where, shots.counts, first)
+        if name not in usage.measured:
             progress.advance(unseen)
-        experiment.usage.add_discarded(
-            header.description.get("details", {}).get("discarded_weight", 0)
-        )
-        if not header.description.get("seeded"):
-            experiment.usage.times.add(header.description["time"])
-        return experiment.blocks(match, shots, self._redraw)
+        usage.add_discarded(facts.get("details", {}).get("discarded_weight", 0))
+        if not facts.get("seeded"):
+            usage.times.add(facts["time"])
+        return blocks_of(self.experiment, match, shots, self._redraw)
 
 
 class Unmeasured(Reader):
-    """It has the settings, and no shots."""
+    """A reader that has the settings, and no shots."""
 
     def read(self, plan: Plan) -> Iterator[Block]:
         raise MissingShotsError(plan.n_circuits, 0)

@@ -16,7 +16,7 @@ from qanom.store.folder import now
 
 def record_end(session: Session, job_id: str, charge: Charge, state: str, handle: Any) -> None:
     """The job's last entry in the ledger. It keeps the handle while the receipt is awaited."""
-    if session.store.names("records", f"ended-{job_id}-"):
+    if session.store.has_record("ended", job_id):
         return
     assert session.backend is not None
     in_queue = session.backend.queues and handle is not None
@@ -32,7 +32,7 @@ def record_end(session: Session, job_id: str, charge: Charge, state: str, handle
 
 
 def settle(session: Session) -> int:
-    """Ask for the receipts that were not ready, and give how many are still not."""
+    """Ask again for the receipts that were not ready. It gives the number still awaited."""
     store, backend, awaited = session.store, session.backend, 0
     if backend is None or not backend.queues:
         return 0
@@ -57,7 +57,7 @@ def settle(session: Session) -> int:
 
 
 def _receipt(session: Session, handle: Any) -> Receipt | None:
-    """No fault of this request may cost a result: the receipt is asked for again later."""
+    """None if the request fails, which must not cost a result. It is asked for again later."""
     assert session.backend is not None
     try:
         return session.backend.receipt(handle)

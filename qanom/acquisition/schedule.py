@@ -1,4 +1,4 @@
-"""The jobs that some needs still call for. It is the one source of counts, and writes nothing."""
+"""The jobs that must still be sent for some needs. It gives all counts, and writes nothing."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
-from qanom.acquisition.experiment import Experiment, lost_calibration
+from qanom.acquisition.corrections import lost_calibration
+from qanom.acquisition.experiment import Experiment
 from qanom.acquisition.extras import BitOrderCheck, Calibration, Extra
 from qanom.acquisition.forms import form_for, stored_bytes
 from qanom.acquisition.needs import Need, Needs
@@ -64,12 +66,20 @@ class Order:
 
 @dataclass(frozen=True)
 class _Shortfall:
-    """What one experiment lacks. `again` and `coming` name readout calibrations."""
+    """What one experiment lacks, and the calibrations that are to be taken `again` or `coming`."""
 
     experiment: Experiment
     lacking: list[tuple[Need, Rectangle]]
     again: set[str]
     coming: set[str]
+
+    def orders(self) -> Iterator[Order]:
+        experiment, pieces = self.experiment, list[tuple[Need, Rectangle]]()
+        for key in sorted(self.again):
+            yield Order(experiment, Calibration.alone(experiment, key))
+        for need, whole in self.lacking:
+            pieces += [(need, piece) for piece in whole.split(*_room(experiment, whole))]
+        yield from _calibrated(experiment, pieces, self.again | self.coming)
 
 
 @dataclass
@@ -114,9 +124,8 @@ class Schedule:
             if lost and backend is None:
                 raise lost_calibration(min(lost))
         if pieces or again:
-            self._shortfalls.append(
-                _Shortfall(experiment, pieces, again, set(pending.calibrations))
-            )
+            coming = set(pending.calibrations)
+            self._shortfalls.append(_Shortfall(experiment, pieces, again, coming))
 
     @property
     def is_empty(self) -> bool:
@@ -132,46 +141,28 @@ class Schedule:
                 f"This takes {self._n_pieces:,} jobs, and the limit is {MAX_JOBS:,}. Take fewer "
                 "rows or shots, or a larger --batch-size."
             )
-        orders = list(self._check_of_order())
-        for lack in self._shortfalls:
-            experiment = lack.experiment
-            pieces = [
-                (n, p) for n, whole in lack.lacking for p in whole.split(*_room(experiment, whole))
-            ]
-            orders += [
-                Order(experiment, Calibration.alone(experiment, k)) for k in sorted(lack.again)
-            ]
-            orders += _calibrated(experiment, pieces, lack.again | lack.coming)
-        return orders
+        return list(chain(self._check_of_order(), *(lack.orders() for lack in self._shortfalls)))
 
     def _check_of_order(self) -> Iterator[Order]:
-        """On the circuit with the most bits, unless the backend has passed it in this store."""
+        """The check of bit order, on the widest circuit, unless this store has one that passed."""
         backend = self.session.backend
         if backend is None or not backend.checks_bit_order or self._checking or self.is_empty:
             return
         experiments = (lack.experiment for lack in self._shortfalls)
         widest = max(experiments, key=lambda each: each.n_lanes * each.template.n_measured)
         check = BitOrderCheck.of(widest)
-        if check.n_circuits and not self.session.store.names("records", f"order-{check.key}-"):
+        if check.n_circuits and not self.session.store.has_record("order", check.key):
             yield Order(widest, check)
 
     @cached_property
     def _n_pieces(self) -> int:
-        return sum(
-            whole.n_pieces(*_room(experiment, whole)) for experiment, whole in self._lacking()
-        )
-
-    @property
-    def _with_extras(self) -> list[Order]:
-        """Those among `orders`. A job past the limit is only sized up, so it goes without."""
-        backend = self.session.backend
-        listed = backend is not None and backend.calibrates and self._n_pieces <= MAX_JOBS
-        return [order for order in self.orders if order.extra] if listed else []
+        return sum(_n_jobs(experiment, whole) for experiment, whole in self._lacking())
 
     @property
     def calibrations(self) -> list[Extra]:
-        """All that is measured beside the rows."""
-        return [order.extra for order in self._with_extras if order.extra]
+        """All that is measured beside the rows. Past `MAX_JOBS` the jobs are not listed."""
+        listed = self.session.calibrates and self._n_pieces <= MAX_JOBS
+        return [order.extra for order in self.orders if order.extra] if listed else []
 
     @property
     def n_jobs(self) -> int:
@@ -193,9 +184,7 @@ class Schedule:
         if self._n_pieces <= MAX_JOBS:
             return Bill(Counter(map(self.charge, self.orders)))
         return Bill.of(
-            _charge(
-                one, whole.device_circuits, None, whole.shots, whole.n_pieces(*_room(one, whole))
-            )
+            _charge(one, whole.device_circuits, None, whole.shots, _n_jobs(one, whole))
             for one, whole in self._lacking()
         )
 
@@ -233,7 +222,7 @@ class Schedule:
 
 
 def _unbegun(later: Needs | None) -> list[Need]:
-    """A later round is only a forecast, which cannot be held against what is stored."""
+    """A later round is only a forecast, so it counts only for experiments with no shots yet."""
     return [need for need in later or () if not need.experiment.catalog.headers]
 
 
@@ -242,7 +231,7 @@ def forecast_bill(later: Needs | None) -> Bill:
 
 
 def least_bill(needs: Iterable[Need]) -> Bill:
-    """Without listing their circuits: as if they filled all lanes, and nothing were calibrated."""
+    """A lower bound that lists no circuits: all lanes are full, and nothing is calibrated."""
     charges = []
     for need in needs:
         experiment, cost = need.experiment, need.cost
@@ -268,6 +257,7 @@ def _charge(
 
 
 def _seated(need: Need, lacking: list[Rectangle]) -> list[Rectangle]:
+    """With each item's turn on its lane, where there are several lanes."""
     if not lacking or (n_lanes := need.experiment.n_lanes) == 1:
         return lacking
     lanes = lanes_of(need.plan().keys, n_lanes)
@@ -300,24 +290,28 @@ def _room(experiment: Experiment, whole: Rectangle) -> tuple[int, Callable[[int]
     return most_shots, lambda shots: _job_size(experiment, shots)[0]
 
 
+def _n_jobs(experiment: Experiment, whole: Rectangle) -> int:
+    return whole.n_pieces(*_room(experiment, whole))
+
+
 def _calibrated(
     experiment: Experiment, pieces: Sequence[tuple[Need, Rectangle]], coming: set[str]
 ) -> Iterator[Order]:
-    """The pieces' orders, each with its calibration in it, or else behind one.
+    """The pieces' orders. Each holds its own calibration, or follows a job that does.
 
-    The clock is read only here, so time in a queue never calls for another calibration.
+    A calibration's age is judged only here, so time in a queue never calls for another one.
     """
-    session, backend = experiment.session, experiment.session.backend
-    if backend is None or not backend.calibrates:
+    session = experiment.session
+    if not session.calibrates:
         yield from (Order(experiment, None, None, *piece) for piece in pieces)
         return
     riders = {n: _job_size(experiment, n)[1] for n in {piece.shots for _, piece in pieces}}
     # A simulator does not drift: one calibration serves however the run is interrupted.
-    steady = backend.reproducible
+    steady = experiment.backend.reproducible
     latest = Calibrated(experiment.key) if steady else session.calibrations.get(experiment.key)
     if latest is not None:
-        exists = latest.key in coming or session.store.names("records", f"readout-{latest.key}-")
-        recent = steady or time.monotonic() - latest.since <= _SECONDS_BETWEEN
+        exists = latest.key in coming or session.store.has_record("readout", latest.key)
+        recent = steady or time.monotonic() - latest.begun <= _SECONDS_BETWEEN
         latest = replace(latest) if exists and recent else None
     for need, piece in pieces:
         if rider := riders[piece.shots]:

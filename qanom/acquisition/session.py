@@ -32,11 +32,12 @@ class Calibrated:
     """A readout calibration, with when it was first used and for how many shots so far."""
 
     key: str
-    since: float = field(default_factory=time.monotonic)
+    begun: float = field(default_factory=time.monotonic)
     shots: int = 0
 
 
 class Session:
+    # Whether it is a temporary copy from `with_room`.
     passing = False
 
     def __init__(self, backend: Any, store: Any, placement: Mapping[str, Any] = {}) -> None:
@@ -85,6 +86,10 @@ class Session:
             for new, old in zip((backend, store, repr(placement)), self.given, strict=True)
         )
 
+    @property
+    def calibrates(self) -> bool:
+        return self.backend is not None and self.backend.calibrates
+
     def catalog(self, experiment: str) -> Catalog:
         return self._catalogs.setdefault(experiment, Catalog(self.store, experiment))
 
@@ -93,20 +98,19 @@ class Session:
         return self._cached(key, load)
 
     def states(self, preparation: Template, parameters: np.ndarray) -> np.ndarray:
-        """Those of the training rows are asked for again with each block of scored rows."""
+        """Cached, since each block of scored rows needs the training rows' states again."""
         key = "states", digest(preparation.key, parameters)
         return self._cached(key, lambda: simulator.states(preparation, parameters))
 
     def with_room(self) -> Session:
-        """Itself, or once memory is full a copy that passes with the shots that it takes.
+        """Itself, or once memory is full a temporary copy, whose new shots are not kept.
 
-        Only a simulator's shots are let go, since it draws the same ones again.
+        That is done only for a simulator, which can draw the same shots again.
         """
         store, backend = self.store, self.backend
-        crowded = isinstance(store, MemoryStore) and store.nbytes > CACHE_BYTES
-        if not (crowded and backend and backend.reproducible and not backend.scarce):
+        redraws = backend is not None and backend.reproducible and not backend.scarce
+        if not (redraws and isinstance(store, MemoryStore) and store.nbytes > CACHE_BYTES):
             return self
-        assert isinstance(store, MemoryStore)
         other = object.__new__(Session)
         vars(other).update(vars(self), store=store.copy(), passing=True)
         other._catalogs = {key: known.over(other.store) for key, known in self._catalogs.items()}

@@ -103,9 +103,9 @@ def allot(
 ) -> tuple[list[Share], list[Rectangle]]:
     """The stored shots that a plan uses, earliest first, and those that it lacks.
 
-    Requests count, not returns: a sampler that gives fewer shots is not asked again. Shots that
-    are `older` than wanted are not used, and new ones are numbered on from them, so that a
-    simulator does not draw them again.
+    What counts is the shots that were asked for, so a sampler that gives fewer is not asked again.
+    Shots that are `older` than wanted are not used. New ones get the numbers after theirs, so
+    that a simulator does not draw the same ones again.
     """
     if not matches and not older:
         return [], everything(plan.shape, plan.shots)

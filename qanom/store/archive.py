@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -48,7 +48,7 @@ def is_archive(path: Path) -> bool:
 
 
 def array_names(path: Path) -> set[str]:
-    """What the top of an HDF5 file holds. Any other file holds nothing."""
+    """The names at the top level of an HDF5 file. There are none if it is not one."""
     try:
         with h5py.File(path, "r", locking=False) as file:
             return set(file)
@@ -57,7 +57,7 @@ def array_names(path: Path) -> set[str]:
 
 
 def read_arrays(path: Path, names: Collection[str]) -> dict[str, np.ndarray]:
-    """Those of the named arrays that anyone's HDF5 file has."""
+    """Those of the named arrays that are in an HDF5 file, which need not be from qanom."""
     with h5py.File(path, "r", locking=False) as file:
         found = {name: file[name] for name in names if isinstance(file.get(name), h5py.Dataset)}
         check_memory(3 * sum(array.nbytes for array in found.values()), "Reading it", "Split it.")
@@ -72,9 +72,10 @@ def _read(path: Path, group: str, variables: Collection[str] | None) -> Document
 class ArchiveStore(Store):
     """Reads such a file in place."""
 
-    persistent = True
+    read_only = True
 
     def __init__(self, path: Path) -> None:
+        super().__init__()
         self.path = path.absolute()
         if not is_archive(path):
             raise QanomError(
@@ -82,6 +83,7 @@ class ArchiveStore(Store):
             )
         index = _read(path, "/", ()).description
         self._header, self._checksums = index["header"], index["documents"]
+        self._names = set(filter(NAME.fullmatch, self._checksums))
         self._sound: set[str] = set()
         check_format_version(path, self._header)
 
@@ -89,8 +91,7 @@ class ArchiveStore(Store):
         return self._header
 
     def names(self, shelf: str, prefix: str = "") -> list[str]:
-        start = f"{shelf}/{prefix}"
-        return sorted(n for n in self._checksums if n.startswith(start) and NAME.fullmatch(n))
+        return sorted(name for name in self._names if name.startswith(f"{shelf}/{prefix}"))
 
     def fault(self, name: str) -> str | None:
         try:
@@ -112,9 +113,6 @@ class ArchiveStore(Store):
     def _group(self, name: str, variables: Collection[str] | None = None) -> Document:
         return _read(self.path, name.removesuffix(".h5"), variables)
 
-    def remember(self, kind: str, key: str, compute: Callable[[], Document]) -> Document:
-        return self.record(kind, key) or compute()
-
     def writing(self) -> AbstractContextManager[object]:
         raise self._read_only()
 
@@ -135,15 +133,15 @@ class ArchiveDraft(ArchiveStore):
         read: The names of the documents that were asked for.
     """
 
+    read_only = False
+
     def __init__(self, source: FolderStore | ArchiveStore) -> None:
+        Store.__init__(self)
         self.path, self.read, self._source = source.path, set[str](), source
         self._header = source.header()
         # Listed once, so that what another process stores meanwhile cannot slip in unexamined.
         self._names = {name for shelf in SHELVES for name in source.names(shelf)}
         self._changed: dict[str, Document] = {}
-
-    def names(self, shelf: str, prefix: str = "") -> list[str]:
-        return sorted(name for name in self._names if name.startswith(f"{shelf}/{prefix}"))
 
     def fault(self, name: str) -> str | None:
         return None if name in self._changed else self._source.fault(name)
@@ -154,9 +152,6 @@ class ArchiveDraft(ArchiveStore):
 
     def writing(self) -> AbstractContextManager[object]:
         return nullcontext()
-
-    def remember(self, kind: str, key: str, compute: Callable[[], Document]) -> Document:
-        return Store.remember(self, kind, key, compute)
 
     def put(self, shelf: str, stem: str, document: Document) -> str:
         """Under the name that it will have once it is unpacked."""

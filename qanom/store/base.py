@@ -21,7 +21,14 @@ NAME = re.compile(
 class Store(ABC):
     """Immutable documents, each known by a name such as "segments/STEM-DIGEST.h5"."""
 
-    persistent: bool
+    persistent = True
+    read_only = False
+    # The run that a store in memory makes plans for.
+    parent: Store | None = None
+
+    def __init__(self) -> None:
+        # Records that a reader had to compute, so that a writer need not compute them again.
+        self._drafts: dict[tuple[str, str], Document] = {}
 
     @abstractmethod
     def names(self, shelf: str, prefix: str = "") -> list[str]:
@@ -44,7 +51,10 @@ class Store(ABC):
         """Keeps other writers out."""
 
     def verify(self, names: Collection[str]) -> None:  # noqa: B027
-        """Get the checks of some documents done together, ahead of reading them."""
+        """Check the checksums of several documents at once, before they are read."""
+
+    def has_record(self, kind: str, key: str) -> bool:
+        return bool(self.names("records", f"{kind}-{key}-"))
 
     def record(self, kind: str, key: str) -> Document | None:
         names = self.names("records", f"{kind}-{key}-")
@@ -57,7 +67,10 @@ class Store(ABC):
         """The stored record, or else the computed one, which is stored from then on."""
         if (stored := self.record(kind, key)) is not None:
             return stored
-        document = compute()
+        document = self._drafts.get((kind, key)) or compute()
+        if self.read_only:
+            return self._drafts.setdefault((kind, key), document)
+        self._drafts.pop((kind, key), None)
         with self.writing():
             if (stored := self.record(kind, key)) is not None:
                 return stored

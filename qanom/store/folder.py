@@ -19,7 +19,7 @@ import filelock
 from qanom import __version__
 from qanom.errors import DamagedRunError, QanomError
 from qanom.native import thread_count
-from qanom.store.atomic import PARTIAL, publish, replacing, write_file
+from qanom.store.atomic import PARTIAL, publish, write_file
 from qanom.store.base import NAME, SHELVES, Store
 from qanom.store.documents import Document, decode, encode
 from qanom.store.formats import (
@@ -61,22 +61,19 @@ _kept = lru_cache(64)(decode)
 class FolderStore(Store):
     """A run folder. It is made at the first write, and never if `read_only`."""
 
-    persistent = True
-
     def __init__(self, path: str | os.PathLike[str], read_only: bool = False) -> None:
+        super().__init__()
         self.path = Path(path).expanduser().absolute()
         self.read_only = read_only
         self._verified: dict[str, tuple[int, int]] = {}
         self._reconciled = False
-        # Records that a reader had to compute, so that a writer need not compute them again.
-        self._drafts: dict[tuple[str, str], Document] = {}
         self._existed = self.exists
         self._lock: filelock.BaseFileLock | None = None
         if self.exists:
             check_format_version(self.path, self.header())
         elif self.path.exists() and not self._is_vacant():
             if any(map(NAME.fullmatch, self._manifest())):
-                raise self._header_error("is missing")
+                raise self._header_error(_MISSING)
             raise QanomError(f"{self.path} exists and is not a qanom run. Choose another folder.")
 
     @property
@@ -93,7 +90,7 @@ class FolderStore(Store):
         return vars(self) | {"_existed": self._existed or self.exists, "_drafts": {}, "_lock": None}
 
     def _check_in_place(self) -> None:
-        """Making the folder anew would pay for every shot again, under a fresh limit."""
+        """In a new folder every shot would be paid for again, and the limit would start at 0."""
         if self._existed and not self.exists:
             raise QanomError(
                 f"The run folder {self.path} has been moved or deleted. Move it back, or give the "
@@ -162,6 +159,7 @@ class FolderStore(Store):
 
     @contextmanager
     def _explained(self, rescue: Callable[[], str] = str) -> Iterator[None]:
+        """Turns a failure to write into a message. `rescue` may add a sentence to it."""
         try:
             yield
         except OSError as error:
@@ -202,11 +200,8 @@ class FolderStore(Store):
         with self.writing():
             if "requires" in document.description:
                 self._raise_version()
-            with (
-                self._explained(lambda: self._rescue(name, content) if paid else ""),
-                replacing(self.path / name) as temporary,
-            ):
-                temporary.write_bytes(content)
+            with self._explained(lambda: self._rescue(name, content) if paid else ""):
+                write_file(self.path / name, content)
             self._verified[name] = self._stamp(name)
             if shelf in _LISTED:
                 with self._explained():
@@ -214,7 +209,7 @@ class FolderStore(Store):
         return name
 
     def _raise_version(self) -> None:
-        """Readers of version 1 know of no features, and would misread what requires one."""
+        """An older qanom ignores "requires", so the run's version must keep it out."""
         if (header := self.header())["format_version"] < FORMAT_VERSION:
             with self._explained():
                 self.restore_header(header | {"format_version": FORMAT_VERSION})
@@ -227,15 +222,6 @@ class FolderStore(Store):
         except OSError:
             return ""
         return f"\nFirst move the last job's shots, {path}, into {(self.path / name).parent}."
-
-    def remember(self, kind: str, key: str, compute: Callable[[], Document]) -> Document:
-        if not self.read_only:
-            return super().remember(
-                kind, key, lambda: self._drafts.pop((kind, key), None) or compute()
-            )
-        if (stored := self.record(kind, key) or self._drafts.get((kind, key))) is None:
-            stored = self._drafts[kind, key] = compute()
-        return stored
 
     def _stamp(self, name: str) -> tuple[int, int]:
         status = (self.path / name).stat()
@@ -261,10 +247,8 @@ class FolderStore(Store):
         try:
             if not (fault := self.fault(name)):
                 often = variables is None and name.startswith("records/readout-")
-                path = self.path / name
-                return checked_features(
-                    self.path, _kept(path) if often else decode(path, variables)
-                )
+                document = _kept(self.path / name) if often else decode(self.path / name, variables)
+                return checked_features(self.path, document)
         except PermissionError as error:
             raise QanomError(f"Cannot read {self.path / name}: {error.strerror}.") from error
         except (OSError, LookupError, ValueError):  # it decayed after it was verified
@@ -295,6 +279,5 @@ class FolderStore(Store):
                 folder.mkdir(exist_ok=True)
                 number = len(list(folder.iterdir()))
                 (self.path / name).rename(folder / f"{number}-{Path(name).name}")
-            with replacing(self.path / _MANIFEST) as temporary:
-                temporary.write_text("\n".join(sorted(self._manifest() - {name})))
+            write_file(self.path / _MANIFEST, "\n".join(sorted(self._manifest() - {name})).encode())
         log.warning("%s was damaged or lost. It is set aside, and will be measured again.", name)

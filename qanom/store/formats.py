@@ -77,6 +77,34 @@ def packed_bits(document: Document, n_bits: int, prefix: str = "") -> np.ndarray
     return Measurements.of_integers(document[f"{prefix}outcomes"], n_bits).packed
 
 
+def sent_at(job: dict[str, Any]) -> str:
+    """When a job went out, in UTC. qanom 0.1 kept only the time at which it came back.
+
+    For a job of 0.1 that is still under way it is "", which sorts before every time.
+    """
+    return job.get("sent") or job.get("time", "")
+
+
+def billed_counts(job: dict[str, Any]) -> dict[str, int]:
+    """For a job of qanom 0.1: the shots that were asked for, or those returned if they are more."""
+    if "billed" in job:
+        return job["billed"]
+    shots = max(job["circuits"] * job["requested_shots"], job.get("shots", 0))
+    return {"jobs": 1, "circuits": job["circuits"], "shots": shots}
+
+
+def calibration_in(job: dict[str, Any]) -> dict[str, Any] | None:
+    """The readout calibration that a job holds. qanom 0.1 sent it alone, and kept only its size."""
+    if job.keys() & {"calibration", "order", "readout"}:
+        return job.get("calibration")
+    return {"key": job["job_id"], "lanes": job["circuits"] // 2, "shots": job["requested_shots"]}
+
+
+def lanes_by_position(job: dict[str, Any], items: np.ndarray, n_lanes: int) -> np.ndarray | None:
+    """qanom 0.1 ran a job's item i on lane i modulo their number. None for a later job."""
+    return None if "lanes" in job else items % n_lanes
+
+
 def upgraded_readout(record: Document) -> Document:
     if "reference_outcomes" not in record:
         return record
@@ -85,9 +113,10 @@ def upgraded_readout(record: Document) -> Document:
 
 
 def checksum(document: Document, content: bytes) -> str:
-    """It guards against damage, not forgery, so packed bits, the bulk of a run, take a fast one.
+    """It guards against damage, not forgery, so packed bits, the bulk of a run, take a fast hash.
 
-    All else takes that of version 1, so that analysing an older run leaves it one.
+    All else keeps the SHA-256 of version 1, so that an older qanom can still read an older run
+    after this one has analysed it.
     """
     fast = PACKED_BITS in document.description.get("requires", ())
     return (xxhash.xxh3_64 if fast else hashlib.sha256)(content).hexdigest()[:16]

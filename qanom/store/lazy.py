@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,9 +13,9 @@ import xarray
 from xarray.core import indexing
 
 from qanom.errors import QanomError
-from qanom.records import UNITARY_DIMENSIONS
+from qanom.records import UNITARY_DIMENSIONS, Form
 from qanom.store.base import Store
-from qanom.store.segments import LAST_DIMENSION, read_batch, read_header, read_shots
+from qanom.store.segments import LAST_DIMENSION, read_batch, read_shots
 
 _SMALL = (
     *("key", "left", "right", "point_key", "angles", "repetition", "shots"),
@@ -34,17 +35,16 @@ class _Piece:
 
 
 class _Joined(xarray.backends.BackendArray):
+    """The shots of one form, as one array. Only the segments that an index touches are read."""
+
     def __init__(
         self, load: Callable[[str], np.ndarray], form: str, pieces: list[_Piece], totals: np.ndarray
     ) -> None:
         self.load, self.form, self.pieces = load, form, pieces
         first, shots = load(pieces[0].name), form == "outcomes"
-        self.shape = (
-            *totals.shape,
-            int(totals.max()) if shots else first.shape[2],
-            *first.shape[3:],
-        )
-        self.dtype = first.dtype if shots else np.min_scalar_type(int(totals.max()))
+        most = int(totals.max())
+        self.shape = (*totals.shape, most if shots else first.shape[2], *first.shape[3:])
+        self.dtype = first.dtype if shots else np.min_scalar_type(most)
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
         support = indexing.IndexingSupport.OUTER
@@ -55,10 +55,8 @@ class _Joined(xarray.backends.BackendArray):
         items, settings, last, *qubits = every = list(map(np.atleast_1d, picked))
         result = np.zeros(list(map(len, every)), self.dtype)
         for piece in self.pieces:
-            (to_item, rows), (to_setting, columns) = (
-                _overlap(items, piece.items),
-                _overlap(settings, piece.settings),
-            )
+            to_item, rows = _overlap(items, piece.items)
+            to_setting, columns = _overlap(settings, piece.settings)
             if len(rows) and len(columns):
                 source = np.ix_(rows, columns)
                 data = self.load(piece.name)[source][..., *qubits]
@@ -83,8 +81,8 @@ def _overlap(wanted: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return found, order[np.searchsorted(held, wanted[found], sorter=order)]
 
 
-def _loaded(store: Store, n_bits: int, name: str) -> np.ndarray:
-    shots = read_shots(store, read_header(store, name), n_bits)
+def _loaded(store: Store, form: Form, n_bits: int, name: str) -> np.ndarray:
+    shots = read_shots(store, name, form, n_bits)
     if shots.form != "outcomes":
         return shots.data
     return shots.integers() if n_bits <= 64 else shots.bits
@@ -102,8 +100,8 @@ def lazy_shots(store: Store, experiment: str) -> xarray.Dataset:
     segments = {name: store.get(name, _SMALL) for name in names}
     keys = np.unique(np.concatenate([segment["key"] for segment in segments.values()]))
     n_settings = 1 + max(int(segment["setting"].max()) for segment in segments.values())
-    pieces: dict[str, list[_Piece]] = {}
-    totals: dict[str, np.ndarray] = {}
+    pieces: dict[Form, list[_Piece]] = defaultdict(list)
+    totals: dict[Form, np.ndarray] = defaultdict(lambda: np.zeros((len(keys), n_settings), int))
     variables: dict[str, Any] = {}
 
     def place(
@@ -117,13 +115,10 @@ def lazy_shots(store: Store, experiment: str) -> xarray.Dataset:
     for name in sorted(names, key=lambda name: segments[name].description["first_shot"]):
         segment, form = segments[name], segments[name].description["form"]
         plan, items = read_batch(segment).plan, np.searchsorted(keys, segment["key"])
-        if form not in totals:
-            pieces[form], totals[form] = [], np.zeros((len(keys), n_settings), np.int64)
         where = np.ix_(items, plan.settings)
-        pieces[form].append(
-            _Piece(name, items, plan.settings, totals[form][where], segment["shots"])
-        )
-        totals[form][where] += segment["shots"]
+        starts, counts = totals[form][where], segment["shots"]
+        pieces[form].append(_Piece(name, items, plan.settings, starts, counts))
+        totals[form][where] += counts
         for label, side in (("angles", plan.left), ("right_angles", plan.right)):
             if side is not None:
                 place(label, ("item", "feature"), items, plan.points.angles[side])
@@ -134,7 +129,7 @@ def lazy_shots(store: Store, experiment: str) -> xarray.Dataset:
             place("unitaries", UNITARY_DIMENSIONS, plan.settings, unitaries)
 
     for form, counts in totals.items():
-        joined = _Joined(partial(_loaded, store, n_bits), form, pieces[form], counts)
+        joined = _Joined(partial(_loaded, store, form, n_bits), form, pieces[form], counts)
         dimensions = ("item", "setting", LAST_DIMENSION[form], "qubit")[: len(joined.shape)]
         lazy = xarray.Variable(dimensions, indexing.LazilyIndexedArray(joined))
         variables["bits" if "qubit" in dimensions else form] = lazy

@@ -17,6 +17,7 @@ class MemoryStore(Store):
     persistent = False
 
     def __init__(self, parent: Store | None = None) -> None:
+        super().__init__()
         self.parent = parent
         self.nbytes = 0
         self._documents: dict[str, Document] = {}

@@ -25,12 +25,12 @@ RECORD, EARLIER = ".qanom-written", "earlier"
 
 @dataclass(frozen=True)
 class OutputKind:
-    """Files that may replace each other. One of another kind is never what the user meant.
+    """A kind of file that qanom writes. A file only ever replaces one of its own kind.
 
     Attributes:
         name: Its word in the records.
         what: Such a file, for messages.
-        moves_alone: Whether the user's cache records it too. Not for those that come in thousands.
+        moves_alone: Whether the user's cache records it too. Kinds with thousands of files do not.
     """
 
     name: str
@@ -38,7 +38,7 @@ class OutputKind:
     moves_alone: bool = True
 
     def is_replaceable(self, path: Path) -> bool:
-        """Whether nothing of the user's is there."""
+        """Whether the file is absent, empty, or just as qanom wrote it."""
         if not path.is_file():
             return not path.exists()
         if not path.stat().st_size:
@@ -79,7 +79,7 @@ class OutputKind:
         path.unlink(missing_ok=True)
 
     def make_room(self, folder: Path, names: Iterable[str]) -> None:
-        """Where these may not be refused: delete qanom's own, and keep the others in earlier/."""
+        """Delete those files that qanom wrote, and move the others to earlier/."""
         moved = []
         for path in (folder / name for name in names):
             if self.is_replaceable(path):
@@ -113,7 +113,7 @@ CIRCUITS = OutputKind("circuits", "a file of circuits that qanom wrote", moves_a
 
 
 def has_record(folder: Path) -> bool:
-    """Not if an older release wrote its files. Then nobody can tell whether they were changed."""
+    """False for a folder of an older release, whose files may or may not have been changed."""
     return (folder / RECORD).exists()
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from qanom.measurements import Counts, Measurements
-from qanom.records import Plan, Points, Shots
+from qanom.records import Form, Plan, Points, Shots
 from qanom.store.base import Store
 from qanom.store.documents import Document
-from qanom.store.formats import PACKED_BITS, REPETITIONS, packed_bits, requiring
+from qanom.store.formats import PACKED_BITS, REPETITIONS, packed_bits, requiring, sent_at
 
 LAST_DIMENSION = {"outcomes": "shot", "histogram": "outcome", "tally": "flag"}
 
@@ -31,6 +31,8 @@ class Batch:
 
 @dataclass(frozen=True)
 class SegmentHeader:
+    """Which circuits a segment or a pending job has, without their shots."""
+
     name: str
     keys: np.ndarray
     settings: np.ndarray
@@ -47,8 +49,7 @@ class SegmentHeader:
 
     @property
     def sent(self) -> str:
-        """When its job went out, in UTC. The first format has only the time of its return."""
-        return self.description.get("sent") or self.description["time"]
+        return sent_at(self.description)
 
 
 def batch_document(batch: Batch, description: dict[str, Any]) -> Document:
@@ -116,13 +117,12 @@ def read_header(store: Store, name: str) -> SegmentHeader:
     return header_of(name, store.get(name, ("key", "setting", "setting_values")))
 
 
-def read_shots(store: Store, header: SegmentHeader, n_bits: int, counted: bool = False) -> Shots:
+def read_shots(store: Store, name: str, form: Form, n_bits: int, counted: bool = False) -> Shots:
     """With `counted`, a histogram that is stored beside the shots takes their place."""
-    form = header.description["form"]
-    if counted and "histogram" in (document := store.get(header.name, ("histogram", "shots"))):
+    if counted and "histogram" in (document := store.get(name, ("histogram", "shots"))):
         form = "histogram"
     else:
-        document = store.get(header.name, (form, "packed", "shots"))
+        document = store.get(name, (form, "packed", "shots"))
     counts = document["shots"].astype(np.int64)
     if form != "outcomes":
         return Counts(form, document[form], counts, n_bits)

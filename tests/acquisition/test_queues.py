@@ -16,10 +16,17 @@ from qanom import QanomError, make_detector
 from qanom.acquisition.needs import Need, Needs
 from qanom.backends import Backend
 from qanom.backends.sampler import SamplerBackend
-from qanom.errors import BackendError, BudgetError, JobFailedError, PendingJobsError
+from qanom.errors import (
+    BackendError,
+    BudgetError,
+    JobFailedError,
+    JobRefusedError,
+    PendingJobsError,
+)
 from qanom.protocols import ProjectedKernel
 from qanom.records import Plan, Points
-from qanom.store import FolderStore, MemoryStore
+from qanom.store import Document, FolderStore, MemoryStore
+from qanom.store.folder import now
 from tests.acquisition.lab import Service, files, kernel, rows
 from tests.acquisition.queue import Cloud, Killed, Queued
 
@@ -160,6 +167,34 @@ def test_a_refused_job_costs_nothing(cloud, tmp_path):
         with pytest.raises(BackendError, match="quota"):
             measuring(rows(5))
         measuring(rows(5))
+
+
+def test_a_job_that_a_free_backend_refuses_leaves_the_limit_whole():
+    class Refusing(Backend):
+        def identity(self):
+            return {"name": "refusing"}
+
+        def run(self, job):
+            raise JobRefusedError("Not today.")
+
+    measuring = kernel(None, Refusing(), max_shots=1000)
+    for _ in range(2):
+        with pytest.raises(JobRefusedError):
+            measuring(rows(5))
+    assert measuring.spending()["device_shots"] == 0
+
+
+def test_a_pending_job_with_no_stored_time_is_older_than_any_since(cloud, tmp_path):
+    with pytest.raises(PendingJobsError):
+        kernel(tmp_path, Queued(cloud), max_shots=2000, wait=False)(rows(5))
+    store = FolderStore(tmp_path)
+    (name,) = (name for name in store.names("pending") if "/handle-" not in name)
+    intent = store.get(name)
+    facts = {key: value for key, value in intent.description.items() if key != "sent"}
+    store.finish(name)
+    store.put("pending", name.split("/")[1].rpartition("-")[0], Document(facts, intent.variables))
+    kernel(tmp_path, Queued(cloud), max_shots=2000, since=now())(rows(5))
+    assert len(cloud.jobs) == 2
 
 
 @pytest.mark.parametrize("folder", [True, False])
