@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from qanom.acquisition.journal import Flight
-from qanom.acquisition.receipts import settle
+from qanom.acquisition.journal import Flight, settle
 from qanom.acquisition.session import Session
 from qanom.backends.retries import with_retries
 from qanom.errors import JobFailedError, JobLostError, QanomError
@@ -48,7 +47,7 @@ def cancel_jobs(
         open_ones[flight.id] = flight
         # A job that cannot be cancelled may have just finished, which `fetch` tells.
         with asking_about(flight):
-            if flight.recover(retry_seconds):
+            if flight.handle is not None or flight.recover(retry_seconds):
                 with_retries(partial(backend.cancel, flight.handle), retry_seconds)
             else:
                 del open_ones[flight.id]

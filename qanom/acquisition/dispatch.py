@@ -11,10 +11,9 @@ from functools import lru_cache
 
 from qanom.acquisition.experiment import Experiment
 from qanom.acquisition.extras import BitOrderCheck, Calibration
-from qanom.acquisition.journal import Flight
+from qanom.acquisition.journal import Flight, settle
 from qanom.acquisition.needs import Needs
 from qanom.acquisition.prices import Bill
-from qanom.acquisition.receipts import settle
 from qanom.acquisition.schedule import Order, Schedule, forecast_bill
 from qanom.acquisition.session import Calibrated, Session
 from qanom.acquisition.shortfall import Rectangle
@@ -81,7 +80,8 @@ class Dispatcher:
             assert isinstance(experiment.store, FolderStore)
             experiment.store.set_aside(name)
         for flight in Flight.unfinished(experiment):
-            if flight.recover(self.backend.retry_seconds) and self._can_go_on(flight):
+            arrived = flight.handle is not None or flight.recover(self.backend.retry_seconds)
+            if arrived and self._can_go_on(flight):
                 self.flights[flight.id] = flight
                 _adopt_calibration(flight)
             else:
@@ -192,7 +192,7 @@ class Dispatcher:
             latest, key = order.experiment.session.calibrations, order.experiment.key
             if key not in latest or latest[key].key != order.readout:
                 latest[key] = Calibrated(order.readout)
-            latest[key].shots += order.shots
+            latest[key].shots += charge.shots
 
     def _complete(self, flight: Flight) -> None:
         """Send the rest of a partly accepted job. It is in the ledger, but the limit may be new."""

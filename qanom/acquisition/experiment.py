@@ -127,10 +127,7 @@ class Experiment:
 
     def _stored_alike(self) -> list[dict[str, Any]]:
         """The stored experiments that differ from this one in their backend at most."""
-        store, known = self.store, self.session.experiments
-        names = store.names("records", "experiment-")
-        known.update({name: store.get(name).description for name in names if name not in known})
-        stored = [known[name] for name in names]
+        stored = map(self.store.description, self.store.names("records", "experiment-"))
         wanted = self.bare_template.key, self.seed
         return [facts for facts in stored if (facts["template"], facts["seed"]) == wanted]
 

@@ -1,4 +1,4 @@
-"""One job, from its intent to its result. Each step is stored, so no job is lost or sent twice."""
+"""One job, from its intent to its receipt. Each step is stored, so none is lost or sent twice."""
 
 from __future__ import annotations
 
@@ -13,20 +13,24 @@ from typing import Any
 from qanom.acquisition.experiment import Experiment
 from qanom.acquisition.extras import Calibration, Extra, extra_of, facts_of
 from qanom.acquisition.forms import form_for
-from qanom.acquisition.ledger import charge_facts, charge_of
+from qanom.acquisition.ledger import charge_facts, charge_of, job_of
 from qanom.acquisition.pending import has_returned
 from qanom.acquisition.prices import Bill
-from qanom.acquisition.receipts import record_end
 from qanom.acquisition.results import check_shots, store_extra, store_rows
 from qanom.acquisition.schedule import Order
+from qanom.acquisition.session import Session
 from qanom.acquisition.shortfall import Rectangle
 from qanom.backends import Backend
-from qanom.backends.charges import Charge
+from qanom.backends.base import service_ids
+from qanom.backends.charges import Charge, Receipt
 from qanom.backends.retries import with_retries
 from qanom.calibration.lanes import lanes_of
 from qanom.errors import (
+    BackendError,
+    DamagedRunError,
     JobCancelledError,
     JobFailedError,
+    JobLostError,
     JobRefusedError,
     PartlyAcceptedError,
     QanomError,
@@ -177,12 +181,7 @@ class Flight:
             self.experiment.store.put("pending", f"handle-{self.id}", document)
 
     def recover(self, retry_seconds: float) -> bool:
-        """Whether it has a handle. A request whose answer was lost may have arrived all the same.
-
-        If the service does not have it, it is given up.
-        """
-        if self.handle is not None:
-            return True
+        """Whether the service has a job whose answer was lost. If not, the job is given up."""
         if not self.backend.queues:
             self.give_up("failed")
             return False
@@ -265,16 +264,66 @@ class Flight:
         if state == "refused":
             session.ledger.strike(self.id)
         elif self.backend.scarce:
-            record_end(session, self.id, self.charge, state, self.handle)
+            self._record_end(state)
         else:
             session.ledger.amend(self.id, self.charge)
         if self.backend.scarce:
             self._finish("handle")
             self._finish(self.experiment.key)
 
+    def _record_end(self, state: str) -> None:
+        """The job's last entry in the ledger. It keeps the handle while the receipt is awaited."""
+        store, backend, handle = self.experiment.store, self.backend, self.handle
+        if store.has_record("ended", self.id):
+            return
+        in_queue = backend.queues and handle is not None
+        receipt = _receipt(backend, handle) if in_queue and state != "given up" else Receipt()
+        charge = replace(self.charge, receipt=receipt, cancelled=state == "cancelled")
+        facts = {"job_id": self.id, "state": state, "ended": now(), **charge_facts(charge)}
+        facts |= {"service_ids": service_ids(handle) if in_queue else []}
+        awaited = receipt is None
+        facts |= {"handle": handle, "backend": backend.identity()} if awaited else {}
+        # The name tells which are awaited, so that no other has to be read.
+        store.put("records", f"ended-{self.id}{'-open' * awaited}", Document(facts))
+        self.experiment.session.ledger.amend(self.id, charge)
+
     def _finish(self, stem: str) -> None:
         for name in self.experiment.store.names("pending", f"{stem}-{self.id}-"):
             self.experiment.store.finish(name)
+
+
+def settle(session: Session) -> int:
+    """Ask again for the receipts that were not ready. It gives the number still awaited."""
+    store, backend, awaited = session.store, session.backend, 0
+    if backend is None or not backend.queues:
+        return 0
+    settled = set(map(job_of, store.names("records", "receipt-")))
+    for name in store.names("records", "ended-"):
+        if "-open-" not in name or job_of(name) in settled:
+            continue
+        try:
+            facts = store.get(name).description
+        except DamagedRunError:  # the job goes on counting for all that it was allowed
+            continue
+        if not backend.identity().items() <= facts["backend"].items():
+            continue
+        if (receipt := _receipt(backend, facts["handle"])) is None:
+            awaited += 1
+            continue
+        job, charge = facts["job_id"], replace(charge_of(facts), receipt=receipt)
+        store.put("records", f"receipt-{job}", Document({"job_id": job, **charge_facts(charge)}))
+        session.ledger.amend(job, charge)
+    return awaited
+
+
+def _receipt(backend: Backend, handle: Any) -> Receipt | None:
+    """None if the request fails, which must not cost a result. It is asked for again later."""
+    try:
+        return backend.receipt(handle)
+    except JobLostError:
+        return Receipt()
+    except (BackendError, OSError):
+        return None
 
 
 def _stored_snapshot(experiment: Experiment) -> str | None:

@@ -81,7 +81,6 @@ class StoredLedger(Ledger):
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._descriptions: dict[str, dict[str, Any]] = {}
         # Each round starts with `spent`, under the run's lock, so its jobs need only be added.
         self._charges: dict[str, Charge] = {}
         self._running: Bill | None = None
@@ -99,10 +98,10 @@ class StoredLedger(Ledger):
             billed = zip(("jobs", "circuits", "shots"), name.split("-")[2:5], strict=True)
             entries[job_of(name)] = {"billed": {kind: int(count) for kind, count in billed}}
             with suppress(DamagedRunError):
-                entries[job_of(name)] |= self._description(name)
+                entries[job_of(name)] |= store.description(name)
         for name in store.names("records", "ended-") + store.names("records", "receipt-"):
             with suppress(DamagedRunError):
-                entries[job_of(name)] = entries.get(job_of(name), {}) | self._description(name)
+                entries[job_of(name)] = entries.get(job_of(name), {}) | store.description(name)
         refused = set(map(job_of, store.names("records", "refused-")))
         return {job: facts for job, facts in entries.items() if job not in refused}
 
@@ -111,7 +110,7 @@ class StoredLedger(Ledger):
         charges = {job: charge_of(facts) for job, facts in self.entries().items()}
         held = store.names("segments") + store.names("pending")
         held += store.names("records", "readout-") + store.names("records", "order-")
-        for facts in map(self._description, held):
+        for facts in map(store.description, held):
             known, charge = charges.get(facts["job_id"]), charge_of(facts)
             if known is None or charge.shots > known.shots:
                 charges[facts["job_id"]] = charge
@@ -123,11 +122,6 @@ class StoredLedger(Ledger):
         if charge.estimated is None and self.estimating is not None:
             charge = replace(charge, estimated=self.estimating(charge))
         return charge.as_run()
-
-    def _description(self, name: str) -> dict[str, Any]:
-        if name not in self._descriptions:
-            self._descriptions[name] = self._store.get(name, ()).description
-        return self._descriptions[name]
 
     def reserve(self, job_id: str, charge: Charge, budget: Budget, rest: Bill) -> Charge:
         """The run's lock is held until the store lists the job."""

@@ -110,7 +110,9 @@ class Reader:
             for piece, header in measured:
                 whole = np.arange(len(header.keys)), np.arange(len(header.settings))
                 match = Match(header, piece.positions, piece.settings, *whole)
-                shares.append(Share.whole(match, piece.shots, piece.first_shot == 0))
+                shape, first = (len(piece.items), len(piece.settings)), piece.first_shot == 0
+                taken = np.broadcast_to(piece.shots, shape)
+                shares.append(Share(match, taken, np.broadcast_to(first, shape)))
             self._latest = plan, Found(found.shares + shares)
 
     def read(self, plan: Plan) -> Iterator[Block]:

@@ -49,12 +49,6 @@ class Order:
     piece: Rectangle | None = None
 
     @property
-    def shots(self) -> int:
-        """As the device runs them."""
-        rows, extra, shots = self.size
-        return shots * (rows + (extra.n_circuits if extra else 0))
-
-    @property
     def size(self) -> tuple[int, Extra | None, int]:
         """All that its charge depends on: device circuits of rows, its extra, and their shots."""
         extra = self.extra and replace(self.extra, key="")
@@ -321,6 +315,5 @@ def _calibrated(
         if latest is None or (not steady and latest.shots >= _SHOTS_BETWEEN):
             latest = Calibrated(experiment.key if steady else new_id())
             yield Order(experiment, Calibration.alone(experiment, latest.key))
-        order = Order(experiment, None, latest.key, need, piece)
-        latest.shots += order.shots
-        yield order
+        latest.shots += piece.device_circuits * piece.shots
+        yield Order(experiment, None, latest.key, need, piece)

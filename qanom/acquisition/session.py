@@ -59,10 +59,9 @@ class Session:
         cache: LRUCache[Any, Shots | np.ndarray] = LRUCache(CACHE_BYTES, attrgetter("nbytes"))
         # Clones on several threads share it.
         self._cached = cached(cache, lambda key, _: key, threading.Lock())(lambda _, load: load())
-        # For each experiment: its latest readout calibration, and the state of its template.
+        # Each experiment's latest readout calibration, and the templates in use, by their keys.
         self.calibrations: dict[str, Calibrated] = {}
         self.templates: dict[str, Any] = {}
-        self.experiments: dict[str, dict[str, Any]] = {}
         if self.backend is not None:
             self.ledger.estimating = partial(_estimated, self.backend, self.templates)
 

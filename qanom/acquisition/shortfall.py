@@ -85,11 +85,6 @@ class Share:
     taken: np.ndarray
     first: np.ndarray
 
-    @classmethod
-    def whole(cls, match: Match, shots: int, first: bool) -> Share:
-        shape = len(match.items), len(match.settings)
-        return cls(match, np.broadcast_to(shots, shape), np.broadcast_to(first, shape))
-
 
 def everything(shape: tuple[int, int], shots: int | np.ndarray) -> list[Rectangle]:
     """What a plan lacks when nothing is stored."""

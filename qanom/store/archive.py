@@ -161,7 +161,7 @@ class ArchiveDraft(ArchiveStore):
 
     def change(self, name: str, document: Document) -> None:
         self._names.add(name)
-        self._changed[name] = document
+        self._changed[name], self._descriptions[name] = document, document.description
 
     def leave_out(self, names: Iterable[str]) -> None:
         self._names.difference_update(names)

@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
+from typing import Any
 
 from qanom.store.documents import Document
 
@@ -29,6 +30,7 @@ class Store(ABC):
     def __init__(self) -> None:
         # Records that a reader had to compute, so that a writer need not compute them again.
         self._drafts: dict[tuple[str, str], Document] = {}
+        self._descriptions: dict[str, dict[str, Any]] = {}
 
     @abstractmethod
     def names(self, shelf: str, prefix: str = "") -> list[str]:
@@ -52,6 +54,12 @@ class Store(ABC):
 
     def verify(self, names: Collection[str]) -> None:  # noqa: B027
         """Check the checksums of several documents at once, before they are read."""
+
+    def description(self, name: str) -> dict[str, Any]:
+        """Of a document. It is read only once."""
+        if name not in self._descriptions:
+            self._descriptions[name] = self.get(name, ()).description
+        return self._descriptions[name]
 
     def has_record(self, kind: str, key: str) -> bool:
         return bool(self.names("records", f"{kind}-{key}-"))

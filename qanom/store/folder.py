@@ -87,7 +87,8 @@ class FolderStore(Store):
         return reader
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_existed": self._existed or self.exists, "_drafts": {}, "_lock": None}
+        forgotten: dict[str, object] = {"_drafts": {}, "_descriptions": {}, "_lock": None}
+        return vars(self) | forgotten | {"_existed": self._existed or self.exists}
 
     def _check_in_place(self) -> None:
         """In a new folder every shot would be paid for again, and the limit would start at 0."""
