@@ -20,18 +20,16 @@ from qanom.backends.charges import Charge, Estimated, Receipt
 from qanom.errors import DamagedRunError
 from qanom.store import Document, Store
 from qanom.store.folder import now
+from qanom.store.formats import billed_counts
 
 _NOTHING = Charge(0, 0, 0, Estimated())
 
 
 def charge_of(facts: dict[str, Any]) -> Charge:
-    """What a stored job counts for: the shots asked for, or those returned if they are more."""
-    if "billed" not in facts:
-        shots = max(facts["circuits"] * facts["requested_shots"], facts.get("shots", 0))
-        return Charge(1, facts["circuits"], shots)
+    """What a stored job counts for."""
     estimated, receipt = facts.get("estimated"), Receipt(**facts.get("receipt", {}))
     return Charge(
-        **facts["billed"],
+        **billed_counts(facts),
         estimated=Estimated(**estimated) if estimated else None,
         allowed_seconds=facts.get("allowed_seconds"),
         receipt=None if receipt == Receipt() else receipt,
@@ -64,7 +62,7 @@ class Ledger(ABC):
 
     @abstractmethod
     def reserve(self, job_id: str, charge: Charge, budget: Budget, rest: Bill) -> Charge:
-        """Raise unless the job fits, and give it with its allowance. `rest` is to follow it."""
+        """The charge with its allowed device time, if it and the `rest` fit the budget."""
 
     def enter(self, job_id: str, charge: Charge) -> None:  # noqa: B027
         """From now on the job counts, whatever becomes of its files."""
@@ -83,7 +81,6 @@ class StoredLedger(Ledger):
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._descriptions: dict[str, dict[str, Any]] = {}
         # Each round starts with `spent`, under the run's lock, so its jobs need only be added.
         self._charges: dict[str, Charge] = {}
         self._running: Bill | None = None
@@ -94,17 +91,17 @@ class StoredLedger(Ledger):
     def entries(self) -> dict[str, dict[str, Any]]:
         """The latest facts of each job that was entered and not struck.
 
-        Its counts are in the name of its first record, which outlasts damage.
+        A job's counts are also in its first record's file name, so they survive damage to the file.
         """
         store, entries = self._store, {}
         for name in store.names("records", "sent-"):
             billed = zip(("jobs", "circuits", "shots"), name.split("-")[2:5], strict=True)
             entries[job_of(name)] = {"billed": {kind: int(count) for kind, count in billed}}
             with suppress(DamagedRunError):
-                entries[job_of(name)] |= self._description(name)
+                entries[job_of(name)] |= store.description(name)
         for name in store.names("records", "ended-") + store.names("records", "receipt-"):
             with suppress(DamagedRunError):
-                entries[job_of(name)] = entries.get(job_of(name), {}) | self._description(name)
+                entries[job_of(name)] = entries.get(job_of(name), {}) | store.description(name)
         refused = set(map(job_of, store.names("records", "refused-")))
         return {job: facts for job, facts in entries.items() if job not in refused}
 
@@ -113,7 +110,7 @@ class StoredLedger(Ledger):
         charges = {job: charge_of(facts) for job, facts in self.entries().items()}
         held = store.names("segments") + store.names("pending")
         held += store.names("records", "readout-") + store.names("records", "order-")
-        for facts in map(self._description, held):
+        for facts in map(store.description, held):
             known, charge = charges.get(facts["job_id"]), charge_of(facts)
             if known is None or charge.shots > known.shots:
                 charges[facts["job_id"]] = charge
@@ -125,11 +122,6 @@ class StoredLedger(Ledger):
         if charge.estimated is None and self.estimating is not None:
             charge = replace(charge, estimated=self.estimating(charge))
         return charge.as_run()
-
-    def _description(self, name: str) -> dict[str, Any]:
-        if name not in self._descriptions:
-            self._descriptions[name] = self._store.get(name, ()).description
-        return self._descriptions[name]
 
     def reserve(self, job_id: str, charge: Charge, budget: Budget, rest: Bill) -> Charge:
         """The run's lock is held until the store lists the job."""
