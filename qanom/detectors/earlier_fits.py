@@ -15,7 +15,6 @@ from qanom.detectors.comparison import Comparison, Scale, Scorer, TrainingRows
 from qanom.detectors.distances import Reference
 from qanom.detectors.reference import ReferenceRows
 from qanom.identity import digest
-from qanom.preprocessing import Encoding
 from qanom.preprocessing.encoding import array
 from qanom.store import Store
 
@@ -88,9 +87,8 @@ class EarlierComparison(Comparison):
 
 def unwrapped(detector: Any, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """A row whose angles may have wrapped round scored below every calibration row."""
-    encoding, calibration = detector.encoding_, detector.calibration_scores_
-    if not isinstance(encoding, Encoding) or calibration is None:
+    if (calibration := detector.calibration_scores_) is None:
         return scores
-    beyond = encoding.beyond_span(rows)
+    beyond = detector.encoding_.beyond_span(rows)
     lowest, step = min(calibration[0], detector.offset_), max(np.ptp(calibration), 1e-6)
     return np.where(beyond > 0, np.minimum(scores, lowest) - step * np.log1p(beyond), scores)

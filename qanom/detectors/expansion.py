@@ -1,29 +1,32 @@
-"""A model of the form Σⱼ αⱼ K(x, xⱼ), and the one-class SVM that fits one."""
-
-from __future__ import annotations
+"""A model of the form Σⱼ αⱼ K(x, xⱼ), and the one-class SVMs that find its weights."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
+from sklearn.linear_model import SGDOneClassSVM
 from sklearn.svm import OneClassSVM
 
 from qanom.detectors.blocks import row_blocks, weighted_sums
 from qanom.identity import point_keys
 from qanom.kernels import BYTES_PER_ENTRY, QuantumKernel
-from qanom.limits import check_choice, check_memory
-from qanom.mitigation import PSD_METHODS, PSDRepair, repair_psd
+from qanom.limits import check_memory
 
 log = logging.getLogger("qanom")
 
 # Among this few support vectors, every one is far from the others.
 _FEW = 5
+# Stochastic gradient steps to settle. Fewer rows than this are passed over several times.
+_STEPS = 40_000
+_KEPT_ENTRIES = 50_000_000
 
 
 @dataclass(frozen=True)
 class Expansion:
-    """New rows are measured against the `reference` points only.
+    """Σⱼ weights[j] K(x, reference[j]). New rows are measured against those points only.
 
     With `leave_one_out`, a row that is itself one of them is scored by the others.
     """
@@ -49,18 +52,6 @@ class Expansion:
         weights[rows, own[rows].argmax(axis=1)] = 0
         weights[rows] /= weights[rows].sum(axis=1, keepdims=True)
         return weights
-
-
-@dataclass(frozen=True)
-class FittedSVM:
-    """`support` and `reference` hold positions among the training rows. The weights sum to 1."""
-
-    expansion: Expansion
-    support: np.ndarray
-    reference: np.ndarray
-    boundary: float
-    training_scores: np.ndarray
-    repair: PSDRepair
 
 
 def usable_nu(nu: float, n_rows: int) -> float:
@@ -89,8 +80,15 @@ def one_class_svm(nu: float, n_rows: int, **options: Any) -> OneClassSVM:
     return svm
 
 
-def check_svm(n_rows: int, psd: str) -> None:
-    check_choice("psd", psd, PSD_METHODS)
+def solve_svm(matrix: np.ndarray, nu: float) -> tuple[np.ndarray, float]:
+    """Each row's weight α, with Σ α = 1, and the value of Σⱼ αⱼ K(x, xⱼ) on the boundary."""
+    svm = one_class_svm(nu, len(matrix), kernel="precomputed", tol=1e-6).fit(matrix)
+    weights, total = np.zeros(len(matrix)), svm.dual_coef_.sum()
+    weights[svm.support_] = svm.dual_coef_[0] / total
+    return weights, float(svm.offset_[0] / total)
+
+
+def check_svm(n_rows: int) -> None:
     check_memory(
         BYTES_PER_ENTRY * n_rows**2,
         f"A one-class SVM on {n_rows:,} rows",
@@ -98,24 +96,34 @@ def check_svm(n_rows: int, psd: str) -> None:
     )
 
 
-def fit_svm(
-    kernel: QuantumKernel,
-    angles: np.ndarray,
+def fit_linear_svm(
+    features_of: Callable[[np.ndarray], np.ndarray],
+    shuffled: np.ndarray,
+    n_features: int,
     nu: float,
-    psd: str,
-    all_pairs: bool,
-    trimmed_share: float = 0.0,
-) -> FittedSVM:
-    """That share of the rows, those least like the others, is left out of the fit."""
-    measured = kernel(angles)
-    likeness = measured.sum(axis=1) - measured.diagonal()
-    kept = np.sort(np.argsort(likeness, kind="stable")[round(trimmed_share * len(angles)) :])
-    measured = measured[np.ix_(kept, kept)]
-    repaired, repair = repair_psd(measured, psd)
-    svm = one_class_svm(nu, len(kept), kernel="precomputed", tol=1e-6).fit(repaired)
-    support, total, weights = kept[svm.support_], svm.dual_coef_.sum(), np.zeros(len(angles))
-    weights[support] = svm.dual_coef_[0] / total
-    used = np.arange(len(angles)) if all_pairs else support
-    # New rows are never repaired, so training rows are scored from the measured matrix too.
-    expansion, scores = Expansion(angles[used], weights[used]), measured @ weights[kept]
-    return FittedSVM(expansion, support, used, float(svm.offset_[0] / total), scores, repair)
+    seed: int,
+) -> tuple[np.ndarray, float]:
+    """The unit normal w of the boundary w·φ = ρ, and ρ: the ν-quantile of training scores.
+
+    It takes blocks of features, in time linear in the rows.
+    Rows come shuffled, since a table sorted by time or by kind would bias the last steps.
+    """
+    check_nu(nu, len(shuffled))
+    nu = usable_nu(nu, len(shuffled))
+    blocks = row_blocks(shuffled, n_features)
+    n_passes = -(-min(_STEPS, 200 * len(shuffled)) // len(shuffled))
+    if len(shuffled) * n_features <= _KEPT_ENTRIES:
+        stream = chain.from_iterable(repeat(list(map(features_of, blocks)), n_passes))
+    else:
+        stream = chain.from_iterable(map(features_of, blocks) for _ in range(n_passes))
+    # Averaging over the later steps removes the jitter that the last few rows would leave.
+    svm = SGDOneClassSVM(nu=nu, average=max(2, n_passes * len(shuffled) // 4), random_state=seed)
+    for features in stream:
+        # partial_fit draws a seed that it never uses from NumPy's global generator.
+        state = np.random.get_state()  # noqa: NPY002
+        svm.partial_fit(features)
+        np.random.set_state(state)  # noqa: NPY002
+    weights = svm.coef_ / max(float(np.linalg.norm(svm.coef_)), 1e-300)
+    sample = row_blocks(shuffled[:5000], n_features)
+    scores = np.concatenate([features @ weights for features in map(features_of, sample)])
+    return weights, float(np.quantile(scores, nu))

@@ -9,7 +9,7 @@ import numpy as np
 
 from qanom.detectors.lags import time_lag
 from qanom.identity import digest, row_keys
-from qanom.preprocessing.columns import bent, closed_gaps, moments
+from qanom.preprocessing.columns import bent, robust_moments
 from qanom.preprocessing.encoding import Arrays, array
 from qanom.store import Document, Store
 
@@ -59,7 +59,7 @@ class HoldOut(Arrays):
     def _stretches(self, rows: np.ndarray) -> HoldOut:
         count, step = len(self.held_out), -(-len(rows) // _MOST_ROWS_FOR_LAG)
         some = rows[::step]
-        lag = step * time_lag(bent(some, *moments(closed_gaps(some)), _KNEE))
+        lag = step * time_lag(bent(some, *robust_moments(some), _KNEE))
         if not (lag and count):
             return self
         # A long log can spare more time, so that its held-out rows are less alike.

@@ -1,18 +1,17 @@
 """A one-class SVM on the randomized kernel's explicit features."""
 
-from __future__ import annotations
-
 import numpy as np
 
-from qanom.detectors.base import Detector, MeasuredBlock
+from qanom.detectors.base import Detector
 from qanom.detectors.blocks import row_blocks, weighted_sums
-from qanom.detectors.docstrings import with_shared_entries
-from qanom.detectors.streaming import fit_linear_svm
+from qanom.detectors.declaring import with_parameters
+from qanom.detectors.expansion import fit_linear_svm
+from qanom.detectors.rounds import MeasuredBlock
 from qanom.errors import QanomError
 from qanom.kernels import QuantumKernel
 
 
-@with_shared_entries
+@with_parameters
 class LinearOneClassSVM(Detector):
     """Scores a row by w·φ(x), where φ(x)·φ(y) is the randomized kernel.
 
@@ -29,18 +28,16 @@ class LinearOneClassSVM(Detector):
 
     name = "linear"
     default_protocol = "randomized"
+    _meets_references = False
 
     def _width(self, kernel: QuantumKernel, n_columns: int) -> int:
         _n_features(kernel, width := super()._width(kernel, n_columns))
         return width
 
-    def _meets_references(self) -> bool:
-        return False
-
     def _fit(self, conditioned: np.ndarray) -> float:
         self.coef_, boundary = fit_linear_svm(
             lambda block: self.kernel_.features(block).value,
-            self.encoding_.angles(conditioned)[self._shuffled(len(conditioned))],
+            self.encoding_.angles(conditioned)[self._permutation("order", len(conditioned))],
             _n_features(self.kernel_, self.encoding_.width),
             self.nu,
             self.random_state,
@@ -49,7 +46,7 @@ class LinearOneClassSVM(Detector):
 
     def planned_blocks(self) -> list[MeasuredBlock]:
         # In the order of measurement, so that the first rows lie in few segments.
-        rows = self.training_rows_[self._shuffled(len(self.training_rows_))]
+        rows = self.training_rows_[self._permutation("order", len(self.training_rows_))]
         return [MeasuredBlock(rows, rows)]
 
     def _normality(

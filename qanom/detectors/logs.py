@@ -9,13 +9,13 @@ import pandas as pd
 
 from qanom.detectors.events import Events, find_events, spacing_for
 from qanom.detectors.lags import time_lag
-from qanom.preprocessing import Encoding, ViewEncoding
+from qanom.preprocessing.encoding import BaseEncoding
 from qanom.tables import Ending, Table, in_sequence
 
 _MOST_ROWS = 4000
 
 
-def spacing_of(encoding: Encoding | ViewEncoding, X: np.ndarray, order: np.ndarray) -> int:
+def spacing_of(encoding: BaseEncoding, X: np.ndarray, order: np.ndarray) -> int:
     """How many rows apart the scores of the latest training rows count as independent."""
     return spacing_for(time_lag(encoding.condition(X[order[-_MOST_ROWS:]])), len(X))
 

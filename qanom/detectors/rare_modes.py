@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from qanom.detectors.blocks import row_blocks
-from qanom.preprocessing.columns import ROUNDING, bent, closed_gaps, moments, standardised
+from qanom.preprocessing.columns import bent, nonzero_spread, robust_moments, standardised
 from qanom.preprocessing.isolation import CLUSTER_SHARE, squared_distances
 
 _MOST_ROWS = 5000
@@ -37,7 +37,7 @@ class RareModes:
         if CLUSTER_SHARE * len(X) <= _NEIGHBOURS:
             return None
         sample = X[order[np.random.RandomState(0).permutation(len(X))[:_MOST_ROWS]]]
-        center, spread = moments(closed_gaps(sample))
+        center, spread = robust_moments(sample)
         points, count = bent(sample, center, spread, _KNEE), _NEIGHBOURS + 1
         blocks = (squared_distances(block, points) for block in row_blocks(points, len(points)))
         near = np.vstack([np.argpartition(block, count)[:, :count].copy() for block in blocks])
@@ -49,9 +49,9 @@ class RareModes:
             return None
         # In units that its own rows had a say in, a mode would look tighter than it is.
         if len(rare) < len(sample):
-            others = moments(closed_gaps(np.delete(sample, rare, axis=0)))[1]
+            others = robust_moments(np.delete(sample, rare, axis=0))[1]
             spread = np.where(others > 0, others, spread)
-        spread = np.where(spread > 0, spread, np.maximum(ROUNDING * np.abs(center), 1e-300))
+        spread = nonzero_spread(center, spread)
         points = standardised(sample, center, spread)
         squares = [((points[rare] - points[column]) ** 2).sum(axis=1) for column in near[rare].T]
         # The least is a row's distance from itself, or from a copy.

@@ -12,7 +12,7 @@ import pandas as pd
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.reference import with_moving_columns
 from qanom.detectors.rules import Verdicts
-from qanom.preprocessing.columns import bent, closed_gaps, moments
+from qanom.preprocessing.columns import bent, robust_moments
 from qanom.preprocessing.isolation import (
     LEAST_SPREAD,
     most_isolated,
@@ -82,8 +82,8 @@ class NormalRows:
         return np.vstack([np.median(self.trusted[self._nearest(z)], axis=1) for z in blocks])
 
     def _scale(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        center, spread = moments(closed_gaps(rows))
-        whole = moments(closed_gaps(self.sample))[1]
+        center, spread = robust_moments(rows)
+        whole = robust_moments(self.sample)[1]
         return center, np.maximum(spread, LEAST_SPREAD * whole)
 
     @cached_property

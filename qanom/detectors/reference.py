@@ -12,16 +12,13 @@ import numpy as np
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.lags import near_in_time, time_lag
 from qanom.identity import row_keys
-from qanom.preprocessing.encoding import Arrays, array
+from qanom.preprocessing.encoding import Arrays, BaseEncoding, array
 from qanom.preprocessing.isolation import (
     CLUSTER_SHARE,
     most_isolated,
     outlying_rows,
     squared_distances,
 )
-
-# From rows to fit on, to the function that gives any rows' angles.
-Encoder = Callable[[np.ndarray], Callable[[np.ndarray], np.ndarray]]
 
 _TRIMMED_SHARE = 0.07
 _FOLDS = 5, 10
@@ -64,7 +61,7 @@ def choose_reference(
     order: np.ndarray,
     is_log: bool,
     most: int,
-    encoder: Encoder,
+    fit_encoding: Callable[[np.ndarray], BaseEncoding],
     seed: int,
     window: int = 1,
 ) -> ReferenceRows:
@@ -76,12 +73,11 @@ def choose_reference(
     n_covering = int(_COVERING_SHARE * most) if len(distinct) > most else 0
     sample, others = np.split(shuffled, [min(most, len(distinct)) - n_covering])
     fitted_on = with_moving_columns(X, distinct[np.sort(sample)], order)
-    encode = encoder(X[fitted_on])
+    encode = fit_encoding(X[fitted_on]).encode_all
     if n_covering:
         candidates = others[: _CANDIDATES * most]
-        angles = np.vstack(
-            [encode(X[part]) for part in row_blocks(distinct[candidates], X.shape[1])]
-        )
+        parts = row_blocks(distinct[candidates], X.shape[1])
+        angles = np.vstack([encode(X[part]) for part in parts])
         others = candidates[_covering(angles, n_covering, len(sample))]
     chosen = np.union1d(sample, others)
     position, drawn, common = distinct[chosen], np.isin(chosen, sample), common[chosen]
@@ -104,7 +100,7 @@ def choose_reference(
     stretch = max(1, min(3 * lag, len(rows) // n_folds))
     for number in range(n_folds if len(rows) >= _FEWEST_TO_FOLD else 0):
         fold = np.flatnonzero(np.arange(len(rows)) // stretch % n_folds == number)
-        unseen = encoder(X[fitted_on[~np.isin(fitted_on, position[fold])]])(rows)
+        unseen = fit_encoding(X[fitted_on[~np.isin(fitted_on, position[fold])]]).encode_all(rows)
         optimism[fold] = nearest(unseen, fold) - nearest(angles, fold)
     optimism /= max(2 * angles.var(axis=0).sum(), 1e-300)
     drawn, outlying, suspect = np.array([drawn, outlying, suspect], np.uint8)

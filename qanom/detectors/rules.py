@@ -9,7 +9,7 @@ import numpy as np
 
 from qanom.detectors.far_cells import FAR_SHARE, FarCells, Gaps
 from qanom.detectors.rare_modes import RareModes
-from qanom.preprocessing import Encoding, ViewEncoding
+from qanom.preprocessing.encoding import BaseEncoding
 
 log = logging.getLogger("qanom")
 
@@ -52,7 +52,7 @@ class Verdicts:
 class Rules:
     """A row of a rare mode is normal. One with a far cell or a wrapped angle is an anomaly."""
 
-    encoding: Encoding | ViewEncoding
+    encoding: BaseEncoding
     # Without a rate the model's own boundary decides alone.
     rate: float | None = None
     far_cells: FarCells | None = None
@@ -61,14 +61,14 @@ class Rules:
     @classmethod
     def of(
         cls,
-        encoding: Encoding | ViewEncoding,
+        encoding: BaseEncoding,
         X: np.ndarray,
         order: np.ndarray,
-        rate: float,
-        of_windows: bool = False,
+        rate: float | None,
+        of_windows: bool,
     ) -> Rules:
         """Among windows, any drift would be a far cell, and any one spike a rare mode."""
-        if of_windows:
+        if rate is None or of_windows:
             return cls(encoding, rate)
         return cls(encoding, rate, FarCells.of(X, order, rate), RareModes.of(X, order))
 
@@ -90,9 +90,7 @@ class Rules:
 
     def applied(self, kernel: Verdicts, rows: np.ndarray, clean: bool, n_scores: int) -> Verdicts:
         """Only `clean` training rows can vouch for a row. `n_scores` set the threshold."""
-        wrapped = np.zeros(len(rows), bool)
-        if isinstance(self.encoding, Encoding):
-            wrapped = self.encoding.beyond_span(rows) > 0
+        wrapped = self.encoding.beyond_span(rows) > 0
         if kernel.p_value is None:
             _warn_of(np.flatnonzero(wrapped))
         if kernel.p_value is None or self.rate is None:

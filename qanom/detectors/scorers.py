@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from qanom.detectors.distances import Reference
-from qanom.detectors.expansion import one_class_svm
+from qanom.detectors.expansion import solve_svm
 
 SCORERS = ("neighbours", "svm")
 
@@ -89,11 +89,9 @@ class SupportVectors:
         rows = np.flatnonzero(used)
         self.gamma, self.weights = gamma, np.zeros(len(used))
         kernel = reference.among(rows)[:, rows]
-        svm = one_class_svm(nu, len(rows), kernel="precomputed", tol=1e-6)
-        svm.fit(np.exp(np.multiply(kernel, -gamma, out=kernel), out=kernel))
-        total = svm.dual_coef_.sum()
-        self.weights[rows[svm.support_]] = svm.dual_coef_[0] / total
-        self.boundary: float | None = float(-np.log(svm.offset_[0] / total) / gamma)
+        np.exp(np.multiply(kernel, -gamma, out=kernel), out=kernel)
+        self.weights[rows], boundary = solve_svm(kernel, nu)
+        self.boundary: float | None = float(-np.log(boundary) / gamma)
 
     def score(self, squares: np.ndarray) -> Scored:
         squares[:, self.weights == 0] = np.inf

@@ -1,33 +1,29 @@
 """Joined views, the default detector."""
 
-from __future__ import annotations
-
 import copy
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 
 from qanom.detectors import earlier_fits
-from qanom.detectors.base import Detector, MeasuredBlock
+from qanom.detectors.base import Detector
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.comparison import Comparison, TrainingRows
+from qanom.detectors.declaring import with_parameters
 from qanom.detectors.distances import Overlaps, Reference, Vectors
-from qanom.detectors.docstrings import with_shared_entries
 from qanom.detectors.expansion import check_nu, check_svm
-from qanom.detectors.reasons import NormalRows
 from qanom.detectors.reference import ReferenceRows, choose_reference
-from qanom.detectors.rules import Rules
+from qanom.detectors.rounds import MeasuredBlock
 from qanom.detectors.scorers import SCORERS, Neighbours, SupportVectors
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
 from qanom.identity import digest, point_keys, row_keys
 from qanom.kernels import QuantumKernel
 from qanom.limits import check_choice, check_count
-from qanom.preprocessing import Encoding, ViewEncoding
 from qanom.preprocessing.windows import drift_margin
 from qanom.protocols.projected import DEFAULT_GAMMA
 from qanom.records import Estimate
@@ -43,16 +39,7 @@ _REFERENCE_ROWS, _PAIRWISE_REFERENCE_ROWS = 4000, 150
 _MOST_ADDED_ROWS, _MOST_EXPLAINING_ROWS = 10_000, 2000
 
 
-class FirstFit(NamedTuple):
-    """What updates build on."""
-
-    rows: ReferenceRows
-    usual: np.ndarray
-    rules: Rules
-    normal_rows: NormalRows
-
-
-@with_shared_entries
+@with_parameters
 class JoinedViews(Detector):
     """Measures every row in a few fixed views, and scores its distance from the training rows.
 
@@ -94,33 +81,12 @@ class JoinedViews(Detector):
     name = "views"
     default_protocol = "projected"
     default_entanglement = "line"
-    _rows_chosen: ReferenceRows
-    _origin: FirstFit | None = None
 
-    def __init__(
-        self,
-        kernel: QuantumKernel | None = None,
-        nu: float = 0.5,
-        n_qubits: int | None = None,
-        *,
-        n_components: int = _VIEWS,
-        scorer: str = "neighbours",
-        training: str = "auto",
-        n_references: int | None = None,
-        preprocessing: str | None = None,
-        false_alarm_rate: float | None = 0.05,
-        random_state: int = 0,
-    ) -> None:
-        self.kernel = kernel
-        self.nu = nu
-        self.n_qubits = n_qubits
-        self.n_components = n_components
-        self.scorer = scorer
-        self.training = training
-        self.n_references = n_references
-        self.preprocessing = preprocessing
-        self.false_alarm_rate = false_alarm_rate
-        self.random_state = random_state
+    nu: float = 0.5
+    _: KW_ONLY
+    n_components: int = _VIEWS
+    scorer: str = "neighbours"
+    n_references: int | None = None
 
     @classmethod
     def protocol_defaults(cls, feature_map: FeatureMap) -> dict[str, Any]:
@@ -138,60 +104,52 @@ class JoinedViews(Detector):
     def _n_held_out(self, n_rows: int) -> int:
         return 0
 
-    def _most_references(self, kernel: QuantumKernel) -> int:
-        one_at_a_time = kernel.resolved_protocol().has_coordinates
-        return self.n_references or (_REFERENCE_ROWS if one_at_a_time else _PAIRWISE_REFERENCE_ROWS)
-
     def _check(self, n_train: int) -> None:
         check_count("n_components", self.n_components, 1, _MOST_VIEWS)
         check_choice("scorer", self.scorer, SCORERS)
         if self.n_references is not None:
             check_count("n_references", self.n_references, 3, 100_000)
-            check_svm(min(self.n_references, n_train), "none")
+            check_svm(min(self.n_references, n_train))
 
-    def _meets_references(self) -> bool:
-        return not self.kernel_.resolved_protocol().has_coordinates
-
-    def _fit_encoding(self, X: np.ndarray, times: Any, width: int, n_held_out: int) -> None:
-        settings = self._encoding_settings(width)
+    def _fit_encoding(self, X: np.ndarray, times: Any, settings: dict[str, Any]) -> None:
+        self._meets_references = not self.kernel_.resolved_protocol().has_coordinates
         settings["n_rotations"] = 0
-        tiled = settings["method"] == "auto"
-        settings |= {"method": "views", "n_views": int(self.n_components)} if tiled else {}
-        if tiled and width > _WIDEST_AT_FULL_SCALE and self._meets_references():
-            settings["shrink"] = float(np.sqrt(_WIDEST_AT_FULL_SCALE / width))
-
-        fit = partial(self._encoding_of, settings=settings)
-
-        def encoder(rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-            encoding = fit(rows)
-            return lambda others: np.hstack(_views(encoding, encoding.condition(others)))
-
-        def choose() -> Document:
-            seed = self.random_state
-            chosen = choose_reference(X, order, is_log, most, encoder, seed, self._window)
-            return Document({"choice": "reference"}, chosen.variables())
-
-        most, store = self._most_references(self.kernel_), self.kernel_.lab.store
-        if earlier := earlier_fits.references(store, settings, most, X, times):
-            key, order, self._rows_chosen = earlier
-        else:
-            # Nothing may depend on the order in which the rows came.
-            order, is_log = self._order, times is not None
-            key = digest([settings, most, is_log], row_keys(X)[order])
-            chosen = store.remember("choice", digest(key, order), choose)
-            self._rows_chosen = ReferenceRows.of(chosen.variables)
-        self._is_earlier_fit, fitted_on = bool(earlier), X[self._rows_chosen.fitted_on]
-        stored = store.remember(
-            "encoding", key, lambda: Document(settings, fit(fitted_on).variables())
-        )
-        self.encoding_ = (ViewEncoding if tiled else Encoding).of(stored.variables)
-        self.training_rows_, self.lag_ = self._rows_chosen.position, int(self._rows_chosen.lag)
+        if settings["method"] == "auto":
+            settings |= {"method": "views", "n_views": int(self.n_components)}
+            if settings["width"] > _WIDEST_AT_FULL_SCALE and self._meets_references:
+                settings["shrink"] = float(np.sqrt(_WIDEST_AT_FULL_SCALE / settings["width"]))
+        key, order, chosen = self._reference_rows(X, times, settings)
+        self._freeze_encoding(key, X[chosen.fitted_on], settings)
+        self._rows_chosen, self.training_rows_, self.lag_ = chosen, chosen.position, int(chosen.lag)
         self.held_out_rows_ = self.training_rows_[:0]
-        blocks = row_blocks(order, X.shape[1])
-        keys = np.concatenate([self._keys(self.encoding_.condition(X[rows])) for rows in blocks])
+        keys = np.concatenate([self._keys(X[rows]) for rows in row_blocks(order, X.shape[1])])
         self._own = TrainingRows.of(keys, keys[np.argsort(order)[self.training_rows_]])
         self._first_references, self._added = X[self.training_rows_], X[:0]
-        self._called_normal, self._origin = keys[:0], None
+        self._called_normal = keys[:0]
+        # After an update: the detector as it was before any.
+        self._first_fit: Self | None = None
+
+    def _reference_rows(
+        self, X: np.ndarray, times: Any, settings: dict[str, Any]
+    ) -> tuple[str, np.ndarray, ReferenceRows]:
+        """The key of the fit, the order of the rows of X, and the choice that the run keeps."""
+        store, usual = self.kernel_.lab.store, _REFERENCE_ROWS
+        most = self.n_references or (_PAIRWISE_REFERENCE_ROWS if self._meets_references else usual)
+        earlier = earlier_fits.references(store, settings, most, X, times)
+        self._is_earlier_fit = earlier is not None
+        if earlier:
+            return earlier
+        # Nothing may depend on the order in which the rows came.
+        order, is_log = self._order, times is not None
+        key = digest([settings, most, is_log], row_keys(X)[order])
+
+        def choose() -> Document:
+            fit = partial(self._encoding_of, settings=settings)
+            chosen = choose_reference(X, order, is_log, most, fit, self.random_state, self._window)
+            return Document({"choice": "reference"}, chosen.variables())
+
+        stored = store.remember("choice", digest(key, order), choose)
+        return key, order, ReferenceRows.of(stored.variables)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows that are normal, such as false alarms. If it fails, nothing has changed.
@@ -213,35 +171,33 @@ class JoinedViews(Detector):
             return self.fit(X, y)
         fitted, first = copy.copy(self), self._first_references
         added = np.vstack([self._added, self._rows(X)])
-        called, once = np.unique(self._keys(self.encoding_.condition(added)), return_index=True)
-        first_keys, once = self._keys(self.encoding_.condition(first)), np.sort(once)
-        further = once[~np.isin(self._keys(self.encoding_.condition(added[once])), first_keys)]
+        keys, first_keys = self._keys(added), self._keys(first)
+        called, once = np.unique(keys, return_index=True)
+        once = np.sort(once)
+        further = once[~np.isin(keys[once], first_keys)]
         if len(further) > _MOST_ADDED_ROWS:
             raise QanomError(
                 f"Updates add at most {_MOST_ADDED_ROWS:,} rows, and these make {len(further):,}. "
                 "Give fewer, or train anew on all the rows."
             )
         # Each update starts from the first fit, so that several come to the same as one.
-        origin = fitted._origin = self._origin or self._as_first_fitted()
+        origin = fitted._first_fit = self._first_fit or copy.copy(self)
         known = np.flatnonzero(np.isin(first_keys, called))
-        fitted._rows_chosen = origin.rows.with_normal(known, len(self._order) + further)
+        fitted._rows_chosen = origin._rows_chosen.with_normal(known, len(self._order) + further)
         fitted._added, fitted._called_normal = added, called
-        fitted._usual = np.pad(origin.usual, (0, len(further)))
+        fitted._usual = np.pad(origin._usual, (0, len(further)))
         rows = np.vstack([first, added[further]])
-        sample = np.vstack([origin.normal_rows.sample, added[once[-_MOST_EXPLAINING_ROWS:]]])
-        fitted.normal_rows_ = replace(origin.normal_rows, sample=sample)
+        sample = np.vstack([origin.normal_rows_.sample, added[once[-_MOST_EXPLAINING_ROWS:]]])
+        fitted.normal_rows_ = replace(origin.normal_rows_, sample=sample)
         fitted._refit(rows, added)
-        fitted._rules = origin.rules.knowing(rows)
+        fitted._rules = origin._rules.knowing(rows)
         self.__dict__ = dict(vars(fitted))
         return self
 
-    def _as_first_fitted(self) -> FirstFit:
-        return FirstFit(self._rows_chosen, self._usual, self._rules, self.normal_rows_)
-
     def _refit(self, rows: np.ndarray, added: np.ndarray) -> None:
-        """On reference rows, of which those that were `added` may lack their shots."""
+        """Fit on `rows`, the new reference rows. Those that were `added` may still lack shots."""
         kernel, conditioned = self.kernel_, self.encoding_.condition(rows)
-        views, places = _views(self.encoding_, conditioned), np.arange(len(rows))
+        views, places = self.encoding_.views(conditioned), np.arange(len(rows))
         needs = kernel.needs((view, None) for view in views)
         kernel.lab.schedule(needs).check()
         self.kernel_ = self._measure(added).kernel_  # as corrected for a device's drift
@@ -254,9 +210,8 @@ class JoinedViews(Detector):
             self.comparison_.allow_for(further)
         self.kernel_, self.training_rows_ = kernel, self._rows_chosen.position
         blocks = [MeasuredBlock(places, places, view) for view in range(len(views))]
-        self._choose_references(rows, blocks, 1.0)
-        if (rate := self.false_alarm_rate) is not None:
-            self._set_threshold(self._calibration_scores(rows), rate, self.offset_)
+        self._choose_references(rows, blocks)
+        self._calibrate(rows)
 
     def _fit_rules(self, X: np.ndarray) -> None:
         super()._fit_rules(X)
@@ -264,15 +219,15 @@ class JoinedViews(Detector):
         self._usual = drawn.copy()
         self._usual[drawn] = self._rules.leave_to_kernel(X[self.training_rows_[drawn]])
 
-    def _keys(self, conditioned: np.ndarray) -> np.ndarray:
-        return point_keys(np.hstack(_views(self.encoding_, conditioned)))
+    def _keys(self, rows: np.ndarray) -> np.ndarray:
+        return point_keys(self.encoding_.encode_all(rows))
 
     def _measured(self, views: list[np.ndarray]) -> Reference:
-        return (Overlaps if self._meets_references() else Vectors.measure)(self.kernel_, views)
+        return (Overlaps if self._meets_references else Vectors.measure)(self.kernel_, views)
 
     def _fit(self, conditioned: np.ndarray) -> float:
         protocol = self.kernel_.resolved_protocol()
-        reference = self._measured(_views(self.encoding_, conditioned))
+        reference = self._measured(self.encoding_.views(conditioned))
         # Relative to the usual distance, so that it holds for any number of views and qubits.
         self.gamma_ = 2 * getattr(protocol, "gamma", DEFAULT_GAMMA) / max(reference.spread, 1e-3)
         scorer: Any = partial(Neighbours, reference)
@@ -304,7 +259,7 @@ class JoinedViews(Detector):
         if kernel.resolved_protocol().has_coordinates:
             gamma = 1 / max(self.comparison_.reference.spread, 0.1)
             kernel = clone(kernel).set_params(protocol__gamma=gamma)
-        views = _views(self.encoding_, self.encoding_.condition(self._rows(X)))
+        views = self.encoding_.views(self.encoding_.condition(self._rows(X)))
         blocks = list(map(kernel.block, views))
         value = np.prod([block.value for block in blocks], axis=0)
 
@@ -319,7 +274,8 @@ class JoinedViews(Detector):
         return Estimate(value, stderr, replicates, blocks[0].purity)
 
     def all_angles(self, X: Any) -> np.ndarray:
-        return np.hstack(_views(self.encoding_, self.encoding_.condition(self._rows(X))))
+        rows = self._rows(X)
+        return self.encoding_.encode_all(rows)
 
     def _normality(
         self, conditioned: np.ndarray, n_replicates: int, rng: np.random.Generator
@@ -327,13 +283,10 @@ class JoinedViews(Detector):
         comparison = self.comparison_
 
         def scores(block: np.ndarray) -> np.ndarray:
-            distances = comparison.reference.distances(self.kernel_, _views(self.encoding_, block))
-            keys = self._keys(block)
+            views = self.encoding_.views(block)
+            distances = comparison.reference.distances(self.kernel_, views)
+            keys = point_keys(np.hstack(views))
             called = np.isin(keys, self._called_normal)
             return -comparison.scores(distances, keys, self.training, n_replicates, rng, called)
 
         return np.hstack(list(map(scores, row_blocks(conditioned, len(self.training_rows_)))))
-
-
-def _views(encoding: Encoding | ViewEncoding, conditioned: np.ndarray) -> list[np.ndarray]:
-    return [encoding.angles(conditioned, view) for view in range(encoding.n_views)]

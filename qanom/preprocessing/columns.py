@@ -28,8 +28,18 @@ def moments(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.where(constant, low, mean) * unit, np.where(constant, 0, spread) * unit
 
 
+def robust_moments(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and standard deviation once the gaps are closed, so that no wild value sets them."""
+    return moments(closed_gaps(X))
+
+
+def nonzero_spread(center: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """A spread to divide by. That of a constant column is the size of its rounding error."""
+    return np.where(spread > 0, spread, np.maximum(ROUNDING * np.abs(center), 1e-300))
+
+
 def closed_gaps(X: np.ndarray) -> np.ndarray:
-    """The table with no empty stretch of a column longer than three of its standard deviations.
+    """The table with each gap between a column's values cut to three standard deviations.
 
     Encodings take their statistics from it. A code such as -9999 then stands just beside the
     readings and cannot set their scale, while a mode with over an eighth of the rows stays put.
@@ -63,6 +73,5 @@ def _closed(X: np.ndarray) -> np.ndarray:
 
 def bent(X: np.ndarray, center: np.ndarray, spread: np.ndarray, knee: float) -> np.ndarray:
     """Standard deviations, compressed beyond `knee`. Any change in a constant column is large."""
-    least = np.maximum(ROUNDING * np.abs(center), 1e-300)
-    z = standardised(X, center, np.where(spread > 0, spread, least))
+    z = standardised(X, center, nonzero_spread(center, spread))
     return np.where(spread > 0, knee * np.arcsinh(z / knee), _NOVELTY * (np.abs(z) > 1))

@@ -27,7 +27,7 @@ def squared_distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def isolation(rows: np.ndarray, crowd: np.ndarray, share: float) -> np.ndarray:
-    """How far each row must reach to meet that share of the crowd."""
+    """The radius around each row that holds that share of the crowd."""
     if len(crowd) > _CROWD:
         crowd = crowd[np.random.RandomState(0).permutation(len(crowd))[:_CROWD]]
     rank = min(max(1, int(share * len(crowd))), len(crowd) - 1)
@@ -54,7 +54,10 @@ def outlying_rows(X: np.ndarray, closed: np.ndarray | None = None) -> np.ndarray
 
 
 def most_isolated(rows: np.ndarray, share: float) -> np.ndarray:
-    """That share of the rows, and so any smaller cluster. Those that go hold up no others."""
+    """Marks that share of the rows, those farthest from the rest. A smaller cluster goes whole.
+
+    It is repeated without the marked rows, so that they make no other row look well surrounded.
+    """
     gone, count = np.zeros(len(rows), bool), round(share * len(rows))
     for _ in range(_STEPS if count else 0):
         order = np.argsort(-isolation(rows, rows[~gone], share), kind="stable")

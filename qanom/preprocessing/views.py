@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from qanom.preprocessing.columns import ROUNDING, closed_gaps, moments, standardised
-from qanom.preprocessing.encoding import Arrays, array, times
+from qanom.preprocessing.columns import closed_gaps, moments, nonzero_spread, standardised
+from qanom.preprocessing.encoding import BaseEncoding, array, row_product
 from qanom.preprocessing.isolation import LEAST_SPREAD, outlying_rows
 
 # Radians for a standard deviation, and the most that a qubit turns.
@@ -33,7 +33,7 @@ _EXACT_SVD = 200
 
 
 @dataclass(frozen=True)
-class ViewEncoding(Arrays):
+class ViewEncoding(BaseEncoding):
     """A row's coordinates, cut into views. docs/format.md has the formula."""
 
     center: np.ndarray = array("column")
@@ -48,27 +48,19 @@ class ViewEncoding(Arrays):
     factor: np.ndarray = array("view", "angle")
     bound: np.ndarray = array("view")
 
-    @property
-    def width(self) -> int:
-        return self.factor.shape[1]
-
-    @property
-    def n_views(self) -> int:
-        return len(self.factor)
-
     def condition(self, X: np.ndarray) -> np.ndarray:
         """The angles of all views, side by side."""
         z = standardised(X, self.center, self.spread)
         inside = np.clip(z, -self.limit, self.limit)
         overflow = np.where(self.limit > 0, z - inside, np.sign(z) * (np.abs(z) > 1))
         t = self.knee * np.arcsinh(inside / self.knee) - self.offset
-        coordinates = times(t, self.projection)
+        coordinates = row_product(t, self.projection)
         if len(self.residual):
             rest = (_residual(t, self.axes) - self.residual[0]) * self.residual[1]
             coordinates = np.column_stack([coordinates, rest])
         # One qubit cannot turn far enough to show a wild cell, so it turns them all.
         spilling = np.flatnonzero(overflow.any(axis=1))
-        shift = times(overflow[spilling], self.spill)
+        shift = row_product(overflow[spilling], self.spill)
         size = np.sqrt(np.einsum("ij,ij->i", shift, shift) / shift.shape[1])[:, None] + 1e-300
         coordinates[spilling] += (
             shift / size * _MOST_SHIFT * np.tanh(np.arcsinh(size) / _MOST_SHIFT)
@@ -81,7 +73,7 @@ class ViewEncoding(Arrays):
 
 
 def _residual(t: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    kept = times(t, axes)
+    kept = row_product(t, axes)
     squares = np.einsum("ij,ij->i", t, t) - np.einsum("ij,ij->i", kept, kept)
     return np.sqrt(np.maximum(squares, 0))
 
@@ -100,7 +92,7 @@ def fit_views(
     `shrink` multiplies the automatic scale.
     """
     rng, count = np.random.RandomState(seed), width * n_views
-    (center, spread, limit, knee, offset), t, often = _columns(X)
+    (center, spread, limit, knee, offset), t, change_rate = _columns(X)
     live = np.flatnonzero(limit)
     wide = len(live) > count
     projection = np.zeros((X.shape[1], count - wide))
@@ -111,11 +103,10 @@ def fit_views(
     elif len(live):
         projection[live] = _copies(t[:, live], count, rng)
     # Distinct signs keep two columns' overflows from cancelling in a table of few columns.
-    spill = rng.choice([-1.0, 1.0], (X.shape[1], count)) * rng.uniform(
-        0.5, 1.5, (X.shape[1], count)
-    )
+    shape = X.shape[1], count
+    spill = rng.choice([-1.0, 1.0], shape) * rng.uniform(0.5, 1.5, shape)
     spill *= _SPILL / np.sqrt(np.clip(len(live), 1, count))
-    spill[limit == 0] *= max(_NOVELTY / (1 + 30 * often), _NOVELTY / 3) / _SPILL
+    spill[limit == 0] *= max(_NOVELTY / (1 + 30 * change_rate), _NOVELTY / 3) / _SPILL
     size = shrink * _SCALE / sensitivity if scale == "auto" else float(scale) / np.sqrt(width)
     # Views that hold the same columns must be different circuits, with shots of their own.
     factor = size * np.repeat(1 + 0.01 * np.arange(n_views)[:, None], width, axis=1)
@@ -126,15 +117,16 @@ def fit_views(
 
 
 def _columns(X: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray, float]:
-    """Each column's terms of `ViewEncoding`, and X under them.
+    """The arrays of `ViewEncoding` that condition each column, X conditioned by them, and a rate.
 
-    Last is how often a normal row moves a constant column, as those that moved only once tell.
+    The rate is how often a normal row may change a constant column. It is estimated from the
+    columns that change in only one training row.
     """
     closed = closed_gaps(X)
     center, core = 2 * np.median(X / 2, axis=0), ~outlying_rows(X, closed)
     spread = np.maximum(moments(closed[core])[1], LEAST_SPREAD * moments(closed)[1])
     live = spread > 0
-    spread = np.where(live, spread, np.maximum(ROUNDING * np.abs(center), 1e-300))
+    spread = nonzero_spread(center, spread)
     z = standardised(closed, center, spread) * live
     limit = _MARGIN * np.abs(z).max(axis=0)
     # Heavy tails bend early, so that their normal rows do not outrank anomalies.

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from qanom.preprocessing.columns import closed_gaps, moments
-from qanom.preprocessing.encoding import Encoding
+from qanom.preprocessing.axes import Encoding
+from qanom.preprocessing.columns import robust_moments
 from qanom.preprocessing.views import ViewEncoding
 
 # Of a level, a spread and a change. The last two are noisy, and most faults move a level.
 _WEIGHTS = 1.0, 0.5, 0.5
-# A level's weight falls as its column's correlation with itself, over that share of the training
-# rows, rises.
+# A level's weight falls to the last number as its autocorrelation rises through the given range.
+# The lag is that share of the training rows.
 _DRIFT_SHARE, _CORRELATIONS, _DRIFT_WEIGHT = 1 / 40, (0.55, 0.7), 0.05
 # A slow column that covers this much of its range in each third of the rows is cycling instead.
 _COVERED = 0.8
@@ -24,8 +24,9 @@ _GAIN, _KNEE, _LIMIT = 1.0, 20.0, 40.0
 
 
 def window_weights(features: np.ndarray, length: int) -> np.ndarray:
-    """From the training windows in order of time, with a level, a log spread and a change a column.
+    """The weight of each feature: for each column its level, its log spread and its change.
 
+    `features` are the training windows, of `length` rows each, in order of time.
     The training rows do not show the range of a column that drifts, so its level counts little.
     """
     level, spread = features[:, 0::3], np.exp(features[:, 1::3])
@@ -56,7 +57,7 @@ def for_windows(
         bending = {name: getattr(encoding, name) * weights for name in ("knee", "offset")}
         return replace(encoding, spread=encoding.spread / weights, **bending)
     live, count, size = encoding.limit > 0, encoding.factor.size, len(weights)
-    center, spread = moments(closed_gaps(X))
+    center, spread = robust_moments(X)
     normal = np.random.RandomState(seed).standard_normal((max(size, count), min(size, count)))
     mixing = np.linalg.qr(normal)[0].T if size <= count else normal
     mixing /= np.linalg.norm(mixing, axis=1, keepdims=True)

@@ -11,8 +11,7 @@ import numpy as np
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
 from qanom.feature_maps.weighted import WeightedCircuit, WeightedIQP
-from qanom.training import objectives
-from qanom.training.decoys import decoys
+from qanom.training.objectives import alignment, contrast, decoys
 
 if TYPE_CHECKING:
     import cirq
@@ -91,8 +90,8 @@ class Problem:
 
     def objective(self, kernel: np.ndarray) -> tuple[float, np.ndarray]:
         if self.classes is None:
-            return objectives.contrast(kernel)
-        return objectives.alignment(kernel, self.classes)
+            return contrast(kernel)
+        return alignment(kernel, self.classes)
 
 
 class OpenMap(FeatureMap):

@@ -23,9 +23,8 @@ from qanom.records import Cost
 from qanom.simulation.adjoint import Adjoint
 from qanom.simulation.lowering import lower
 from qanom.store import Document
-from qanom.training.measured import Measured
+from qanom.training.gradients import Measured, Simulated, fidelity_block, projected_block
 from qanom.training.problem import Encoder, OpenMap, Problem, classes_of
-from qanom.training.simulated import Simulated, fidelity_block, projected_block
 
 # Evaluations and sample rows, where they take no shots and where they do.
 _FREE, _PAID = (40, 200), (8, 12)

@@ -1,9 +1,11 @@
 """What holds for every registered detector."""
 
+import inspect
 import pickle
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.metrics import average_precision_score
@@ -93,3 +95,21 @@ def test_the_ends_of_nus_range_work(detector, nu):
 def test_bad_settings_are_refused(detector, settings, message):
     with pytest.raises(QanomError, match=message):
         detector.set_params(**settings).fit(NORMAL)
+
+
+@pytest.mark.parametrize("reading", [{"categorical": ["mode"]}, {"ignore": ["mode"], "window": 5}])
+def test_transform_reads_a_frame_as_fit_does(detector, reading):
+    frame = pd.DataFrame(NORMAL, columns=list("abc")).assign(mode=["day", "night"] * 45)
+    assert len(detector.set_columns(**reading).fit(frame[:60]).transform(frame[60:])) == 30
+
+
+def test_it_keeps_the_positions_of_its_first_parameters(detector):
+    parameters = inspect.signature(type(detector)).parameters.values()
+    positional = [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY]
+    assert positional == ["kernel", "nu", "n_qubits"]
+
+
+def test_training_for_tells_the_training_rows_from_new_ones(detector):
+    detector.fit(NORMAL[:60])
+    batches = NORMAL[:60], NORMAL[:5], NORMAL[[0, 0]], NORMAL[55:65]
+    assert list(map(detector.training_for, batches)) == ["unlabelled"] * 2 + ["clean"] * 2

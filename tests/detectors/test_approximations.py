@@ -100,3 +100,11 @@ def test_the_kernel_among_block_basis_rows_can_be_exported(tmp_path, monkeypatch
     ):
         assert CliRunner().invoke(main, line.split()).exit_code == 0
     assert xarray.load_dataset("kernel.h5")["value"].shape == (24, 24)
+
+
+@pytest.mark.parametrize("protocol", ["exact", "projected"])
+def test_block_basis_transforms_rows_of_several_clusters_each_as_if_alone(protocol):
+    detector = BlockBasisOneClassSVM(QuantumKernel(protocol=protocol), n_landmarks=8).fit(X)
+    alone = [detector.transform(row[None])[0] for row in NEW]
+    assert len(detector.centers_) == 4
+    np.testing.assert_allclose(detector.transform(NEW), alone, atol=1e-12)

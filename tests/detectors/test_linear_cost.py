@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import spearmanr
 
 from qanom import make_detector
-from qanom.detectors import streaming
+from qanom.detectors import expansion
 
 RNG = np.random.default_rng(3)
 TRAIN, NEW = RNG.normal(size=(600, 3)), RNG.normal(size=(100, 3)) * 1.7
@@ -23,9 +23,9 @@ def test_they_rank_rows_as_the_full_svm_does(kind, protocol):
 
 
 def test_features_that_do_not_fit_in_memory_stream_to_the_same_model(monkeypatch):
-    monkeypatch.setattr(streaming, "_STEPS", 2000)
+    monkeypatch.setattr(expansion, "_STEPS", 2000)
     held = scores(detector="linear")[1]
-    monkeypatch.setattr(streaming, "_KEPT_ENTRIES", 0)
+    monkeypatch.setattr(expansion, "_KEPT_ENTRIES", 0)
     assert np.array_equal(scores(detector="linear")[1], held)
 
 

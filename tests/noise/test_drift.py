@@ -11,10 +11,10 @@ from qanom import JoinedViews, QuantumKernel, QuantumOneClassSVM
 from qanom.backends.noisy import NoisyBackend
 from qanom.calibration.lanes import lanes_of
 from qanom.cli import main
-from qanom.detectors.drift.references import References
+from qanom.detectors.drift.change import FALSE_DRIFT_RATE, compare
+from qanom.detectors.drift.checks import CheckCircuits
 from qanom.errors import BudgetError, DriftError
 from qanom.identity import mix, point_keys
-from qanom.mitigation.drift import FALSE_DRIFT_RATE, compare
 from qanom.protocols import InversionTest, RandomizedMeasurements
 
 TRAIN, NEW, OTHER = np.split(np.random.default_rng(0).normal(size=(700, 4)), [300, 500])
@@ -50,7 +50,7 @@ def test_a_steady_device_is_rarely_taken_for_a_drifting_one(shape, centre):
 
 @pytest.mark.parametrize("pairwise", [False, True])
 def test_a_reference_is_a_new_circuit_on_the_lane_of_the_old_one(pairwise):
-    first = References.among([(TRAIN, None)], pairwise).for_batch(200)
+    first = CheckCircuits.among([(TRAIN, None)], pairwise).for_batch(200)
     again = first.repeated(7, 9)
     assert (again.rows == first.rows).all()
 
@@ -101,6 +101,13 @@ def test_a_large_drift_is_refused_for_any_of_its_rows_until_they_are_measured_an
     assert np.mean(views(store, None, drift="warn").fit(TRAIN).predict(NEW) < 0) > 0.1
     recovered.kernel_.since = pd.Timestamp.now("UTC").isoformat()
     assert np.mean(recovered.predict(NEW) < 0) <= 0.1
+
+
+def test_a_drifted_batch_is_judged_by_its_own_rows_wherever_they_stand(store, monkeypatch):
+    monkeypatch.setattr("qanom.detectors.blocks._MOST_ROWS", 256)
+    drifted = views(store, NoisyBackend(drift_phase=0.15)).fit(TRAIN)
+    with pytest.raises(DriftError, match="drifted since training"):
+        drifted.predict(np.vstack([TRAIN, NEW]))
 
 
 def test_rows_that_a_later_fit_is_given_are_a_later_batch(store):

@@ -1,5 +1,5 @@
-"""Sees that scored rows meet the device as the calibration rows did, or holds them against it."""
+"""Checks that a device has not drifted between the calibration rows and the scored rows."""
 
-from qanom.detectors.drift.watch import Watch, needs_of_round
+from qanom.detectors.drift.watch import Watch, may_drift
 
-__all__ = ["Watch", "needs_of_round"]
+__all__ = ["Watch", "may_drift"]

@@ -1,15 +1,23 @@
-"""The objective and its exact gradient, on the noiseless simulator."""
-
-from __future__ import annotations
+"""The objective and its gradient: exact on the noiseless simulator, or else from shots."""
 
 from collections.abc import Callable
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 
+from qanom.acquisition.needs import Needs
+from qanom.feature_maps.weighted import beside
+from qanom.kernels import QuantumKernel
 from qanom.limits import check_memory
 from qanom.simulation.adjoint import Adjoint
-from qanom.training.problem import Problem
+from qanom.training.problem import OpenMap, Problem
+
+# A weight moves far enough to turn its gates by this many half-turns, in root mean square. The
+# slope of a sinusoid then comes out 2% low, and shot noise is near that of the parameter-shift
+# rule, which needs two blocks for every gate where this needs two for every weight.
+_TURNS = 0.1
+_LONGEST_STEP = 0.5
 
 # A block of the kernel, and what takes a gradient with respect to it back to the states.
 _Block = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
@@ -82,3 +90,38 @@ class Simulated:
         value, gradient = problem.objective(np.mean([kernel for kernel, _ in blocks], axis=0))
         pull = np.vstack([pull_back(gradient / n_views) for _, pull_back in blocks])
         return value, to_weights(to_values(pull))
+
+
+class Measured:
+    """Central differences of the kernel, put through the objective's own gradient."""
+
+    def __init__(self, problem: Problem, kernel: QuantumKernel, start: np.ndarray) -> None:
+        self.problem = problem
+        self.kernel = clone(kernel).set_params(feature_map=OpenMap(problem.circuit, problem.width))
+        before, *moved = (
+            problem.circuit.differentiated(problem.rows, weights)[0]
+            for weights in (start, *(start + 1e-3 * np.eye(len(start))))
+        )
+        speeds = 1e3 * np.sqrt([((after - before) ** 2).sum(axis=1).mean() for after in moved])
+        # Powers of two, so that another machine's last bits ask for the same circuits.
+        self.steps = 2 ** np.log2(_TURNS / np.maximum(speeds, _TURNS / _LONGEST_STEP)).round()
+
+    def _blocks(self, weights: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each view at the weights, then with each weight raised, then with each one lowered."""
+        shifts = np.vstack([0 * weights, np.diag(self.steps), -np.diag(self.steps)])
+        views = [beside(view, weights + shift) for shift in shifts for view in self.problem.angles]
+        return [(rows, rows[: self.problem.n_columns]) for rows in views]
+
+    def needs(self, weights: np.ndarray) -> Needs:
+        return self.kernel.needs(self._blocks(weights))
+
+    def forecast(self, weights: np.ndarray, n_steps: int) -> Needs:
+        """As many circuits as further steps take, at weights that stand in for theirs."""
+        return sum((self.needs(weights + np.pi * 1e-5 * (1 + n)) for n in range(n_steps)), Needs())
+
+    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        found = np.array([self.kernel(*block) for block in self._blocks(weights)])
+        kernels = found.reshape(-1, len(self.problem.angles), *found.shape[1:]).mean(axis=1)
+        value, gradient = self.problem.objective(kernels[0])
+        raised, lowered = np.split(kernels[1:], 2)
+        return value, np.tensordot(raised - lowered, gradient) / (2 * self.steps)

@@ -1,4 +1,7 @@
-"""Circuits of the calibration rows that are measured again, and their two measurements."""
+"""Check circuits: some of the calibration rows' circuits, measured again to show a drift.
+
+The manual, the messages and the stored records call them references.
+"""
 
 from __future__ import annotations
 
@@ -9,25 +12,26 @@ from typing import Any
 import numpy as np
 
 from qanom.calibration.lanes import lanes_of
+from qanom.detectors.drift.change import Change, compare
 from qanom.detectors.rounds import Blocks
 from qanom.identity import mix, point_keys
 from qanom.kernels import QuantumKernel
 from qanom.mitigation import choose_mitigations
-from qanom.mitigation.drift import Change, Readings, compare
+from qanom.mitigation.drift import Readings
 from qanom.protocols.pairwise import PairProtocol
 from qanom.protocols.projected import measure_qubits
 from qanom.samples import Repeated
 
-# References add this share to a batch's circuits, within these bounds.
+# Check circuits add this share to a batch's circuits, within these bounds.
 _SHARE, _FEWEST, _MOST = 0.08, 8, 240
 _TRIES_A_LANE = 256
-# The fewest that a circuit of a calibration has.
+# The fewest shots of a circuit in a readout calibration.
 _CALIBRATION_SHOTS = 2500
 
 
 @dataclass(frozen=True)
-class References:
-    """The angles of some points, and under a pairwise protocol of the point that each one meets."""
+class CheckCircuits:
+    """The angles of each circuit's point, and under a pairwise protocol of its second point."""
 
     rows: np.ndarray
     columns: np.ndarray | None = None
@@ -35,8 +39,8 @@ class References:
     repetitions: np.ndarray | None = None
 
     @classmethod
-    def among(cls, training: Blocks, pairwise: bool) -> References:
-        """As many as the largest batch takes. Keys order them, so they are the same in any fit."""
+    def among(cls, training: Blocks, pairwise: bool) -> CheckCircuits:
+        """Enough for the largest batch. Keys decide which, so every fit picks the same ones."""
         if not pairwise:
             return cls(_by_key(np.vstack([rows for rows, _ in training]))[:_MOST])
         pairs = []
@@ -53,19 +57,19 @@ class References:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def part(self, which: slice) -> References:
-        return References(self.rows[which], None if self.columns is None else self.columns[which])
-
-    def joined(self, other: References) -> References:
+    def joined(self, other: CheckCircuits) -> CheckCircuits:
         met = [each.columns for each in (self, other) if each.columns is not None]
-        return References(np.vstack([self.rows, other.rows]), np.vstack(met) if met else None)
+        return CheckCircuits(np.vstack([self.rows, other.rows]), np.vstack(met) if met else None)
 
-    def for_batch(self, n_items: int) -> References:
-        """A pair takes two circuits, since its new point is also measured against itself."""
+    def for_batch(self, n_items: int) -> CheckCircuits:
+        """The first few, for a batch of that many points or pairs."""
+        # A pair takes two circuits, since its new point is also measured against itself.
         share = _SHARE if self.columns is None else _SHARE / 2
-        return self.part(slice(max(int(share * n_items), _FEWEST)))
+        count = max(int(share * n_items), _FEWEST)
+        met = None if self.columns is None else self.columns[:count]
+        return CheckCircuits(self.rows[:count], met)
 
-    def repeated(self, salt: int, n_lanes: int) -> References:
+    def repeated(self, salt: int, n_lanes: int) -> CheckCircuits:
         """The same circuits as new samples.
 
         So they are planned, paid for and stored as any rows are, in their batch's own jobs. Each
@@ -102,20 +106,20 @@ class References:
             return kernel.coordinates(self.samples())
         (request, *_), point_of_row = kernel.requests(self.samples())
         value, variance = measure_qubits(request, list(range(request.n_qubits)))
-        return value[point_of_row].reshape(len(self), -1), variance[point_of_row].reshape(
-            len(self), -1
-        )
+        shape = len(self), -1
+        return value[point_of_row].reshape(shape), variance[point_of_row].reshape(shape)
 
 
 def change_between(
-    first: References,
-    again: References,
+    first: CheckCircuits,
+    again: CheckCircuits,
     kernel: QuantumKernel,
     recalibrated: bool,
     since: str | None,
 ) -> tuple[Change, bool]:
-    """Of values without the corrections that tie their errors together, and whether lanes ran them.
+    """The change between two measurements, and whether the second ran on several lanes.
 
+    Only readout is corrected, since other mitigations would correlate the values' errors.
     If the device was `recalibrated` in between, the calibrations' own shot noise is no drift.
     The shots of `first` are those from `since` on.
     """

@@ -1,14 +1,12 @@
-"""Fits an encoding to training rows. docs/detectors.md has the figures behind the constants."""
+"""The encoding along principal or random axes. docs/detectors.md explains the constants."""
 
-from __future__ import annotations
-
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from qanom.errors import QanomError
-from qanom.preprocessing.columns import ROUNDING, closed_gaps, moments
-from qanom.preprocessing.encoding import Encoding, compress, project
+from qanom.preprocessing.columns import ROUNDING, closed_gaps, moments, standardised
+from qanom.preprocessing.encoding import BaseEncoding, array, row_product
 
 PREPROCESSINGS = ("auto", "paper", "paper-whitened", "none")
 
@@ -19,6 +17,61 @@ _BOUND = 1.2
 # Partial whitening shows broken correlations without blowing up directions that are only noise.
 _WHITENING = 0.25
 _NEGLIGIBLE = 1e-12
+
+
+def compress(X: np.ndarray, center: np.ndarray, spread: np.ndarray, knee: np.ndarray) -> np.ndarray:
+    """Standardised columns z, as k asinh(z / k) where the knee k is finite."""
+    z = standardised(X, center, spread)
+    bent = np.isfinite(knee)
+    z[:, bent] = knee[bent] * np.arcsinh(z[:, bent] / knee[bent])
+    return z
+
+
+def project(y: np.ndarray, projection: np.ndarray, with_residual: bool) -> np.ndarray:
+    """Coordinates along orthonormal axes, followed by the length of what they leave out."""
+    kept = row_product(y, projection)
+    if not with_residual:
+        return kept
+    rest = y - row_product(kept, projection.T)
+    return np.column_stack([kept, np.sqrt(np.einsum("ij,ij->i", rest, rest))])
+
+
+@dataclass(frozen=True)
+class Encoding(BaseEncoding):
+    """Columns are conditioned once. Each view then projects them onto the qubits.
+
+    y = t + (t axes) gains axesᵀ, for t = compress(x) - offset, and a view's angles are
+    bound tanh((project(y) - shift) factor / bound).
+    """
+
+    center: np.ndarray = array("column")
+    spread: np.ndarray = array("column")
+    knee: np.ndarray = array("column")
+    offset: np.ndarray = array("column")
+    axes: np.ndarray = array("column", "axis")
+    gains: np.ndarray = array("axis")
+    projection: np.ndarray = array("view", "column", "direction")
+    shift: np.ndarray = array("view", "angle")
+    factor: np.ndarray = array("view", "angle")
+    bound: np.ndarray = array("view")
+    # The lowest and highest angles that cannot have wrapped round, where there is no bound.
+    span: np.ndarray = array("end", "span_angle", default_factory=lambda: np.zeros((2, 0)))
+
+    def condition(self, X: np.ndarray) -> np.ndarray:
+        t = compress(X, self.center, self.spread, self.knee) - self.offset
+        return t + row_product(row_product(t, self.axes) * self.gains, self.axes.T)
+
+    def angles(self, conditioned: np.ndarray, view: int = 0) -> np.ndarray:
+        projection, bound = self.projection[view], self.bound[view]
+        features = project(conditioned, projection, projection.shape[1] < self.width)
+        angles = (features - self.shift[view]) * self.factor[view]
+        return bound * np.tanh(angles / bound) if np.isfinite(bound) else angles
+
+    def beyond_span(self, X: np.ndarray) -> np.ndarray:
+        if not self.span.size:
+            return super().beyond_span(X)
+        angles = self.encode_all(X)
+        return np.maximum(self.span[0] - angles, angles - self.span[1]).max(axis=1, initial=0)
 
 
 def fit_encoding(
@@ -74,7 +127,7 @@ def fit_encoding(
     encoding = Encoding(*conditioning, *views)
     if robust:
         return encoding
-    angles = np.hstack([encoding.angles(t, view) for view in range(len(projections))])
+    angles = np.hstack(encoding.views(t))
     # A quarter turn past every training row, a state begins to come back towards them.
     slack = np.pi / 2 / sensitivity
     return replace(encoding, span=np.array([angles.min(0) - slack, angles.max(0) + slack]))
