@@ -2,8 +2,7 @@
 
 from qanom.feature_maps.base import FeatureMap
 from qanom.feature_maps.custom import CircuitFeatureMap
-from qanom.feature_maps.iqp import IQPFeatureMap
-from qanom.feature_maps.zz import ZZFeatureMap
+from qanom.feature_maps.iqp import IQPFeatureMap, ZZFeatureMap
 from qanom.plugins import lookup, names
 
 __all__ = ["CircuitFeatureMap", "FeatureMap", "IQPFeatureMap", "ZZFeatureMap"]

@@ -55,7 +55,7 @@ class FeatureMap(BaseEstimator, ABC):
         return n_features
 
     def telling_bases(self) -> str:
-        """The one-qubit bases that show how small angles differ."""
+        """The Pauli bases in which a qubit responds to small angles."""
         return "XYZ"
 
     def fixed_width(self) -> int | None:
@@ -95,7 +95,7 @@ class FeatureMap(BaseEstimator, ABC):
         return digest([self.identity(), n_features, _ADDRESS.sub("", str(gates))], probe)
 
     def _outgrew_its_identity(self) -> bool:
-        """Whether its circuit comes from a subclass of the class that wrote `identity`."""
+        """Whether a subclass changed the circuit but kept `identity`, which then cannot name it."""
         for kind in type(self).__mro__:
             if "identity" in vars(kind):
                 break
@@ -111,5 +111,10 @@ class FeatureMap(BaseEstimator, ABC):
             n_qubits=self.n_qubits(n_features),
             n_measured=0,
             n_symbols={"x": self.n_parameters(n_features)},
-            stock=type(self).__module__ in ("qanom.feature_maps.iqp", "qanom.feature_maps.zz"),
+            stock=type(self).__module__ == "qanom.feature_maps.iqp",
         )
+
+
+def less_periods(values: np.ndarray, period: float = 2) -> np.ndarray:
+    """qsim and Engine hold a symbol's value in float32, so whole periods are taken off first."""
+    return values - period * np.rint(values / period)

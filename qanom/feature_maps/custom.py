@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from qanom.errors import QanomError
-from qanom.feature_maps.base import FeatureMap
+from qanom.feature_maps.base import FeatureMap, less_periods
 from qanom.identity import digest
 from qanom.records import symbol_names
 
@@ -25,6 +25,7 @@ _WIDEST_PROBE = 16
 _WIDEST_UNPROBED = 32
 
 
+@dataclass(eq=False, repr=False)
 class CircuitFeatureMap(FeatureMap):
     """Encodes a row by giving `scale * x` to the symbols of a circuit.
 
@@ -41,15 +42,9 @@ class CircuitFeatureMap(FeatureMap):
         0.5
     """
 
-    def __init__(
-        self,
-        template: cirq.AbstractCircuit,
-        symbols: Sequence[Any] | None = None,
-        scale: float | str = 1.0,
-    ) -> None:
-        self.template = template
-        self.symbols = symbols
-        self.scale = scale
+    template: cirq.AbstractCircuit
+    symbols: Sequence[Any] | None = None
+    scale: float | str = 1.0
 
     @property
     def analysed(self) -> _Analysed:
@@ -121,9 +116,8 @@ class CircuitFeatureMap(FeatureMap):
         if not np.isfinite(values).all():
             raise QanomError("A gate of the feature map has no finite value for some rows.")
         for column, period in enumerate(self.analysed.periods):
-            # qsim and Engine hold float32, so whole periods are taken off here.
             if period:
-                values[:, column] -= period * np.rint(values[:, column] / period)
+                values[:, column] = less_periods(values[:, column], period)
         return values
 
 
@@ -230,7 +224,7 @@ _ANALYSED: WeakKeyDictionary[CircuitFeatureMap, _Analysed] = WeakKeyDictionary()
 
 
 def _without_subcircuits(op: cirq.Operation) -> list[cirq.Operation]:
-    """Cirq leaves a controlled one whole, and then finds no expression in it."""
+    """Cirq does not unroll a controlled subcircuit, and then finds no expression in it."""
     import cirq
 
     plain = op.untagged

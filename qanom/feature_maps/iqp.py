@@ -1,14 +1,15 @@
-"""The IQP feature map."""
+"""The IQP feature map, and the ZZ map, which has the same circuit with other angles."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from itertools import combinations, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qanom.errors import QanomError
-from qanom.feature_maps.base import FeatureMap
+from qanom.feature_maps.base import FeatureMap, less_periods
 from qanom.limits import MAX_LAYERS, check_choice, check_count
 from qanom.records import symbol_names
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 ENTANGLEMENTS = ("all", "line", "ring", "device", "none")
 
 
+@dataclass(eq=False, repr=False)
 class IQPFeatureMap(FeatureMap):
     """Instantaneous quantum polynomial encoding, one qubit a feature.
 
@@ -38,17 +40,10 @@ class IQPFeatureMap(FeatureMap):
 
     name = "iqp"
 
-    def __init__(
-        self,
-        layers: int = 2,
-        scale: float | str = 1.0,
-        entanglement: str = "all",
-        couplers: list[list[int]] | None = None,
-    ) -> None:
-        self.layers = layers
-        self.scale = scale
-        self.entanglement = entanglement
-        self.couplers = couplers
+    layers: int = 2
+    scale: float | str = 1.0
+    entanglement: str = "all"
+    couplers: list[list[int]] | None = None
 
     @property
     def lacks_couplers(self) -> bool:
@@ -101,11 +96,44 @@ class IQPFeatureMap(FeatureMap):
         return layer * int(self.layers)
 
     def parameters(self, angles: np.ndarray) -> np.ndarray:
+        return less_periods(self.half_turns(angles))
+
+    def half_turns(self, angles: np.ndarray) -> np.ndarray:
+        """The exponent of each gate in a layer: (row, gate)."""
         j, k = np.array(self.pairs(angles.shape[1]), dtype=int).reshape(-1, 2).T
-        turns = self._radians(angles, j, k) / np.pi
-        # qsim and Engine hold float32, so whole periods are taken off here.
-        return turns - 2 * np.rint(turns / 2)
+        return self._radians(angles, j, k) / np.pi
 
     def _radians(self, angles: np.ndarray, j: np.ndarray, k: np.ndarray) -> np.ndarray:
         """Of each qubit's Z rotation, and then of each pair's ZZ rotation."""
         return np.hstack([angles, angles[:, j] * angles[:, k]])
+
+
+class ZZFeatureMap(IQPFeatureMap):
+    """The map of Havlíček et al. (arXiv:1804.11326), equal to Qiskit's `zz_feature_map`.
+
+    Feature j is on qubit j. With a = scale * x, a layer is H on every qubit, rz(2 a_j) on each,
+    then rzz(2 (π - a_j)(π - a_k)) on every entangled pair.
+
+    Args:
+        layers: Qiskit's `reps`.
+        scale: The factor from features to angles. Inside a detector it may be "auto".
+        entanglement: "all", "line" or "ring", which Qiskit calls full, linear and circular, or
+            "device" or "none".
+        couplers: For "device", the pairs of qubits. A kernel takes them from its backend.
+
+    Example:
+        >>> ZZFeatureMap(entanglement="line").parameters(np.array([[0.0, np.pi]])) % 2
+        array([[0., 0., 0.]])
+    """
+
+    name = "zz"
+
+    def sensitivity(self) -> float:
+        # Near a = 0 a unit of angle turns each pair of its qubit by 2π, as well as the qubit by 2.
+        return 2.0 * self.layers if self.entanglement == "none" else 2 * np.pi * self.layers**0.5
+
+    def telling_bases(self) -> str:
+        return "XYZ"
+
+    def _radians(self, angles: np.ndarray, j: np.ndarray, k: np.ndarray) -> np.ndarray:
+        return 2 * np.hstack([angles, (np.pi - angles[:, j]) * (np.pi - angles[:, k])])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
@@ -44,23 +45,24 @@ def describe_map(feature_map: FeatureMap, n_features: int) -> dict[str, Any] | N
     }
 
 
+@dataclass(eq=False, repr=False)
 class StoredFeatureMap(FeatureMap):
-    """It names circuits as the map itself does, and cannot build them."""
+    """It gives circuits the keys that the map itself would, but cannot build them."""
 
-    def __init__(self, facts: dict[str, Any], reference: str, scale: float | str = 1.0) -> None:
-        self.facts = facts
-        self.reference = reference
-        self.scale = scale
+    facts: dict[str, Any]
+    # As `--feature-map` takes it.
+    import_name: str
+    scale: float | str = 1.0
 
     @property
     def needs_training(self) -> bool:
-        """Then the run's record of the weights has the facts of the trained map."""
+        """If it does, the run's record of the weights describes the trained map."""
         return self.facts.get("needs_training", False)
 
     def refuse(self) -> NoReturn:
         raise QanomError(
             "This needs circuits of the run's own feature map, whose code is used only if you "
-            f"name it. If you trust it, add: --feature-map {self.reference}"
+            f"name it. If you trust it, add: --feature-map {self.import_name}"
         )
 
     def identity(self) -> dict[str, Any]:

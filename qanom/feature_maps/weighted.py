@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qanom.errors import QanomError
+from qanom.feature_maps.base import less_periods
 from qanom.feature_maps.custom import CircuitFeatureMap
 from qanom.feature_maps.iqp import IQPFeatureMap
 from qanom.records import symbol_names
@@ -16,8 +17,8 @@ from qanom.records import symbol_names
 if TYPE_CHECKING:
     import cirq
 
-# The values of a circuit's symbols (row, symbol), and what takes a gradient with respect to them
-# back to the weights.
+# The values of a circuit's symbols (row, symbol), and the function that turns a gradient with
+# respect to them into one with respect to the weights.
 Differentiated = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 
@@ -32,8 +33,6 @@ class WeightedIQP:
     def n_weights(self, n_features: int) -> int:
         return int(self.plain.layers) * self.plain.n_parameters(n_features)
 
-    n_parameters = n_weights
-
     def circuit(self, n_features: int, slot: str) -> cirq.Circuit:
         import cirq
         import sympy
@@ -47,12 +46,10 @@ class WeightedIQP:
         )
 
     def _turns(self, angles: np.ndarray) -> np.ndarray:
-        j, k = np.array(self.plain.pairs(angles.shape[1]), dtype=int).reshape(-1, 2).T
-        return np.tile(np.hstack([angles, angles[:, j] * angles[:, k]]) / np.pi, self.plain.layers)
+        return np.tile(self.plain.half_turns(angles), self.plain.layers)
 
     def parameters(self, angles: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        turns = self._turns(angles) * weights
-        return turns - 2 * np.rint(turns / 2)
+        return less_periods(self._turns(angles) * weights)
 
     def differentiated(self, angles: np.ndarray, weights: np.ndarray) -> Differentiated:
         turns = self._turns(angles)
@@ -77,9 +74,6 @@ class WeightedCircuit:
 
     def n_weights(self, n_features: int) -> int:
         return len(self.weights)
-
-    def n_parameters(self, n_features: int) -> int:
-        return len(self.plain.analysed.flattened[1])
 
     def circuit(self, n_features: int, slot: str) -> cirq.Circuit:
         return self.plain.circuit(n_features, slot)

@@ -48,11 +48,11 @@ class Mitigation(BaseEstimator):
         return values[0]
 
     def squared_bias(self, estimates: Sequence[Estimate]) -> np.ndarray | float:
-        """What `combine` may leave of the error, however many shots are taken."""
+        """The square of the systematic error that `combine` may leave, however many the shots."""
         return 0.0
 
     def combined(self, estimates: Sequence[Estimate], with_bias: bool = True) -> Estimate:
-        """Its variance is the sum of the squared changes that each variant's error bar makes."""
+        """`combine` of the variants, whose error bars are propagated by central differences."""
         values = [estimate.value for estimate in estimates]
 
         def stderr() -> np.ndarray:
@@ -91,7 +91,7 @@ def mitigation_names(mitigation: Any) -> list[Any]:
 
 
 def choose_mitigations(mitigation: Any, protocol: Protocol) -> frozenset[str]:
-    """Those that are part of the protocol's estimator. "auto" stands for its usual ones."""
+    """The named corrections of the protocol's own estimator. "auto" stands for its usual ones."""
     given = {name for name in mitigation_names(mitigation) if isinstance(name, str)}
     unknown = {name for name in given - {"auto", "none", *protocol.mitigations} if ":" not in name}
     if unknown and (unknown := unknown - set(names(Mitigation))):
@@ -104,7 +104,7 @@ def choose_mitigations(mitigation: Any, protocol: Protocol) -> frozenset[str]:
 
 
 def techniques_of(mitigation: Any, protocol: Protocol) -> list[Mitigation]:
-    """The others, in the order given."""
+    """The named `Mitigation` plug-ins, in the order given."""
     choose_mitigations(mitigation, protocol)
     own = ("auto", "none", *protocol.mitigations)
     return [

@@ -20,7 +20,7 @@ from qanom.records import Block, Plan, Points, Variant
 MAX_TWIRLS = 256
 # In the order of preference. The first that divides the shots is the default.
 _USUAL = (16, 8, 20, 10, 12, 4, 9, 7, 6, 5)
-# Where none does, a few shots are left out, if that is a small share of them.
+# Where none does, this many twirls leave a few shots unused, provided that each gets that many.
 _FEWEST, _SHOTS_EACH = 4, 25
 
 
@@ -78,7 +78,7 @@ class Twirls:
         return Variant(identity, native=partial(twirling.twirl, count=self.count))
 
     def measuring(self, protocol: SampledProtocol) -> Any:
-        """The protocol as acquisition is to see it."""
+        """The protocol that is measured: each twirl of a setting counts as a setting of its own."""
         if self.count < 2 or self.dealt:
             return protocol
         return _TwirledProtocol(protocol, self.count, 1 if self.first_only else self.count)
@@ -117,7 +117,7 @@ class _TwirledProtocol:
 
 
 class Pooled:
-    """A reader as a protocol sees it: all twirls of a circuit are that circuit."""
+    """Reads stored shots for a protocol, and pools those of all twirls of each circuit."""
 
     def __init__(self, reader: Any) -> None:
         protocol = reader.experiment.protocol

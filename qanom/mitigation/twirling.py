@@ -112,7 +112,7 @@ def twirl(circuit: cirq.Circuit, count: int) -> cirq.Circuit:
 
 
 def pool(block: Block, count: int) -> Iterator[Block]:
-    """The shots of each twirl as shots of the circuit that it twirls, so that estimators add them.
+    """One block for each twirl, labelled as the plain circuit's, so that estimators add them up.
 
     Args:
         block: Stored shots, in which setting s under twirl t stands at `s * count + t`.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -19,8 +20,11 @@ if TYPE_CHECKING:
     import cirq
 
 OBJECTIVES = ("auto", "one-class", "alignment")
+# It has no couplers, and so cannot follow a device's.
+_ENTANGLEMENTS = ("all", "line", "ring", "none")
 
 
+@dataclass(eq=False, repr=False)
 class TrainableFeatureMap(FeatureMap):
     """A circuit with symbols for a row's columns, and others for weights.
 
@@ -61,30 +65,17 @@ class TrainableFeatureMap(FeatureMap):
 
     name = "trainable"
 
-    def __init__(
-        self,
-        template: cirq.AbstractCircuit | None = None,
-        weights: Mapping[Any, float] | Sequence[Any] | None = None,
-        symbols: Sequence[Any] | None = None,
-        *,
-        layers: int = 2,
-        entanglement: str = "all",
-        scale: float | str = 1.0,
-        objective: str = "auto",
-        n_steps: int | None = None,
-        n_sample_rows: int | None = None,
-        simulated_training: bool = False,
-    ) -> None:
-        self.template = template
-        self.weights = weights
-        self.symbols = symbols
-        self.layers = layers
-        self.entanglement = entanglement
-        self.scale = scale
-        self.objective = objective
-        self.n_steps = n_steps
-        self.n_sample_rows = n_sample_rows
-        self.simulated_training = simulated_training
+    template: cirq.AbstractCircuit | None = None
+    weights: Mapping[Any, float] | Sequence[Any] | None = None
+    symbols: Sequence[Any] | None = None
+    _: KW_ONLY
+    layers: int = 2
+    entanglement: str = "all"
+    scale: float | str = 1.0
+    objective: str = "auto"
+    n_steps: int | None = None
+    n_sample_rows: int | None = None
+    simulated_training: bool = False
 
     def fit(self, X: Any, y: Any = None, *, kernel: Any = None) -> Self:
         """Train the weights from their starting values. If it fails, the map stays as it was.
@@ -152,6 +143,8 @@ class TrainableFeatureMap(FeatureMap):
             check_count("n_steps", self.n_steps, 0, 100_000)
         if self.n_sample_rows is not None:
             check_count("n_sample_rows", self.n_sample_rows, 4, 10_000)
+        if self.template is None:
+            check_choice("A trainable map's entanglement", self.entanglement, _ENTANGLEMENTS)
         self.weighted().plain.check()
         if (width := self.fixed_width()) is not None:
             self._values(width)

@@ -1,17 +1,21 @@
 """The objective and its gradient: exact on the noiseless simulator, or else from shots."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
 from qanom.acquisition.needs import Needs
+from qanom.errors import QanomError
 from qanom.feature_maps.weighted import beside
 from qanom.kernels import QuantumKernel
 from qanom.limits import check_memory
 from qanom.simulation.adjoint import Adjoint
-from qanom.training.problem import OpenMap, Problem
+from qanom.simulation.lowering import lower
+from qanom.training.problem import Problem
 
 # A weight moves far enough to turn its gates by this many half-turns, in root mean square. The
 # slope of a sinusoid then comes out 2% low, and shot noise is near that of the parameter-shift
@@ -19,12 +23,13 @@ from qanom.training.problem import OpenMap, Problem
 _TURNS = 0.1
 _LONGEST_STEP = 0.5
 
-# A block of the kernel, and what takes a gradient with respect to it back to the states.
+# A block of the kernel, and the function that turns a gradient with respect to it into one with
+# respect to the states.
 _Block = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 
-def fidelity_block(vectors: np.ndarray, n_columns: int) -> _Block:
-    """Of all states against the first `n_columns`."""
+def _fidelity_block(vectors: np.ndarray, n_columns: int) -> _Block:
+    """The fidelities of all states with the first `n_columns`."""
     overlaps = vectors @ vectors[:n_columns].conj().T
 
     def pull_back(gradient: np.ndarray) -> np.ndarray:
@@ -38,7 +43,7 @@ def fidelity_block(vectors: np.ndarray, n_columns: int) -> _Block:
     return overlaps.real**2 + overlaps.imag**2, pull_back
 
 
-def projected_block(vectors: np.ndarray, n_columns: int, bases: str, gamma: float) -> _Block:
+def _projected_block(vectors: np.ndarray, n_columns: int, bases: str, gamma: float) -> _Block:
     index = np.arange(vectors.shape[1])
     bits = 1 << np.arange(len(index).bit_length() - 1)
     signs, conjugates = np.where(index & bits[:, None], -1.0, 1.0), vectors.conj()
@@ -66,19 +71,24 @@ def projected_block(vectors: np.ndarray, n_columns: int, bases: str, gamma: floa
 
 
 class Simulated:
-    """`block` is one of the functions above."""
+    """The exact gradient, by the adjoint method."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        adjoint: Adjoint,
-        block: Callable[[np.ndarray, int], _Block],
-    ) -> None:
-        self.problem, self.adjoint, self.block = problem, adjoint, block
+    def __init__(self, problem: Problem, protocol: Any, n_weights: int) -> None:
+        preparation = problem.open_map.preparation(problem.width + n_weights)
+        if (lowered := lower(preparation)) is None:
+            raise QanomError(
+                "Exact gradients need fixed gates and symbolic rotations on up to three qubits, "
+                "or gates that Cirq decomposes into them. Another backend trains from shots."
+            )
+        self.problem, self.adjoint = problem, Adjoint(lowered, preparation.n_symbols["x"])
+        self.block: Callable[[np.ndarray, int], _Block] = _fidelity_block
+        if protocol.has_coordinates:
+            bases = getattr(protocol, "bases", "XYZ")
+            self.block = partial(_projected_block, bases=bases, gamma=protocol.gamma)
         n_views, n_rows, _ = problem.angles.shape
         check_memory(
-            80 * n_views * n_rows * (2**adjoint.n_qubits + problem.n_columns),
-            f"Training on {n_rows:,} states of {adjoint.n_qubits} qubits",
+            80 * n_views * n_rows * (2**self.adjoint.n_qubits + problem.n_columns),
+            f"Training on {n_rows:,} states of {self.adjoint.n_qubits} qubits",
             "Take fewer sample rows or qubits.",
         )
 
@@ -97,7 +107,7 @@ class Measured:
 
     def __init__(self, problem: Problem, kernel: QuantumKernel, start: np.ndarray) -> None:
         self.problem = problem
-        self.kernel = clone(kernel).set_params(feature_map=OpenMap(problem.circuit, problem.width))
+        self.kernel = clone(kernel).set_params(feature_map=problem.open_map)
         before, *moved = (
             problem.circuit.differentiated(problem.rows, weights)[0]
             for weights in (start, *(start + 1e-3 * np.eye(len(start))))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import cirq
 
 # From rows of a table to their angles in each view.
-Encoder = Callable[[np.ndarray], list[np.ndarray]]
+ToViews = Callable[[np.ndarray], list[np.ndarray]]
 
 
 def classes_of(y: Any, n_rows: int, objective: str) -> np.ndarray | None:
@@ -41,7 +41,7 @@ def classes_of(y: Any, n_rows: int, objective: str) -> np.ndarray | None:
 
 @dataclass(frozen=True)
 class Problem:
-    """The objective reads the views' mean kernel, of all rows against the first `n_columns`.
+    """The objective takes the kernel of all rows against the first `n_columns`, mean over views.
 
     `angles` is (view, row, feature). Without `classes`, the second half of the rows are decoys.
     """
@@ -56,7 +56,7 @@ class Problem:
         circuit: WeightedCircuit | WeightedIQP,
         X: np.ndarray,
         classes: np.ndarray | None,
-        encode: Encoder,
+        encode: ToViews,
         n_rows: int,
         seed: int,
     ) -> Problem:
@@ -80,8 +80,12 @@ class Problem:
         return self.angles.shape[2]
 
     @property
+    def open_map(self) -> OpenMap:
+        return OpenMap(self.circuit, self.width)
+
+    @property
     def rows(self) -> np.ndarray:
-        """Of all views, one after another."""
+        """The angles of all views, stacked."""
         return self.angles.reshape(-1, self.width)
 
     @property
@@ -94,14 +98,12 @@ class Problem:
         return alignment(kernel, self.classes)
 
 
+@dataclass(eq=False, repr=False)
 class OpenMap(FeatureMap):
     """Takes the weights as a row's last columns, so that one template serves all their values."""
 
-    scale = 1.0
-
-    def __init__(self, weighted: WeightedCircuit | WeightedIQP, width: int) -> None:
-        self.weighted = weighted
-        self.width = width
+    weighted: WeightedCircuit | WeightedIQP
+    width: int
 
     def __sklearn_clone__(self) -> OpenMap:
         return self
@@ -114,12 +116,6 @@ class OpenMap(FeatureMap):
 
     def parameters(self, angles: np.ndarray) -> np.ndarray:
         return self.weighted.parameters(angles[:, : self.width], angles[:, self.width :])
-
-    def n_parameters(self, n_features: int) -> int:
-        return self.weighted.n_parameters(self.width)
-
-    def sensitivity(self) -> float:
-        return 1.0
 
     def n_qubits(self, n_features: int) -> int:
         return self.weighted.plain.n_qubits(self.width)

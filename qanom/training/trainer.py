@@ -6,7 +6,8 @@ import copy
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -20,16 +21,16 @@ from qanom.identity import digest
 from qanom.kernels import QuantumKernel, _as_rows
 from qanom.native import fewer_blas_threads
 from qanom.records import Cost
-from qanom.simulation.adjoint import Adjoint
-from qanom.simulation.lowering import lower
 from qanom.store import Document
-from qanom.training.gradients import Measured, Simulated, fidelity_block, projected_block
-from qanom.training.problem import Encoder, OpenMap, Problem, classes_of
+from qanom.training.gradients import Measured, Simulated
+from qanom.training.problem import Problem, ToViews, classes_of
 
 # Evaluations and sample rows, where they take no shots and where they do.
 _FREE, _PAID = (40, 200), (8, 12)
 
 Evaluate = Callable[[np.ndarray], tuple[float, np.ndarray]]
+# The objective at each step, with the weights that gave it.
+Evaluations = list[tuple[float, np.ndarray]]
 
 
 class _Stop(Exception):
@@ -37,15 +38,14 @@ class _Stop(Exception):
 
 
 class Training:
-    """Of the kernel's own feature map, under its protocol and on its backend.
+    """Trains a kernel's feature map, under its protocol and on its backend.
 
     The optimiser is deterministic, so a training that was cut off replays its stored shots and goes
-    on from there. `context` is all beside the map, the rows and the seed that the stored weights
-    stand for.
+    on from there. The weights are stored under the map, the rows, the seed and `context`.
     """
 
     def __init__(
-        self, kernel: QuantumKernel, X: np.ndarray, y: Any, encode: Encoder, context: Any = None
+        self, kernel: QuantumKernel, X: np.ndarray, y: Any, encode: ToViews, context: Any = None
     ) -> None:
         self.kernel, self.feature_map = kernel, kernel.feature_map
         self.protocol, backend = kernel.resolved_protocol(), kernel.lab.backend
@@ -59,20 +59,11 @@ class Training:
         rows = self.feature_map.n_sample_rows or rows
         self.problem = Problem.of(self.feature_map.weighted(), X, classes, encode, rows, seed)
         self.start = self.feature_map.starting_weights(self.problem.width)
-        asked = [self.feature_map.n_steps, self.feature_map.n_sample_rows]
-        self._facts = [context, seed, self.protocol.name, [n and int(n) for n in asked]]
-        self._arrays = X, self.start, np.array([]) if classes is None else classes
-
-    @cached_property
-    def _key(self) -> str:
-        circuit = self._whole.identity()
-        return digest(
-            [*self._facts, circuit, bool(self.feature_map.simulated_training)], *self._arrays
-        )
-
-    @cached_property
-    def _whole(self) -> OpenMap:
-        return OpenMap(self.problem.circuit, self.problem.width)
+        asked = [n and int(n) for n in (self.feature_map.n_steps, self.feature_map.n_sample_rows)]
+        facts = [context, seed, self.protocol.name, asked, self.problem.open_map.identity()]
+        facts.append(bool(self.feature_map.simulated_training))
+        self._context = context
+        self._key = digest(facts, X, self.start, np.array([]) if classes is None else classes)
 
     def restore(self) -> bool:
         """Give the map its weights, if the run has them."""
@@ -83,29 +74,23 @@ class Training:
 
     def run(self, later: Needs | None = None) -> None:
         """Give the map its weights. No step is sent unless the budget covers `later` too."""
-        store = self.kernel.lab.store
-        if (stored := store.record("weights", self._key)) is None:
-            found = (
-                self._measure(later or Needs())
-                if self.takes_shots
-                else self._optimise(self.evaluate)
-            )
-            stored = store.remember("weights", self._key, partial(self._described, found))
-        self._keep(stored)
+        self._keep(self.kernel.lab.store.remember("weights", self._key, lambda: self._train(later)))
 
-    def _described(self, found: Document) -> Document:
-        """With what analysis needs of a user's own map, so that it does without its code."""
-        trained = copy.copy(self.feature_map).keep(
-            found["weights"], found["objective"], self.problem.width
-        )
-        if not self.kernel.lab.store.persistent or is_built_in(trained):
-            return found
-        untrained = self.feature_map.preparation_key(self.problem.width)
-        facts = {
-            "of": [untrained, self._facts[0]],
-            "map": describe_map(trained, self.problem.width),
-        }
-        return Document(found.description | facts, found.variables)
+    def _train(self, later: Needs | None) -> Document:
+        if self.takes_shots:
+            seen, cost = self._descend_with_shots(later or Needs())
+        else:
+            seen, cost = self._descend(self.evaluate), Cost()
+        values, tried = map(np.array, zip(*seen, strict=True))
+        weights, width = tried[values.argmax()], self.problem.width
+        facts: dict[str, Any] = {"cost": asdict(cost)}
+        trained = copy.copy(self.feature_map).keep(weights, values, width)
+        # Analysis then does without the code of a user's own map.
+        if self.kernel.lab.store.persistent and not is_built_in(trained):
+            facts["of"] = [self.feature_map.preparation_key(width), self._context]
+            facts["map"] = describe_map(trained, width)
+        variables: Any = {"weights": (("weight",), weights), "objective": (("step",), values)}
+        return Document(facts, variables)
 
     def _keep(self, stored: Document) -> None:
         self.feature_map.keep(stored["weights"], stored["objective"], self.problem.width)
@@ -129,55 +114,38 @@ class Training:
             return measured(weights)
 
         self._descend(replay)
+        known = sum(rounds, Needs())
         if not tried:
-            return sum(rounds, Needs()), Needs(), len(rounds)
-        return (
-            sum(rounds, Needs()),
-            measured.forecast(tried[0], self.n_steps - len(rounds)),
-            self.n_steps,
-        )
+            return known, Needs(), len(rounds)
+        return known, measured.forecast(tried[0], self.n_steps - len(rounds)), self.n_steps
 
     @cached_property
     def _measured(self) -> Measured:
         return Measured(self.problem, self.kernel, self.start)
 
-    def _measure(self, later: Needs) -> Document:
-        measured, rest = self._measured, [self._measured.forecast(self.start, self.n_steps - 1)]
+    def _descend_with_shots(self, later: Needs) -> tuple[Evaluations, Cost]:
+        measured, usage = self._measured, self._measured.kernel.usage
+        # The first step is sent only if the budget covers all the others too.
+        ahead = chain([measured.forecast(self.start, self.n_steps - 1) + later], repeat(later))
 
         def step(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            # The first step answers for all of them.
-            measured.kernel.lab.measure(
-                measured.needs(weights), rest.pop() + later if rest else later
-            )
+            measured.kernel.lab.measure(measured.needs(weights), next(ahead))
             return measured(weights)
 
-        usage = measured.kernel.usage
         try:
-            found = self._optimise(step)
+            return self._descend(step), Cost(usage.circuits, usage.shots)
         finally:
             self.kernel.usage.new += usage.new
-        return Document({"cost": asdict(Cost(usage.circuits, usage.shots))}, found.variables)
 
     @cached_property
     def evaluate(self) -> Evaluate:
         """The objective and its gradient at some weights."""
         if self.takes_shots:
             return self._measured
-        preparation = self._whole.preparation(self.problem.width + len(self.start))
-        if (lowered := lower(preparation)) is None:
-            raise QanomError(
-                "Exact gradients need fixed gates and symbolic rotations on up to three qubits, "
-                "or gates that Cirq decomposes into them. Another backend trains from shots."
-            )
-        block: Any = fidelity_block
-        if self.protocol.has_coordinates:
-            bases, gamma = getattr(self.protocol, "bases", "XYZ"), self.protocol.gamma
-            block = partial(projected_block, bases=bases, gamma=gamma)
-        return Simulated(self.problem, Adjoint(lowered, preparation.n_symbols["x"]), block)
+        return Simulated(self.problem, self.protocol, len(self.start))
 
-    def _descend(self, evaluate: Evaluate) -> list[tuple[float, np.ndarray]]:
-        """Each evaluation's value and weights."""
-        seen: list[tuple[float, np.ndarray]] = []
+    def _descend(self, evaluate: Evaluate) -> Evaluations:
+        seen: Evaluations = []
 
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
             if len(seen) == self.n_steps:
@@ -192,16 +160,9 @@ class Training:
             minimize(loss, self.start, jac=True, method="L-BFGS-B", options={"gtol": 1e-7})
         return seen
 
-    def _optimise(self, evaluate: Evaluate) -> Document:
-        values, tried = map(np.array, zip(*self._descend(evaluate), strict=True))
-        return Document(
-            {"cost": asdict(Cost())},
-            {"weights": (("weight",), tried[values.argmax()]), "objective": (("step",), values)},
-        )
-
 
 def pending_training(
-    kernel: QuantumKernel, X: np.ndarray, y: Any, encode: Encoder, context: str
+    kernel: QuantumKernel, X: np.ndarray, y: Any, encode: ToViews, context: str
 ) -> Training | None:
     """None if the run has the weights, which the kernel's feature map then gets."""
     if not isinstance(stand_in := kernel.feature_map, StoredFeatureMap):
@@ -216,7 +177,7 @@ def pending_training(
 
 
 def _count_shots(kernel: QuantumKernel, weights: Document) -> None:
-    """The kernel rests on the training's shots, though it never reads them."""
+    """Add the training's shots to the kernel's usage, though it never reads them."""
     cost = Cost(**weights.description["cost"])
     if cost.circuits:
         each = cost.shots // cost.circuits + (np.arange(cost.circuits) < cost.shots % cost.circuits)
@@ -226,7 +187,7 @@ def _count_shots(kernel: QuantumKernel, weights: Document) -> None:
 def fit_alone(
     feature_map: Any, X: Any, y: Any, kernel: QuantumKernel | None
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """Outside a detector, where rows go to the circuit as they are."""
+    """Train outside a detector, on rows as they are. It gives the arguments of `keep`."""
     if not isinstance(kernel, QuantumKernel | None):
         raise QanomError(f"kernel must be a QuantumKernel, not {kernel!r}.")
     fresh = type(feature_map)(**feature_map.get_params(deep=False))

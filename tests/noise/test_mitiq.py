@@ -4,7 +4,7 @@ import cirq
 import numpy as np
 import pytest
 
-from qanom.mitigation.extrapolation import DEGREES, extrapolate, fold
+from qanom.mitigation.techniques import DEGREES, extrapolate, fold
 
 zne = pytest.importorskip("mitiq.zne")
 

@@ -17,9 +17,7 @@ from qanom.compilation import Target, compile_template
 from qanom.compilation.schedule import is_virtual, physical_moments, schedule
 from qanom.errors import MissingShotsError, QanomError
 from qanom.feature_maps import IQPFeatureMap
-from qanom.mitigation.decoupling import decouple
-from qanom.mitigation.extrapolation import extrapolate, fold
-from qanom.mitigation.techniques import Decoupling, Extrapolation
+from qanom.mitigation.techniques import Decoupling, Extrapolation, decouple, extrapolate, fold
 from qanom.mitigation.twirl_plan import Twirls
 from qanom.mitigation.twirling import twirl
 from qanom.protocols import InversionTest, ProjectedKernel, RandomizedMeasurements, SwapTest

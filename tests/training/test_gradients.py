@@ -109,6 +109,7 @@ def test_one_class_training_ends_at_a_kernel_that_tells_rows_apart(start):
         (TrainableFeatureMap(CIRCUIT, ["u"]), None, "takes 4 features"),
         (TrainableFeatureMap(CIRCUIT, {u: np.nan, v: 1, w: 1}), None, "finite"),
         (TrainableFeatureMap(weights=[1, 2]), None, "6 finite numbers"),
+        (TrainableFeatureMap(entanglement="device"), None, "must be one of all, line, ring, none"),
         (TrainableFeatureMap(objective="alignment"), None, "needs labelled rows"),
         (TrainableFeatureMap(), np.arange(9), "one of two labels"),
         (TrainableFeatureMap(), LABELS[:5], "one of two labels"),
