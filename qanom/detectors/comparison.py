@@ -26,7 +26,10 @@ _MATCHED_RATES = np.array([0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001]
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """The distinct training rows by key, each with its place in time among the reference rows."""
+    """The distinct training rows: their sorted keys, their places in time, and their copies.
+
+    Reference row i has the place i, and a row between it and the next has i + 1/2.
+    """
 
     keys: np.ndarray
     places: np.ndarray
@@ -47,16 +50,16 @@ class TrainingRows:
 
 
 @dataclass(frozen=True)
-class Scale:
-    """A scorer, and the knots of a rising map from its scores to those that are reported."""
+class MappedScorer:
+    """A scorer, and a rising, piecewise linear map from its scores to the reported ones."""
 
     scorer: Scorer
     source: np.ndarray = field(default_factory=lambda: np.zeros(1))
     target: np.ndarray = field(default_factory=lambda: np.zeros(1))
 
     @classmethod
-    def matching(cls, scorer: Scorer, source: np.ndarray, target: np.ndarray) -> Scale:
-        """It takes the thresholds of one calibration to those of another."""
+    def matching(cls, scorer: Scorer, source: np.ndarray, target: np.ndarray) -> MappedScorer:
+        """The map that takes each quantile of `source` to that of `target`. Both are descending."""
 
         def thresholds(scores: np.ndarray) -> np.ndarray:
             return scores[(_MATCHED_RATES * (len(scores) + 1) + 1e-9).astype(int).clip(1) - 1]
@@ -68,35 +71,37 @@ class Scale:
         return np.interp(scores, self.source, self.target) + np.maximum(scores - self.source[-1], 0)
 
 
+@dataclass(eq=False)
 class Comparison:
-    """Rows meet all the reference rows if those are clean, and else only those above suspicion.
+    """Scores rows by their distance from the reference rows.
 
-    An unlabelled training row meets neither itself nor its neighbours in time. Unlabelled scores
-    are put on the scale of clean ones, so that one threshold serves both. That comes from the
+    If the training rows are clean, all reference rows count. If they are unlabelled, suspect ones
+    are left out, and so are a training row itself and its neighbours in time. Those scores are then
+    mapped onto the clean ones, so that one threshold serves both. The threshold comes from the
     `usual` rows: those that were drawn at random, and lie in no rare mode.
     """
 
-    # For each reference row, what divides the squared score of the rows that it is nearest to.
-    thinness: np.ndarray | None = None
+    reference: Reference
+    rows: ReferenceRows
+    own_rows: TrainingRows
+    # It makes the scorer that uses the marked reference rows.
+    scorer: Callable[[np.ndarray], Scorer]
+    usual: np.ndarray
 
-    def __init__(
-        self,
-        reference: Reference,
-        rows: ReferenceRows,
-        own: TrainingRows,
-        scorer: Callable[[np.ndarray], Scorer],
-        usual: np.ndarray,
-    ) -> None:
-        self.reference, self.rows, self.own_rows, self.scorer = reference, rows, own, scorer
+    def __post_init__(self) -> None:
+        rows = self.rows
         self.lag, self.suspect = int(rows.lag), rows.suspect > 0
-        self.drawn, self.usual, self.outlying = rows.drawn > 0, usual, rows.outlying > 0
-        self.clean = Scale(scorer(self._trusted()))
-        # Distances of normal rows, from the largest down.
+        self.drawn, self.outlying = rows.drawn > 0, rows.outlying > 0
+        # For each reference row: the squared score of a row nearest to it is divided by this.
+        self.thinness: np.ndarray | None = None
+        self.clean = MappedScorer(self.scorer(self._trusted()))
+        # Each reference row's squared score when it is left out.
         self.left_out = self._left_out(self.clean.scorer)
+        # The scores that set the threshold, from the largest down.
         self.calibration = self._clean_calibration(self.left_out)
 
     def are_fair(self, added: np.ndarray) -> bool:
-        """Whether later rows score like a draw of normal ones, which false alarms do not.
+        """Whether added rows score like a random sample of normal rows. False alarms do not.
 
         Rows that were picked for their scores would raise the threshold with every update.
         """
@@ -106,9 +111,9 @@ class Comparison:
         return bool(np.quantile(self.left_out[added], 0.8) <= np.quantile(usual, 0.9))
 
     def allow_for(self, added: np.ndarray) -> None:
-        """Later rows that lie among each other are a new mode, which they cover only thinly.
+        """Added rows whose neighbours were all added too are a new, thinly sampled mode.
 
-        The scores of rows next to them are scaled down, so that their own are like the usual ones.
+        Scores near that mode are scaled down, until its own rows score like the usual ones.
         """
         if len(added) < _FEWEST_FAIR_ROWS:
             return
@@ -140,6 +145,7 @@ class Comparison:
         return -conformal.widened(-distances, self.lag * self.drawn.mean())
 
     def _as_if_new(self, left_out: np.ndarray) -> np.ndarray:
+        """The squared scores that rows would have if the encoding had not been fitted on them."""
         return np.maximum(left_out + self.rows.optimism * self.reference.spread, left_out / 4)
 
     def _counted(self, squares: np.ndarray, outlying: np.ndarray) -> np.ndarray:
@@ -149,7 +155,7 @@ class Comparison:
         return np.sort(np.sqrt(np.concatenate([squares[~outlying], some])))[::-1]
 
     @cached_property
-    def _unlabelled(self) -> tuple[Scale, Scale]:
+    def _unlabelled(self) -> tuple[MappedScorer, MappedScorer]:
         """For the training rows themselves, and for new rows."""
         wary = self._wary()
         left_out = self._left_out(wary)
@@ -157,7 +163,7 @@ class Comparison:
             self._counted(left_out, self.outlying),
             self._for_new_rows(left_out, self.outlying),
         )
-        own, new = (Scale.matching(wary, source, self.calibration) for source in sources)
+        own, new = (MappedScorer.matching(wary, source, self.calibration) for source in sources)
         return own, new
 
     def _left_out(self, scorer: Scorer) -> np.ndarray:
@@ -172,8 +178,8 @@ class Comparison:
             squares[near_in_time(rows, every, self.lag)] = np.inf
             yield squares
 
-    def scales(self, training: str) -> tuple[Scale | None, Scale]:
-        """For training rows, unless they are scored as any others, and for new rows."""
+    def scorers_for(self, training: str) -> tuple[MappedScorer | None, MappedScorer]:
+        """That of the training rows, or None if they need none of their own, and of new rows."""
         return self._unlabelled if training == "unlabelled" else (None, self.clean)
 
     def scores(
@@ -187,7 +193,7 @@ class Comparison:
     ) -> np.ndarray:
         """Each row's distance from the normal rows, then replicates of it: (1 + n, row).
 
-        The rows that an update has `called_normal` meet themselves, also among unlabelled rows.
+        Rows that an update has `called_normal` are scored as if all training rows were clean.
         """
         if training == "unlabelled" and called_normal.any():
             twin = replace(distances, squares=distances.squares.copy())
@@ -195,24 +201,26 @@ class Comparison:
             as_clean = self.scores(twin, keys, "clean", *rest)
             return np.where(called_normal, as_clean, self.scores(distances, keys, training, *rest))
 
-        def scored(scale: Scale, squares: np.ndarray, copies: np.ndarray | int = 1) -> np.ndarray:
+        def scored(
+            by: MappedScorer, squares: np.ndarray, copies: np.ndarray | int = 1
+        ) -> np.ndarray:
             if self.thinness is not None:
                 copies = copies * self.thinness[squares.argmin(axis=1)]
-            value, derivatives = scale.scorer.score(squares)
+            value, derivatives = by.scorer.score(squares)
             draws = value[None]
             if n_replicates:
                 noise = np.sqrt(distances.variance(derivatives()))
                 draws = np.vstack([value, rng.normal(value, noise, (n_replicates, len(value)))])
-            return scale.apply(np.sqrt(np.maximum(draws, 0) / copies))
+            return by.apply(np.sqrt(np.maximum(draws, 0) / copies))
 
-        own, new = self.scales(training)
+        own, new = self.scorers_for(training)
         if own is None or not (located := self.own_rows.find(keys))[0].any():
             return scored(new, distances.squares)
         found, at = located
         as_new = 0.0 if found.all() else scored(new, distances.squares.copy())
         places = np.where(found, self.own_rows.places[at], -2 - self.lag)
         distances.squares[near_in_time(places, np.arange(len(self.suspect)), self.lag)] = np.inf
-        # Copies vouch for a reference row that is not suspect.
+        # A reference row that is not suspect is the more normal the more copies it has.
         trusted = (places % 1 == 0) & ~self.suspect[places.astype(int).clip(0)]
         as_own = scored(own, distances.squares, np.where(trusted, self.own_rows.copies[at], 1))
         return np.where(found, as_own, as_new)

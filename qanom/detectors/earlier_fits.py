@@ -5,14 +5,12 @@ Those releases named their records by other keys, which is how such a fit is kno
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from qanom.detectors.comparison import Comparison, Scale, Scorer, TrainingRows
-from qanom.detectors.distances import Reference
+from qanom.detectors.comparison import Comparison, MappedScorer, Scorer
 from qanom.detectors.reference import ReferenceRows
 from qanom.identity import digest
 from qanom.preprocessing.encoding import array
@@ -47,21 +45,12 @@ def references(
     return key, order, EarlierRows.of({**chosen.variables, "drawn": drawn})
 
 
+@dataclass(eq=False)
 class EarlierComparison(Comparison):
     """Remote rows were trusted only if clean, and "auto" took each training row as unlabelled."""
 
     rows: EarlierRows
-
-    def __init__(
-        self,
-        reference: Reference,
-        rows: ReferenceRows,
-        own: TrainingRows,
-        scorer: Callable[[np.ndarray], Scorer],
-        training: str,
-    ) -> None:
-        self.training = training
-        super().__init__(reference, rows, own, scorer, rows.drawn > 0)
+    training: str
 
     def _trusted(self) -> np.ndarray:
         return (self.rows.remote == 0) | (self.training == "clean")
@@ -79,14 +68,14 @@ class EarlierComparison(Comparison):
         beaten = np.sqrt(np.linspace(1, 1.6, self.lag // 2) ** 2 * squares[~outlying].max())
         return np.sort(np.append(self._counted(squares, outlying), beaten))[::-1]
 
-    def scales(self, training: str) -> tuple[Scale | None, Scale]:
+    def scorers_for(self, training: str) -> tuple[MappedScorer | None, MappedScorer]:
         if self.training == "auto":
             return self._unlabelled[0], self.clean
-        return super().scales(self.training)
+        return super().scorers_for(self.training)
 
 
 def unwrapped(detector: Any, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """A row whose angles may have wrapped round scored below every calibration row."""
+    """Those releases put a row that may have wrapped round below every calibration score."""
     if (calibration := detector.calibration_scores_) is None:
         return scores
     beyond = detector.encoding_.beyond_span(rows)

@@ -24,7 +24,7 @@ _COLUMNS = [f"{moment}_{what}" for what in ("row", "time") for moment in _MOMENT
 
 @dataclass
 class Evidence:
-    """What the test holds since it last stood at 0. A log's next table goes on from it."""
+    """The test's state since it last stood at 0. A log's next table goes on from it."""
 
     level: float = 0.0
     peak_score: float | None = None
@@ -44,10 +44,10 @@ class Events:
 
 
 def spacing_for(lag: int, n_training: int) -> int:
-    """For samples that resemble `lag` neighbours in time.
+    """How far apart scores are independent, if samples resemble `lag` neighbours in time.
 
-    A score is a square, and so forgets twice as fast. That is not relied on where the training
-    samples hold only ten such lags, since their p-values are then rough.
+    A score is quadratic in its sample, so its correlation time is half as long. The whole lag is
+    taken where the training samples span only ten lags, since their p-values are then rough.
     """
     return 1 + math.ceil(lag / 2 * min(1 + 10 * lag / n_training, 2))
 

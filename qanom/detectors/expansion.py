@@ -3,17 +3,18 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
 from sklearn.linear_model import SGDOneClassSVM
 from sklearn.svm import OneClassSVM
 
-from qanom.detectors.blocks import row_blocks, weighted_sums
+from qanom.detectors.blocks import row_blocks
 from qanom.identity import point_keys
 from qanom.kernels import BYTES_PER_ENTRY, QuantumKernel
 from qanom.limits import check_memory
+from qanom.records import Estimate
 
 log = logging.getLogger("qanom")
 
@@ -22,6 +23,16 @@ _FEW = 5
 # Stochastic gradient steps to settle. Fewer rows than this are passed over several times.
 _STEPS = 40_000
 _KEPT_ENTRIES = 50_000_000
+
+
+def weighted_sums(
+    estimate: Estimate, weights: np.ndarray, n_replicates: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Each row's Σⱼ value[row, j] weights[..., j], then that of each replicate: (1 + n, row)."""
+    replicates = islice(estimate.replicates(rng), n_replicates) if n_replicates else ()
+    # einsum sums each row alone. BLAS's last bits would depend on the other rows.
+    blocks = chain([estimate.value], replicates)
+    return np.array([np.einsum("...j,...j->...", np.ascontiguousarray(b), weights) for b in blocks])
 
 
 @dataclass(frozen=True)

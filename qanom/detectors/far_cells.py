@@ -25,7 +25,7 @@ _FOLDS, _ENOUGH_ROWS = 5, 20_000
 
 @dataclass(frozen=True)
 class Gaps:
-    """The stretches in which a table's columns have no value, with the two beyond each one's ends.
+    """The intervals in which a column has no value, also those below and above all its values.
 
     The *reach* on a side of a gap is the width of the 20 distinct values there. Values are halved,
     so that their differences are finite.
@@ -112,12 +112,12 @@ class FarCells:
 
     gaps: Gaps
     limits: np.ndarray
-    # Those that are left once more rows are called normal.
+    # The gaps that are left after an update has added normal rows.
     added: Gaps | None = None
 
     @classmethod
     def of(cls, X: np.ndarray, order: np.ndarray, rate: float) -> FarCells:
-        """Each fifth of the rows, in `order`, is held against the others, to learn what is usual.
+        """The limits come from cross-validation: each fifth of the rows against the others' gaps.
 
         So heavy tails, sparse columns and a log's drift raise the limits, and not false alarms.
         """

@@ -34,7 +34,7 @@ class HoldOut(Arrays):
     held_out: np.ndarray = array("held_out_row")
     # How many rows, on each side, a row of a log resembles.
     lag: np.ndarray = array(default_factory=lambda: np.array(0))
-    # The same, counted in held-out rows.
+    # How many of those neighbours a held-out row has among the held-out rows.
     held_out_lag: np.ndarray = array(default_factory=lambda: np.array(0.0))
 
     @classmethod
@@ -42,7 +42,7 @@ class HoldOut(Arrays):
         return cls(np.sort(shuffled[count:]), shuffled[:count])
 
     def of_log(self, X: np.ndarray, order: np.ndarray, store: Store) -> HoldOut:
-        """As many rows, from whole stretches of time if rows resemble their neighbours.
+        """Hold out as many rows, from whole stretches of time if neighbouring rows are alike.
 
         A row whose neighbours trained the model would look more normal than a later one can.
         """

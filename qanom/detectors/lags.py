@@ -1,4 +1,4 @@
-"""How long the rows of a log resemble each other. Only rows that have a clock are asked."""
+"""How long the rows of a log resemble each other. It applies only to rows with a clock."""
 
 from __future__ import annotations
 

@@ -1,23 +1,13 @@
-"""What a detector makes of a table that is a log."""
+"""The events of a table that is a log."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from qanom.detectors.events import Events, find_events, spacing_for
-from qanom.detectors.lags import time_lag
-from qanom.preprocessing.encoding import BaseEncoding
+from qanom.detectors.events import Events, find_events
 from qanom.tables import Ending, Table, in_sequence
-
-_MOST_ROWS = 4000
-
-
-def spacing_of(encoding: BaseEncoding, X: np.ndarray, order: np.ndarray) -> int:
-    """How many rows apart the scores of the latest training rows count as independent."""
-    return spacing_for(time_lag(encoding.condition(X[order[-_MOST_ROWS:]])), len(X))
 
 
 def events_of(table: Table, scores: pd.DataFrame, before: Ending | None, **test: Any) -> Events:

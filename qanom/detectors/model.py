@@ -12,8 +12,9 @@ from sklearn.utils.validation import validate_data
 from qanom.acquisition.needs import Needs
 from qanom.detectors import earlier_fits
 from qanom.detectors.blocks import row_blocks
+from qanom.detectors.events import spacing_for
 from qanom.detectors.holding_out import HoldOut, in_order
-from qanom.detectors.logs import spacing_of
+from qanom.detectors.lags import time_lag
 from qanom.detectors.parameters import DetectorParameters
 from qanom.detectors.reasons import NormalRows
 from qanom.detectors.rounds import Blocks, MeasuredBlock, Rounds
@@ -24,6 +25,9 @@ from qanom.preprocessing import Encoding, ViewEncoding, fit_encoding, fit_views
 from qanom.preprocessing.windows import for_windows, window_weights
 from qanom.records import Estimate
 from qanom.store import Document
+
+# A log's spacing comes from this many of its latest training rows.
+_LATEST_ROWS = 4000
 
 
 class KernelModel(Thresholded, DetectorParameters):
@@ -106,8 +110,10 @@ class KernelModel(Thresholded, DetectorParameters):
         feature_map.scale = 1.0  # the encoding applies it from here on
         clean = self.training != "unlabelled"
         self.normal_rows_ = NormalRows.of(X, self._order, clean, self._weights)
-        spacing = 0 if times is None else spacing_of(self.encoding_, X, self._order)
-        self.spacing_ = spacing and max(spacing, self._window)
+        self.spacing_ = 0
+        if times is not None:
+            lag = time_lag(self.encoding_.condition(X[self._order[-_LATEST_ROWS:]]))
+            self.spacing_ = max(spacing_for(lag, len(X)), self._window)
         return X
 
     def _fit_encoding(self, X: np.ndarray, times: Any, settings: dict[str, Any]) -> None:

@@ -47,7 +47,7 @@ class RareModes:
         rare = np.flatnonzero(np.bincount(modes)[modes] < CLUSTER_SHARE * len(points))
         if not len(rare):
             return None
-        # In units that its own rows had a say in, a mode would look tighter than it is.
+        # Its own rows widen the columns' spreads, under which a mode would look too tight.
         if len(rare) < len(sample):
             others = robust_moments(np.delete(sample, rare, axis=0))[1]
             spread = np.where(others > 0, others, spread)
@@ -58,7 +58,7 @@ class RareModes:
         return cls(center, spread, points[rare], modes[rare], np.sort(squares, axis=0)[1])
 
     def p_values(self, rows: np.ndarray) -> np.ndarray:
-        """Among the nearest mode's rows, by the distance from it. 0 for a row farther than all."""
+        """The share of the nearest mode's rows that lie as far from it as each row. It may be 0."""
         return np.concatenate(list(map(self._p_values, row_blocks(rows, max(self.points.shape)))))
 
     def _p_values(self, rows: np.ndarray) -> np.ndarray:

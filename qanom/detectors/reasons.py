@@ -45,7 +45,7 @@ class NormalRows:
 
     sample: np.ndarray
     clean: bool
-    # Of the features of a log's windows. A share is multiplied by the square.
+    # For a log's windows, the weight of each feature. Its share is multiplied by the square.
     weights: np.ndarray | None = None
 
     @classmethod

@@ -25,7 +25,8 @@ _FOLDS = 5, 10
 _FEWEST_TO_FOLD = 20
 # Where not all rows can be measured, this share of the references goes where others are scarce.
 _COVERING_SHARE = 0.25
-# They are sought among this many rows a reference, in rounds, among the worst covered of those.
+# Those are picked from this many candidates for each reference row, in this many passes. Each pass
+# picks among that share of the candidates, the farthest from any row picked so far.
 _CANDIDATES, _COVERING_ROUNDS, _WORST_COVERED = 25, 8, 0.02
 
 
@@ -34,13 +35,15 @@ class ReferenceRows(Arrays):
     """Distinct training rows, in order of time. The other arrays describe them."""
 
     position: np.ndarray = array("reference")
-    # They were drawn at random, and so stand for new rows. The others cover rare modes.
+    # Whether a row was drawn at random, and so is like a new row. The others cover rare modes.
     drawn: np.ndarray = array("reference")
-    # If the training rows hold anomalies: those that stand out, and those that may be some.
+    # For unlabelled training rows: whether a row clearly stands out, and whether it may be an
+    # anomaly, which the most isolated rows may be too.
     outlying: np.ndarray = array("reference")
     suspect: np.ndarray = array("reference")
-    # An encoding fits its own rows better than new ones. This is how much farther, in squared
-    # distance, a row lies from its neighbours under one fitted without it, over the mean such.
+    # An encoding fits its own rows better than new ones. This is how much a row's squared distance
+    # from its neighbours grows when the encoding is fitted without it, relative to the mean squared
+    # distance between rows.
     optimism: np.ndarray = array("reference")
     # This many rows before and after a row resemble it more than a new row would.
     lag: np.ndarray = array()
@@ -48,7 +51,7 @@ class ReferenceRows(Arrays):
     fitted_on: np.ndarray = array("fitted")
 
     def with_normal(self, known: np.ndarray, positions: np.ndarray) -> Self:
-        """Those at the places `known` are above suspicion, and so are further ones after all."""
+        """Clear the rows at the places `known` of suspicion, and append those at `positions`."""
         each = [name for name, (of, _) in self.variables().items() if of == ("reference",)]
         longer = {name: np.pad(getattr(self, name), (0, len(positions))) for name in each}
         longer["position"] = np.append(self.position, positions)
@@ -83,7 +86,7 @@ def choose_reference(
     position, drawn, common = distinct[chosen], np.isin(chosen, sample), common[chosen]
 
     rows, angles = X[position], encode(X[position])
-    # Covering rows are the rarest, so they would vouch for anomalies.
+    # Covering rows are the rarest, so among unlabelled rows they may well be anomalies.
     outlying, suspect = ~drawn, ~drawn
     outlying[drawn] = outlying_rows(rows[drawn]) & ~common[drawn]
     isolated = most_isolated(angles[drawn], _TRIMMED_SHARE) & ~common[drawn]
@@ -115,11 +118,11 @@ def with_moving_columns(X: np.ndarray, sample: np.ndarray, order: np.ndarray) ->
 
 
 def _covering(candidates: np.ndarray, count: int, n_drawn: int) -> np.ndarray:
-    """Positions of `count` shuffled rows, where `n_drawn` random ones would leave rows far away.
+    """Positions of `count` candidates in regions that `n_drawn` random rows would cover badly.
 
-    The first candidates stand in for the drawn rows, which so have no say in the choice and stay
-    exchangeable with new rows. Picks are random among the worst covered: the very farthest are
-    lone rows, and a mode needs many.
+    The candidates come shuffled, and the first stand in for the drawn rows. So the choice does not
+    depend on the drawn rows, which stay exchangeable with new rows. It picks at random among the
+    worst covered, since the very farthest are lone rows, and a mode needs many.
     """
     candidates = candidates.astype(np.float32)
     n_standing_in = max(1, min(n_drawn, len(candidates) // 2))

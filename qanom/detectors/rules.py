@@ -73,7 +73,7 @@ class Rules:
         return cls(encoding, rate, FarCells.of(X, order, rate), RareModes.of(X, order))
 
     def knowing(self, rows: np.ndarray) -> Rules:
-        """With further normal rows, which come with a sample of the first."""
+        """The rules after an update. `rows` are the added rows and some training rows."""
         if self.far_cells is None:
             return self
         far_cells = replace(self.far_cells, added=Gaps.of(rows))
@@ -81,7 +81,7 @@ class Rules:
         return replace(self, far_cells=far_cells, rare_modes=rare_modes)
 
     def leave_to_kernel(self, rows: np.ndarray) -> np.ndarray:
-        """Which training rows set its threshold. Those of rare modes would raise it for nothing."""
+        """Which rows set the kernel's threshold. Those of rare modes would raise it for nothing."""
         if self.rare_modes is not None:
             in_mode = self.rare_modes.p_values(rows) > 0
             if in_mode.mean() <= _MOST_IN_RARE_MODES:
@@ -89,7 +89,7 @@ class Rules:
         return np.ones(len(rows), bool)
 
     def applied(self, kernel: Verdicts, rows: np.ndarray, clean: bool, n_scores: int) -> Verdicts:
-        """Only `clean` training rows can vouch for a row. `n_scores` set the threshold."""
+        """Rare modes count only if `clean`. `n_scores` is the number of calibration scores."""
         wrapped = self.encoding.beyond_span(rows) > 0
         if kernel.p_value is None:
             _warn_of(np.flatnonzero(wrapped))

@@ -1,7 +1,7 @@
 """Joined views, the default detector."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
@@ -234,13 +234,12 @@ class JoinedViews(Detector):
         if self.scorer == "svm":
             check_nu(self.nu, len(conditioned))
             scorer = partial(SupportVectors, reference, nu=self.nu, gamma=self.gamma_)
-        parts = reference, self._rows_chosen, self._own, scorer
-        self.comparison_ = (
-            earlier_fits.EarlierComparison(*parts, self.training)
-            if self._is_earlier_fit
-            else Comparison(*parts, self._usual)
-        )
-        new, calibration = self.comparison_.scales(self.training)[1], self.comparison_.calibration
+        kind: Callable[..., Comparison] = Comparison
+        if self._is_earlier_fit:
+            kind = partial(earlier_fits.EarlierComparison, training=self.training)
+        comparison = kind(reference, self._rows_chosen, self._own, scorer, self._usual)
+        self.comparison_ = comparison
+        new, calibration = comparison.scorers_for(self.training)[1], comparison.calibration
         if self.false_alarm_rate is not None:
             return -float(np.median(calibration))
         if (boundary := new.scorer.boundary) is None:
