@@ -12,7 +12,7 @@ import numpy as np
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.lags import near_in_time, time_lag
 from qanom.identity import row_keys
-from qanom.preprocessing.encoding import Arrays, array
+from qanom.preprocessing.encoding import Arrays, BaseEncoding, array
 from qanom.preprocessing.isolation import (
     CLUSTER_SHARE,
     most_isolated,
@@ -20,15 +20,13 @@ from qanom.preprocessing.isolation import (
     squared_distances,
 )
 
-# From rows to fit on, to the function that gives any rows' angles.
-Encoder = Callable[[np.ndarray], Callable[[np.ndarray], np.ndarray]]
-
 _TRIMMED_SHARE = 0.07
 _FOLDS = 5, 10
 _FEWEST_TO_FOLD = 20
 # Where not all rows can be measured, this share of the references goes where others are scarce.
 _COVERING_SHARE = 0.25
-# They are sought among this many rows a reference, in rounds, among the worst covered of those.
+# Those are picked from this many candidates for each reference row, in this many passes. Each pass
+# picks among that share of the candidates, the farthest from any row picked so far.
 _CANDIDATES, _COVERING_ROUNDS, _WORST_COVERED = 25, 8, 0.02
 
 
@@ -37,13 +35,15 @@ class ReferenceRows(Arrays):
     """Distinct training rows, in order of time. The other arrays describe them."""
 
     position: np.ndarray = array("reference")
-    # They were drawn at random, and so stand for new rows. The others cover rare modes.
+    # Whether a row was drawn at random, and so is like a new row. The others cover rare modes.
     drawn: np.ndarray = array("reference")
-    # If the training rows hold anomalies: those that stand out, and those that may be some.
+    # For unlabelled training rows: whether a row clearly stands out, and whether it may be an
+    # anomaly, which the most isolated rows may be too.
     outlying: np.ndarray = array("reference")
     suspect: np.ndarray = array("reference")
-    # An encoding fits its own rows better than new ones. This is how much farther, in squared
-    # distance, a row lies from its neighbours under one fitted without it, over the mean such.
+    # An encoding fits its own rows better than new ones. This is how much a row's squared distance
+    # from its neighbours grows when the encoding is fitted without it, relative to the mean squared
+    # distance between rows.
     optimism: np.ndarray = array("reference")
     # This many rows before and after a row resemble it more than a new row would.
     lag: np.ndarray = array()
@@ -51,7 +51,7 @@ class ReferenceRows(Arrays):
     fitted_on: np.ndarray = array("fitted")
 
     def with_normal(self, known: np.ndarray, positions: np.ndarray) -> Self:
-        """Those at the places `known` are above suspicion, and so are further ones after all."""
+        """Clear the rows at the places `known` of suspicion, and append those at `positions`."""
         each = [name for name, (of, _) in self.variables().items() if of == ("reference",)]
         longer = {name: np.pad(getattr(self, name), (0, len(positions))) for name in each}
         longer["position"] = np.append(self.position, positions)
@@ -64,7 +64,7 @@ def choose_reference(
     order: np.ndarray,
     is_log: bool,
     most: int,
-    encoder: Encoder,
+    fit_encoding: Callable[[np.ndarray], BaseEncoding],
     seed: int,
     window: int = 1,
 ) -> ReferenceRows:
@@ -76,18 +76,17 @@ def choose_reference(
     n_covering = int(_COVERING_SHARE * most) if len(distinct) > most else 0
     sample, others = np.split(shuffled, [min(most, len(distinct)) - n_covering])
     fitted_on = with_moving_columns(X, distinct[np.sort(sample)], order)
-    encode = encoder(X[fitted_on])
+    encode = fit_encoding(X[fitted_on]).encode_all
     if n_covering:
         candidates = others[: _CANDIDATES * most]
-        angles = np.vstack(
-            [encode(X[part]) for part in row_blocks(distinct[candidates], X.shape[1])]
-        )
+        parts = row_blocks(distinct[candidates], X.shape[1])
+        angles = np.vstack([encode(X[part]) for part in parts])
         others = candidates[_covering(angles, n_covering, len(sample))]
     chosen = np.union1d(sample, others)
     position, drawn, common = distinct[chosen], np.isin(chosen, sample), common[chosen]
 
     rows, angles = X[position], encode(X[position])
-    # Covering rows are the rarest, so they would vouch for anomalies.
+    # Covering rows are the rarest, so among unlabelled rows they may well be anomalies.
     outlying, suspect = ~drawn, ~drawn
     outlying[drawn] = outlying_rows(rows[drawn]) & ~common[drawn]
     isolated = most_isolated(angles[drawn], _TRIMMED_SHARE) & ~common[drawn]
@@ -104,7 +103,7 @@ def choose_reference(
     stretch = max(1, min(3 * lag, len(rows) // n_folds))
     for number in range(n_folds if len(rows) >= _FEWEST_TO_FOLD else 0):
         fold = np.flatnonzero(np.arange(len(rows)) // stretch % n_folds == number)
-        unseen = encoder(X[fitted_on[~np.isin(fitted_on, position[fold])]])(rows)
+        unseen = fit_encoding(X[fitted_on[~np.isin(fitted_on, position[fold])]]).encode_all(rows)
         optimism[fold] = nearest(unseen, fold) - nearest(angles, fold)
     optimism /= max(2 * angles.var(axis=0).sum(), 1e-300)
     drawn, outlying, suspect = np.array([drawn, outlying, suspect], np.uint8)
@@ -119,11 +118,11 @@ def with_moving_columns(X: np.ndarray, sample: np.ndarray, order: np.ndarray) ->
 
 
 def _covering(candidates: np.ndarray, count: int, n_drawn: int) -> np.ndarray:
-    """Positions of `count` shuffled rows, where `n_drawn` random ones would leave rows far away.
+    """Positions of `count` candidates in regions that `n_drawn` random rows would cover badly.
 
-    The first candidates stand in for the drawn rows, which so have no say in the choice and stay
-    exchangeable with new rows. Picks are random among the worst covered: the very farthest are
-    lone rows, and a mode needs many.
+    The candidates come shuffled, and the first stand in for the drawn rows. So the choice does not
+    depend on the drawn rows, which stay exchangeable with new rows. It picks at random among the
+    worst covered, since the very farthest are lone rows, and a mode needs many.
     """
     candidates = candidates.astype(np.float32)
     n_standing_in = max(1, min(n_drawn, len(candidates) // 2))
