@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-import datetime
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from itertools import accumulate, pairwise, starmap
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -18,6 +17,7 @@ from qanom.acquisition.experiment import Experiment
 from qanom.acquisition.needs import Needs
 from qanom.acquisition.reader import look_up
 from qanom.calibration.redraws import N_REDRAWS, with_calibration_error
+from qanom.declaring import with_parameters
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
 from qanom.feature_maps.resolve import as_feature_map
@@ -46,6 +46,7 @@ BYTES_PER_ENTRY = 120
 _LARGEST_ANGLE = 1e9
 
 
+@with_parameters
 class QuantumKernel(UsesLab):
     """Estimates overlaps between encoded rows, measuring only the circuits that are not stored.
 
@@ -55,38 +56,12 @@ class QuantumKernel(UsesLab):
         backend: A name such as "statevector", "qsim" or "willow_pink", a `Backend`, or any
             `cirq.Sampler`. With None nothing is measured, and missing shots are an error.
         store: The run folder. With None nothing is written, and counts stay in memory.
-        mitigation: "auto", "none", or names such as "readout+purity". A list may also hold
-            `Mitigation` objects.
-        max_shots: A limit on all the shots in the store, or without a store on those of this
-            kernel and its clones. Lanes share a shot. A backend that may cost money needs this
-            or `max_cost`.
         keep: "bitstrings" stores every shot, and "counts" only what the estimator needs.
-        batch_size: The most circuits in one job, if fewer than the backend takes.
         random_state: The integer seed of the settings and of simulated shots.
         twirls: The Pauli twirls that share each circuit's shots, or 0 for none. On a device,
             "auto" twirls all protocols but the projected one, unless the store has them untwirled.
-        decoupling: Whether waiting qubits get echo pulses.
-        noise_factors: Such as (1, 3, 5). Each circuit is folded to that many times its gates, each
-            time with all of its shots, and the values are extrapolated to no noise.
-        extrapolation: The curve through them: "richardson", "quadratic" or "linear".
         drift: What a detector does when a device has drifted so far since training that its
             p-values fail: "refuse" or "warn". With "ignore" no reference rows are measured.
-        wait: With False, jobs are submitted and `PendingJobsError` is raised. The same call
-            collects them later, from any process that has the store.
-        since: A date and time. Shots from before it are not used, but measured anew.
-        max_cost: A limit like `max_shots` on what those shots cost, at the prices given.
-        price_per_job: Your price of one job, in any currency. The prices add up.
-        price_per_shot: Your price of one shot, as the device runs it.
-        price_per_second: Your price of one second of device time.
-        shot_rate: Shots a second, for device time. By default from the device's own delay between
-            shots and the circuit's length, and 5,000 where it states neither.
-        circuit_seconds: The device time to load one circuit. By default none.
-        price_per_circuit: Your price of one circuit, as the device runs it.
-        price_per_gate: Your price of one gate in one shot, or a pair: for one qubit and for two.
-        minimum_per_job: The least that a job costs.
-        lanes: How many circuits a device runs side by side, or "auto" to fill the chip.
-        pin_qubits: The device's qubits to use, by name.
-        exclude_qubits: Those never to use.
 
     Example:
         >>> kernel = QuantumKernel(protocol="inversion")
@@ -97,69 +72,21 @@ class QuantumKernel(UsesLab):
                [1., 1.]])
     """
 
-    # What a detector has learned of drift, for the call at hand.
-    _corrections: Sequence[Correction] = ()
+    feature_map: Any = None
+    protocol: Protocol | str | None = None
+    backend: Any = "statevector"
+    store: str | os.PathLike[str] | Store | None = None
+    mitigation: str | Sequence[str | Mitigation] = "auto"
+    max_shots: int | None = None
+    keep: str = "bitstrings"
+    batch_size: int | None = None
+    random_state: int = 0
+    _: KW_ONLY
+    twirls: int | Literal["auto"] = "auto"
+    drift: str = "refuse"
 
-    def __init__(
-        self,
-        feature_map: Any = None,
-        protocol: Protocol | str | None = None,
-        backend: Any = "statevector",
-        store: str | os.PathLike[str] | Store | None = None,
-        mitigation: str | Sequence[str | Mitigation] = "auto",
-        max_shots: int | None = None,
-        keep: str = "bitstrings",
-        batch_size: int | None = None,
-        random_state: int = 0,
-        *,
-        twirls: int | Literal["auto"] = "auto",
-        decoupling: bool = False,
-        noise_factors: Sequence[float] | None = None,
-        extrapolation: str = "richardson",
-        drift: str = "refuse",
-        wait: bool = True,
-        since: datetime.datetime | str | None = None,
-        max_cost: float | None = None,
-        price_per_job: float | None = None,
-        price_per_shot: float | None = None,
-        price_per_second: float | None = None,
-        shot_rate: float | None = None,
-        circuit_seconds: float | None = None,
-        price_per_circuit: float | None = None,
-        price_per_gate: float | tuple[float, float] | None = None,
-        minimum_per_job: float | None = None,
-        lanes: int | str | None = None,
-        pin_qubits: Sequence[Any] | None = None,
-        exclude_qubits: Sequence[Any] | None = None,
-    ) -> None:
-        self.feature_map = feature_map
-        self.protocol = protocol
-        self.backend = backend
-        self.store = store
-        self.mitigation = mitigation
-        self.max_shots = max_shots
-        self.keep = keep
-        self.batch_size = batch_size
-        self.random_state = random_state
-        self.twirls = twirls
-        self.decoupling = decoupling
-        self.noise_factors = noise_factors
-        self.extrapolation = extrapolation
-        self.drift = drift
-        self.wait = wait
-        self.since = since
-        self.max_cost = max_cost
-        self.price_per_job = price_per_job
-        self.price_per_shot = price_per_shot
-        self.price_per_second = price_per_second
-        self.shot_rate = shot_rate
-        self.circuit_seconds = circuit_seconds
-        self.price_per_circuit = price_per_circuit
-        self.price_per_gate = price_per_gate
-        self.minimum_per_job = minimum_per_job
-        self.lanes = lanes
-        self.pin_qubits = pin_qubits
-        self.exclude_qubits = exclude_qubits
+    # What a detector has learned of drift, for the call at hand.
+    _corrections: Sequence[Correction] = field(default=(), init=False)
 
     def __call__(self, X: Any, Y: Any = None) -> Any:
         """The kernel matrix. Two single rows give a number, as `pairwise_kernels` expects."""

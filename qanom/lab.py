@@ -46,25 +46,71 @@ from qanom.store.folder import timestamp
 PLACEMENT = ("lanes", "pin_qubits", "exclude_qubits")
 
 
-@dataclass(frozen=True, eq=False)
-class Lab:
-    """Measures what is missing. `QuantumKernel` describes its settings."""
+@dataclass(eq=False, repr=False, kw_only=True)
+class LabSettings:
+    """What every estimator that takes shots is told, beside its backend and its store.
 
-    session: Session
-    usage: Usage
-    prices: dict[str, Any]
-    random_state: int = 0
-    keep: str = "bitstrings"
-    max_shots: int | None = None
-    max_cost: float | None = None
-    batch_size: int | None = None
-    wait: bool = True
-    since: datetime.datetime | str | None = None
-    mitigation: str | Sequence[str | Mitigation] = "auto"
-    twirls: int | Literal["auto"] = "auto"
+    Args:
+        mitigation: "auto", "none", or names such as "readout+purity". A list may also hold
+            `Mitigation` objects.
+        max_shots: A limit on all the shots in the store, or without a store on those of this
+            estimator and its clones. Lanes share a shot. A backend that may cost money needs this
+            or `max_cost`.
+        batch_size: The most circuits in one job, if fewer than the backend takes.
+        decoupling: Whether waiting qubits get echo pulses.
+        noise_factors: Such as (1, 3, 5). Each circuit is folded to that many times its gates, each
+            time with all of its shots, and the values are extrapolated to no noise.
+        extrapolation: The curve through them: "richardson", "quadratic" or "linear".
+        wait: With False, jobs are submitted and `PendingJobsError` is raised. The same call
+            collects them later, from any process that has the store.
+        since: A date and time. Shots from before it are not used, but measured anew.
+        max_cost: A limit like `max_shots` on what those shots cost, at the prices given.
+        price_per_job: Your price of one job, in any currency. The prices add up.
+        price_per_shot: Your price of one shot, as the device runs it.
+        price_per_second: Your price of one second of device time.
+        shot_rate: Shots a second, for device time. By default from the device's own delay between
+            shots and the circuit's length, and 5,000 where it states neither.
+        circuit_seconds: The device time to load one circuit. By default none.
+        price_per_circuit: Your price of one circuit, as the device runs it.
+        price_per_gate: Your price of one gate in one shot, or a pair: for one qubit and for two.
+        minimum_per_job: The least that a job costs.
+        lanes: How many circuits a device runs side by side, or "auto" to fill the chip.
+        pin_qubits: The device's qubits to use, by name.
+        exclude_qubits: Those never to use.
+    """
+
     decoupling: bool = False
     noise_factors: Sequence[float] | None = None
     extrapolation: str = "richardson"
+    wait: bool = True
+    since: datetime.datetime | str | None = None
+    max_cost: float | None = None
+    price_per_job: float | None = None
+    price_per_shot: float | None = None
+    price_per_second: float | None = None
+    shot_rate: float | None = None
+    circuit_seconds: float | None = None
+    price_per_circuit: float | None = None
+    price_per_gate: float | tuple[float, float] | None = None
+    minimum_per_job: float | None = None
+    lanes: int | str | None = None
+    pin_qubits: Sequence[Any] | None = None
+    exclude_qubits: Sequence[Any] | None = None
+
+
+@dataclass(eq=False, repr=False)
+class Lab(LabSettings):
+    """Measures what is missing."""
+
+    session: Session
+    usage: Usage
+    # An estimator declares these itself, since their places and defaults differ.
+    mitigation: str | Sequence[str | Mitigation] = "auto"
+    max_shots: int | None = None
+    keep: str = "bitstrings"
+    batch_size: int | None = None
+    random_state: int = 0
+    twirls: int | Literal["auto"] = "auto"
 
     @property
     def backend(self) -> Backend | None:
@@ -77,7 +123,7 @@ class Lab:
     @cached_property
     def budget(self) -> Budget:
         max_shots = None if self.max_shots is None else int(self.max_shots)
-        return Budget(max_shots, self.max_cost, Tariff.of(self.prices))
+        return Budget(max_shots, self.max_cost, Tariff.of(vars(self)))
 
     def engine(self) -> Engine:
         """What simulates a kernel that takes no shots. Without a backend, the run's own does."""
@@ -131,7 +177,7 @@ class Lab:
         if not (isinstance(limit, numbers.Real) and 0 <= float(limit) < np.inf):
             raise QanomError(f"max_shots must be a number of shots, not {self.max_shots!r}.")
         check_amount("max_cost", self.max_cost)
-        Tariff.of(self.prices)
+        Tariff.of(vars(self))
 
     def techniques(self, protocol: Protocol) -> list[Mitigation]:
         own = techniques_for(self.decoupling, self.noise_factors, self.extrapolation)
@@ -230,10 +276,10 @@ class Lab:
             getattr(protocol, reading)(self.request(protocol, one, one, source, True))
 
 
-_SETTINGS = [each.name for each in fields(Lab)][3:]
+_SETTINGS = {each.name for each in fields(Lab)} - {"session", "usage"}
 
 
-class UsesLab(BaseEstimator):
+class UsesLab(LabSettings, BaseEstimator):
     """An estimator that hands its parameters to a `Lab`. Its clones share shots and limits."""
 
     backend: Any
@@ -242,9 +288,8 @@ class UsesLab(BaseEstimator):
     @property
     def lab(self) -> Lab:
         """As its parameters are now."""
-        own = vars(self)
-        settings = {name: own[name] for name in _SETTINGS if name in own}
-        return Lab(self._shared_session(), self.usage, dict(own), **settings)
+        settings = {name: value for name, value in vars(self).items() if name in _SETTINGS}
+        return Lab(self._shared_session(), self.usage, **settings)
 
     @property
     def usage(self) -> Usage:

@@ -13,9 +13,8 @@ from qanom.acquisition.needs import Needs
 from qanom.detectors import conformal
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.drift import Watch, may_drift
-from qanom.detectors.logs import events_of
+from qanom.detectors.events import events_of
 from qanom.detectors.model import KernelModel
-from qanom.detectors.parameters import DEFAULT_QUBITS as DEFAULT_QUBITS
 from qanom.detectors.reasons import NormalRows, by_column, in_words
 from qanom.detectors.rounds import Blocks, Rounds
 from qanom.detectors.rules import Rules, Verdicts
@@ -329,8 +328,6 @@ class Detector(TransformerMixin, KernelModel):
         keys, counts = np.unique(row_keys(rows), return_counts=True)
         first, last = (np.searchsorted(self._training_keys, keys, end) for end in ("left", "right"))
         return "unlabelled" if (counts <= last - first).all() else "clean"
-
-    _training_for = training_for
 
     def _schema(self) -> Schema:
         return self._reader.schema or Schema([f"column{i + 1}" for i in range(self.n_features_in_)])

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from qanom.detectors.declaring import with_parameters
+from qanom.declaring import with_parameters
 from qanom.detectors.ocsvm import SupportVectorDetector
 from qanom.detectors.rounds import MeasuredBlock
 from qanom.limits import MAX_COMPONENTS, check_choice, check_count

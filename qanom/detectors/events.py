@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from qanom.limits import check_count
+from qanom.tables import Ending, Table, in_sequence
 
 DEFAULT_RUN_LENGTH = 5000
 MOST_RUN_LENGTH = 10**12
@@ -139,3 +140,11 @@ class _Stretches:
 
     def _time(self, position: int) -> str | None:
         return None if self.times is None else str(self.times.iloc[position])
+
+
+def events_of(table: Table, scores: pd.DataFrame, before: Ending | None, **test: Any) -> Events:
+    """`scores` has a line for each row of the table, and `test` the settings of `find_events`."""
+    order, labels = in_sequence(table)[0], table.time_labels()
+    scores = scores[["row", "score", "p_value", "reason"]].iloc[order]
+    times = None if labels is None else labels.iloc[order]
+    return find_events(scores, times, earlier=before.evidence if before else None, **test)

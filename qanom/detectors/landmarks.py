@@ -12,9 +12,9 @@ from scipy.linalg import block_diag
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances_argmin_min
 
+from qanom.declaring import with_parameters
 from qanom.detectors.base import Detector
 from qanom.detectors.blocks import row_blocks
-from qanom.detectors.declaring import with_parameters
 from qanom.detectors.expansion import Expansion, check_svm, fit_linear_svm
 from qanom.detectors.rounds import Blocks, MeasuredBlock
 from qanom.identity import digest

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from qanom.declaring import with_parameters
 from qanom.detectors.base import Detector
 from qanom.detectors.blocks import row_blocks
-from qanom.detectors.declaring import with_parameters
 from qanom.detectors.expansion import fit_linear_svm, weighted_sums
 from qanom.detectors.rounds import MeasuredBlock
 from qanom.errors import QanomError

@@ -100,7 +100,7 @@ class KernelModel(Thresholded, DetectorParameters):
         self.calibration_scores_ = None
         settings = {
             "width": int(self._checked_width(self.kernel_, *X.shape)),
-            "method": self._method(self.kernel_),
+            "method": self.preprocessing_for(self.kernel_),
             "scale": feature_map.scale if feature_map.scale == "auto" else float(feature_map.scale),
             "sensitivity": float(feature_map.sensitivity()),
             "n_rotations": self._n_rotations(),
@@ -146,7 +146,7 @@ class KernelModel(Thresholded, DetectorParameters):
             encoding = fit_views(rows, settings["width"], **own, shrink=settings.get("shrink", 1.0))
         else:
             encoding = fit_encoding(rows, **settings)
-        if self._weights is None or self._method(self.kernel_) != "auto":
+        if self._weights is None or self.preprocessing_for(self.kernel_) != "auto":
             return encoding
         return for_windows(encoding, rows, self._weights, self.random_state)
 

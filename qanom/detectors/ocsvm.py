@@ -4,8 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
+from qanom.declaring import with_parameters
 from qanom.detectors.base import Detector
-from qanom.detectors.declaring import with_parameters
 from qanom.detectors.expansion import Expansion, check_nu, check_svm, one_class_svm, solve_svm
 from qanom.detectors.rounds import MeasuredBlock
 from qanom.limits import check_choice

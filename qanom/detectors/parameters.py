@@ -166,7 +166,7 @@ class DetectorParameters(BaseEstimator):
         if self.false_alarm_rate is not None:
             check_rate(self.false_alarm_rate)
         check_choice("training", self.training, TRAININGS)
-        check_choice("preprocessing", self._method(kernel), PREPROCESSINGS)
+        check_choice("preprocessing", self.preprocessing_for(kernel), PREPROCESSINGS)
         check_count("random_state", self.random_state, 0, 2**32 - 1)
         if n_rows < _LEAST_ROWS:
             raise QanomError(
@@ -177,14 +177,14 @@ class DetectorParameters(BaseEstimator):
         self._check(n_rows - self._n_held_out(n_rows))
         return width
 
-    def _method(self, kernel: QuantumKernel) -> str:
+    def preprocessing_for(self, kernel: QuantumKernel) -> str:
         """The preprocessing. By default a user's circuit gets none: its symbols may be physical."""
         feature_map = kernel.feature_map
         own = feature_map.fixed_width() is not None and feature_map.scale != "auto"
         return self.preprocessing or ("none" if own else "auto")
 
     def _width(self, kernel: QuantumKernel, n_columns: int) -> int:
-        fixed, as_given = kernel.feature_map.fixed_width(), self._method(kernel) == "none"
+        fixed, as_given = kernel.feature_map.fixed_width(), self.preprocessing_for(kernel) == "none"
         if fixed not in (None, n_columns) and as_given:
             raise QanomError(
                 f"The circuit has {fixed} symbol(s), and the table {n_columns} column(s). To have "

@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
+from qanom.declaring import with_parameters
 from qanom.detectors import earlier_fits
 from qanom.detectors.base import Detector
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.comparison import Comparison, TrainingRows
-from qanom.detectors.declaring import with_parameters
 from qanom.detectors.distances import Overlaps, Reference, Vectors
 from qanom.detectors.expansion import check_nu, check_svm
 from qanom.detectors.reference import ReferenceRows, choose_reference
@@ -99,7 +99,7 @@ class JoinedViews(Detector):
         return self.n_components
 
     def _fills_any_width(self, kernel: QuantumKernel) -> bool:
-        return self._method(kernel) == "auto"
+        return self.preprocessing_for(kernel) == "auto"
 
     def _n_held_out(self, n_rows: int) -> int:
         return 0

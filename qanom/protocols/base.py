@@ -163,7 +163,8 @@ class Protocol(BaseEstimator, ABC):
 
     def resolution(self) -> float:
         """The least kernel value that still tells how far apart two rows are."""
-        return 1e-3
+        # A Gaussian of measured vectors keeps its digits however small it is.
+        return 1e-300 if self.has_coordinates else 1e-3
 
     def default_mitigations(self) -> tuple[str, ...]:
         return self.mitigations

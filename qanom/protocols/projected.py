@@ -19,7 +19,6 @@ from qanom.records import Block, Estimate, Shots
 
 # At the automatic scale, typical rows then have K near 0.05, so a score reflects its neighbours.
 DEFAULT_GAMMA = 5.0
-SMALLEST_GAUSSIAN = 1e-300
 
 
 @dataclass(eq=False, repr=False)
@@ -52,9 +51,6 @@ class ProjectedKernel(LocalBasisProtocol):
 
     def setting_numbers(self) -> np.ndarray:
         return np.sort(["XYZ".index(basis) for basis in self.bases])
-
-    def resolution(self) -> float:
-        return SMALLEST_GAUSSIAN
 
     def check(self) -> None:
         if self.takes_shots:

@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qanom.report import page
+from qanom.drawing import legend_label, literal
 from qanom.report.comparisons import Contender, Panel
 from qanom.report.paper import BASELINE_DASHES
 from qanom.report.wording import SHOT_RATE
@@ -45,7 +45,7 @@ def figure_along(
             axes.set(xlabel=along.replace("_", " ") if panel.axes else "", ylabel=label)
         handles, labels = row[0].get_legend_handles_labels()
         part.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
-        part.suptitle(page.literal(panel.title + held, 110), size=10)
+        part.suptitle(literal(panel.title + held, 110), size=10)
     return figure
 
 
@@ -98,7 +98,7 @@ def _draw(
     levels = _levels(panel.cells[along])
     step, names = (
         -(-len(levels) // _MOST_LABELS),
-        [page.literal(str(level), 12) for level in levels],
+        [literal(str(level), 12) for level in levels],
     )
     crowded = sum(map(len, names[::step])) > 24
     slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if crowded else {}
@@ -123,7 +123,9 @@ def _draw(
         # Lines stand a little apart, so that their error bars can be told from each other.
         x = np.arange(len(levels)) + 0.3 * ((index + 0.5) / len(own) - 0.5)
         (value, low, high, noise), colour = points(line), f"C{index}"
-        axes.plot(x, value, color=colour, marker=_MARKERS[index], ms=4, lw=1.1, label=_label(label))
+        axes.plot(
+            x, value, color=colour, marker=_MARKERS[index], ms=4, lw=1.1, label=legend_label(label)
+        )
         axes.vlines(x, low, high, colour, linewidth=0.6)
         hollow = noise == 1
         axes.plot(
@@ -134,7 +136,9 @@ def _draw(
         colour = "black" if line[0].control_of else "0.55"
         if quantity not in TIMES:
             value = np.resize(points(line)[0], len(x))
-            axes.plot(x, value, linestyle=dashes, color=colour, linewidth=1, label=_label(label))
+            axes.plot(
+                x, value, linestyle=dashes, color=colour, linewidth=1, label=legend_label(label)
+            )
     if quantity not in (*TIMES, "rejection"):
         low, high = np.clip(axes.get_ylim(), 0, 1)
         axes.set_ylim(low, high + 0.04 * (high - low))  # room for a marker at 1
@@ -143,8 +147,3 @@ def _draw(
         if quantity == "rejection":  # an interval from few anomalies may span many decades
             most = np.nanmax(np.concatenate([line.get_ydata() for line in axes.lines]))
             axes.set_ylim(1, max(min(axes.get_ylim()[1], 5 * most), 10))
-
-
-def _label(name: str) -> str:
-    # A leading space keeps Matplotlib from hiding a name that starts with an underscore.
-    return " " + page.literal(name, 44)

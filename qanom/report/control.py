@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import repeat
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,7 +16,6 @@ from qanom.feature_maps import FeatureMap
 from qanom.kernels import QuantumKernel
 from qanom.protocols import Protocol
 from qanom.protocols.base import Request
-from qanom.protocols.projected import SMALLEST_GAUSSIAN
 from qanom.records import Estimate
 from qanom.store import MemoryStore
 
@@ -61,27 +59,20 @@ class _Gaussian(Protocol):
     def has_coordinates(self) -> bool:
         return self.as_vectors
 
-    def resolution(self) -> float:
-        return SMALLEST_GAUSSIAN if self.as_vectors else super().resolution()
-
     def coordinates(self, request: Request) -> tuple[np.ndarray, np.ndarray]:
         return self.turn * request.points.angles, np.zeros(request.points.angles.shape)
 
     def estimate(self, request: Request) -> Estimate:
         turns, _ = self.coordinates(request)
         squares = cdist(turns[request.rows], turns[request.columns], "sqeuclidean")
-        return _exactly(np.exp(-self.gamma * squares))
+        return Estimate.exact(np.exp(-self.gamma * squares))
 
     def n_explicit_features(self, n_qubits: int) -> int:
         return _RANDOM_FEATURES
 
     def features(self, request: Request) -> Estimate:
         sampler = RBFSampler(gamma=self.gamma, n_components=_RANDOM_FEATURES, random_state=0)
-        return _exactly(sampler.fit_transform(self.coordinates(request)[0]))
-
-
-def _exactly(value: np.ndarray) -> Estimate:
-    return Estimate(value, lambda: np.zeros_like(value), lambda rng: repeat(value))
+        return Estimate.exact(sampler.fit_transform(self.coordinates(request)[0]))
 
 
 def control_scores(detector: Detector, split: Split) -> np.ndarray:
@@ -99,5 +90,5 @@ def control_scores(detector: Detector, split: Split) -> np.ndarray:
     twin.false_alarm_rate = twin.false_alarm_rate and 0.5  # only its ranking is used
     twin.fit(split.train.features, times=split.train.times)
     # Whether these are the training rows is decided for all of them, and not block by block.
-    twin.training = twin._training_for(rows := split.test.features)
+    twin.training = twin.training_for(rows := split.test.features)
     return -np.concatenate([twin.score_samples(part) for part in row_blocks(rows, rows.shape[1])])

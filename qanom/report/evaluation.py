@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from qanom.detectors import Detector
-from qanom.detectors.events import Events
-from qanom.detectors.logs import events_of
+from qanom.detectors.events import Events, events_of
 from qanom.detectors.reasons import NormalRows, by_column, in_words
 from qanom.detectors.rules import Verdicts
 from qanom.lab import UsesLab

@@ -11,11 +11,11 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 from scipy.cluster.hierarchy import leaves_list, linkage
 from sklearn.metrics import precision_recall_curve, roc_curve
 
+from qanom.drawing import PALETTE, literal
 from qanom.report.bootstrap import SIGNAL_EFFICIENCY, Interval
 from qanom.report.comparisons import EFFICIENCIES
 from qanom.report.diagnostics import Convergence, KernelSample, rms_off_diagonal
 from qanom.report.metrics import background_rejection
-from qanom.report.page import PALETTE, literal
 from qanom.report.paper import draw_rejection, frame_rejection
 
 _NORMAL, _ANOMALY = PALETTE[:2]

@@ -3,53 +3,20 @@
 from __future__ import annotations
 
 import base64
-import io
 import math
-import warnings
 from typing import Any
 
 import jinja2
-import matplotlib
 from matplotlib.figure import Figure
 
 from qanom import __version__
+from qanom.drawing import saved
 from qanom.report.alarms import calibration
 from qanom.report.wording import duration
 
-# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
-
-_STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": f"cycler(color={list(PALETTE)})",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "font.size": 9.5,
-    "legend.fontsize": 8.5,
-    "legend.framealpha": 0.85,
-    "legend.edgecolor": "none",
-    "svg.fonttype": "none",
-    "svg.hashsalt": "qanom",
-}
-
-
-def style() -> Any:
-    """The context in which figures are drawn and rendered."""
-    return matplotlib.rc_context(_STYLE)
-
-
-def literal(text: str, longest: int = 40) -> str:
-    """A user's text for a figure: short, and never read as a formula."""
-    printable = "".join(letter if letter.isprintable() else " " for letter in text)
-    short = printable if len(printable) <= longest else printable[: longest - 1] + "…"
-    return short.replace("$", r"\$")
-
 
 def _image(figure: Figure) -> str:
-    buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its own fonts
-        figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return "data:image/svg+xml;base64," + base64.b64encode(saved(figure, "svg")).decode()
 
 
 def _number(value: Any, digits: int = 3) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qanom.report import page
+from qanom.drawing import PALETTE, legend_label, literal
 from qanom.report.bootstrap import RANKING_METRICS, Interval
 from qanom.report.comparisons import EFFICIENCIES, Contender, Panel
 
@@ -71,8 +71,8 @@ def roc_figure(panels: Sequence[Panel]) -> Figure:
         axes, shown = figure.add_subplot(rows, columns, index + 1), _drawn(panel)
         own = [variant for variant in shown if not variant.is_baseline]
         for n, variant in enumerate(own):
-            style: dict[str, Any] = {"color": f"C{n % len(page.PALETTE)}", "linewidth": 1.5}
-            style["linestyle"] = "-" if n < len(page.PALETTE) else "--"
+            style: dict[str, Any] = {"color": f"C{n % len(PALETTE)}", "linewidth": 1.5}
+            style["linestyle"] = "-" if n < len(PALETTE) else "--"
             # The bars stand a little apart, so that they can be told from each other.
             at = panel.signal_efficiency + 0.004 * (n - (len(own) - 1) / 2)
             draw_rejection(
@@ -84,7 +84,7 @@ def roc_figure(panels: Sequence[Panel]) -> Figure:
         frame_rejection(axes)
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2, frameon=False)
         if len(panels) > 1:
-            axes.set_title(page.literal(panel.title), size=10)
+            axes.set_title(literal(panel.title), size=10)
     return figure
 
 
@@ -94,9 +94,9 @@ def _drawn(panel: Panel) -> list[Contender]:
     baselines = [v for v in panel.variants if v.is_baseline and not v.control_of]
     n_splits = len({tuple(v.at.values()) for v in baselines})
     baselines.sort(key=lambda variant: -variant.intervals["average_precision"].value)
-    if panel.axes and (len(own) > len(page.PALETTE) or n_splits > 1):
+    if panel.axes and (len(own) > len(PALETTE) or n_splits > 1):
         own = [variant for variant in own if variant.at[panel.axes[0]] == own[-1].at[panel.axes[0]]]
-    return own[: 2 * len(page.PALETTE)] + [v for v in baselines if v.meets(own[-1])]
+    return own[: 2 * len(PALETTE)] + [v for v in baselines if v.meets(own[-1])]
 
 
 def draw_rejection(
@@ -108,8 +108,7 @@ def draw_rejection(
     **style: Any,
 ) -> None:
     """`curve` is the rejection at each of `EFFICIENCIES`, and `interval` that at one of them."""
-    # A leading space keeps Matplotlib from hiding a name that starts with an underscore.
-    (line,) = axes.plot(EFFICIENCIES, curve, label=" " + page.literal(name, 44), **style)
+    (line,) = axes.plot(EFFICIENCIES, curve, label=legend_label(name), **style)
     if interval is not None:
         axes.vlines(at, max(interval.low, 1), interval.high, line.get_color(), linewidth=1.2)
         axes.scatter(at, interval.value, 9, line.get_color(), zorder=4)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from qanom.report.page import PALETTE
+from qanom.drawing import PALETTE
 from qanom.store import Document
 
 _VERDICTS = {

@@ -15,6 +15,7 @@ from qanom.datasets import Split
 from qanom.detectors import Detector
 from qanom.detectors.events import Events
 from qanom.detectors.reasons import leading
+from qanom.drawing import style
 from qanom.mitigation import choose_mitigations
 from qanom.report import figures, page, probing, references
 from qanom.report.alarms import Alarms
@@ -71,7 +72,7 @@ def report_of(
         "remarks": [],
         "figures": {},
     }
-    with page.style():
+    with style():
         if split.train.schema.time is not None:
             values["log"] = log_section(split, scores, events)
         _add_scores(values, split, detector, scores)

@@ -129,7 +129,8 @@ def page(
     scored: np.ndarray,
     sweep: Scan | None,
 ) -> str:
-    from qanom.report.page import render, style
+    from qanom.drawing import style
+    from qanom.report.page import render
     from qanom.states import figures
 
     shown: dict[str, Any] = {"rates": sweep and sweep.plot(summary["along"])}

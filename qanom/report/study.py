@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import io
-import warnings
-
-import matplotlib
 import pandas as pd
-from matplotlib.figure import Figure
 
+from qanom.drawing import saved, style
 from qanom.report import page, paper
 from qanom.report.axes import TIMES, figure_along
 from qanom.report.bootstrap import RANKING_METRICS
@@ -42,18 +38,17 @@ def study_report(
     """The page, and the files of its figures and tables."""
     failed = table.loc[table["error"].notna(), ["grid", "dataset", "model", *axes, "seed", "error"]]
     figures, along, files = {}, {}, {}
-    # Publishers ask for fonts that are embedded as TrueType.
-    with page.style(), matplotlib.rc_context({"pdf.fonttype": 42}):
+    with style():
         if panels:
             figures["roc"] = paper.roc_figure(panels)
             figures["quality"] = figure_along(panels, None, _QUALITY)
             figures["time"] = figure_along(panels, None, {label: label for label in TIMES})
-            files = {f"{name}.png": _saved(figure, "png") for name, figure in figures.items()}
-            files["roc.pdf"] = _saved(figures["roc"], "pdf")
+            files = {f"{name}.png": saved(figure, "png") for name, figure in figures.items()}
+            files["roc.pdf"] = saved(figures["roc"], "pdf")
             for axis in axes:
                 if varying := [panel for panel in panels if axis in panel.axes]:
                     along[axis] = figure_along(varying, axis, _RANKING)
-                    files |= {name: _saved(along[axis], name[-3:]) for name in files_along(axis)}
+                    files |= {name: saved(along[axis], name[-3:]) for name in files_along(axis)}
             files["table.tex"] = paper.latex_tables(title, panels).encode()
         html = page.render(
             "study.html",
@@ -69,13 +64,3 @@ def study_report(
             device_seconds=device_seconds,
         )
     return html, files
-
-
-def _saved(figure: Figure, kind: str) -> bytes:
-    buffer, undated = io.BytesIO(), {"CreationDate": None} if kind == "pdf" else None
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # report.html shows such letters
-        figure.savefig(
-            buffer, format=kind, dpi=min(150, 30_000 / figure.get_figheight()), metadata=undated
-        )
-    return buffer.getvalue()

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from qanom.report.page import PALETTE, literal
+from qanom.drawing import PALETTE, literal
 
 _SLICES, _MOST_COLUMNS = 800, 4
 _LINE, _EVENT = PALETTE[:2]

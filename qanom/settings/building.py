@@ -162,7 +162,7 @@ def resolved(spec: Spec, given: Iterable[str] | None = None) -> Spec:
     # Two plug-ins that share a setting keep their own defaults.
     written |= {n: v[0] if v.count(v[0]) == len(v) else options.get(n) for n, v in found.items()}
     detector = build_detector(spec, None, None)
-    written["preprocessing"] = detector._method(detector.build_kernel())
+    written["preprocessing"] = detector.preprocessing_for(detector.build_kernel())
     if spec.acquisition.protocol is None:
         written["protocol"] = detector.default_protocol
     return spec.updated(written).model_copy(update={"objects": spec.objects})

@@ -76,7 +76,8 @@ class BellShots:
 
     def squares(self, paulis: Sequence[str]) -> xarray.Dataset:
         """`value` and `stderr` (state, string) of ⟨P⟩², for Pauli strings such as "ZXZI"."""
-        letters = letters_of(paulis, self.n_qubits)
+        if not len(letters := letters_of(paulis, self.n_qubits)):
+            raise QanomError("Give at least one Pauli string.")
 
         def of(values: np.ndarray) -> np.ndarray:
             pairs = _doubled_paulis(values)

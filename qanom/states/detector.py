@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import datetime
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from qanom.declaring import with_parameters
 from qanom.detectors.rules import Verdicts
 from qanom.detectors.threshold import Thresholded, check_rate
 from qanom.errors import QanomError
@@ -55,7 +55,7 @@ def check_training_size(count: int) -> None:
         )
 
 
-@dataclass(eq=False, repr=False)
+@with_parameters
 class StateDetector(Thresholded, UsesLab):
     """Learns what normal quantum states look like from their shots, and flags the others.
 
@@ -86,28 +86,9 @@ class StateDetector(Thresholded, UsesLab):
             parity of all qubits, or a list of tuples of qubits, as from `lattice_subsets`.
         false_alarm_rate: The share of normal states to flag.
         mitigation: "auto", "none" or "readout", or a list with `Mitigation` objects.
-        max_shots: A limit on all shots. A backend that may cost money needs it or `max_cost`.
-        batch_size: The most circuits in one job.
-        wait: With False, jobs are submitted and `PendingJobsError` is raised. The same call
-            collects them later.
-        since: A date and time. A device's shots from before it are not used, but measured anew.
-        max_cost: A limit on what all shots cost, at the prices given.
-        price_per_job: Your price of one job, in any currency. The prices add up.
-        price_per_shot: Your price of one shot.
-        price_per_second: Your price of one second of device time.
         twirls: The Pauli twirls that share each basis's shots. A remainder of those is left out.
-        decoupling: Whether waiting qubits get echo pulses.
         noise_factors: Such as (1, 3, 5). Each circuit is folded to that many times its gates, and
             the marginals are extrapolated to no noise.
-        extrapolation: The curve through them: "richardson", "quadratic" or "linear".
-        shot_rate: Shots a second, for device time.
-        circuit_seconds: The device time to load one circuit.
-        price_per_circuit: Your price of one circuit, as the device runs it.
-        price_per_gate: Your price of one gate in one shot, or a pair: for one qubit and for two.
-        minimum_per_job: The least that a job costs.
-        lanes: How many circuits a device runs side by side, or "auto" to fill the chip.
-        pin_qubits: The device's qubits to use, by name.
-        exclude_qubits: Those never to use.
 
     Attributes:
         n_qubits_: The width of the training states.
@@ -135,24 +116,7 @@ class StateDetector(Thresholded, UsesLab):
     mitigation: str | Sequence[Any] = "auto"
     max_shots: int | None = None
     batch_size: int | None = None
-    wait: bool = True
-    since: datetime.datetime | str | None = None
-    max_cost: float | None = None
-    price_per_job: float | None = None
-    price_per_shot: float | None = None
-    price_per_second: float | None = None
     twirls: int = 0
-    decoupling: bool = False
-    noise_factors: Sequence[float] | None = None
-    extrapolation: str = "richardson"
-    shot_rate: float | None = None
-    circuit_seconds: float | None = None
-    price_per_circuit: float | None = None
-    price_per_gate: float | tuple[float, float] | None = None
-    minimum_per_job: float | None = None
-    lanes: int | str | None = None
-    pin_qubits: Sequence[Any] | None = None
-    exclude_qubits: Sequence[Any] | None = None
 
     # Scores are computed in single precision.
     _rounding = 1e-6, 1e-9

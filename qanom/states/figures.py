@@ -10,7 +10,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from qanom.report.page import PALETTE, literal
+from qanom.drawing import PALETTE, literal, style
 from qanom.states.findings import Findings
 from qanom.states.reasons import pair_parts, qubit_name, qubit_parts
 from qanom.states.regions import Regions
@@ -21,6 +21,7 @@ _MOST_NAMED = 16
 _LEAST_FULL_SCALE = 8.0
 
 
+@style()
 def timeline(
     findings: Findings,
     regions: Regions,
@@ -83,6 +84,7 @@ def pairs(parts: np.ndarray, regions: Regions) -> Figure:
     return figure
 
 
+@style()
 def rates(
     points: np.ndarray,
     curves: Mapping[str, Sequence[np.ndarray]],

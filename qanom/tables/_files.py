@@ -74,6 +74,8 @@ def _as_utf8(data: bytes) -> tuple[bytes, str]:
     from bs4 import UnicodeDammit
 
     limits.check_bytes(len(data))
+    if not data:  # the library would warn of its encoding
+        return data, "utf-8"
     read = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
     # Loggers pad their files with zero bytes.
     text = (read.unicode_markup or "").replace("\0", "")

@@ -18,7 +18,7 @@ from qanom.backends.placed import PlacedBackend
 from qanom.backends.survey import ReadoutSurvey
 from qanom.calibration.snapshot import Snapshot
 from qanom.compilation import Program, compile_template
-from qanom.detectors.base import DEFAULT_QUBITS
+from qanom.detectors.parameters import DEFAULT_QUBITS
 from qanom.errors import QanomError
 from qanom.limits import MAX_QUBITS, check_count
 from qanom.protocols import SampledProtocol

@@ -23,7 +23,6 @@ from qanom.protocols.base import Pilot, Request
 from qanom.protocols.local_bases import LocalBasisProtocol, axes_of_values, values_of_axes
 from qanom.protocols.projected import (
     DEFAULT_GAMMA,
-    SMALLEST_GAUSSIAN,
     check_gamma,
     gaussian_estimate,
     measure_qubits,
@@ -100,9 +99,6 @@ class RandomizedMeasurements(LocalBasisProtocol):
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"design": self._design}
-
-    def resolution(self) -> float:
-        return SMALLEST_GAUSSIAN if self.estimator == "projected" else super().resolution()
 
     def default_mitigations(self) -> tuple[str, ...]:
         # A reduced state is mixed without any noise, so its purity is no error to divide out.
