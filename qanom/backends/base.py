@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from qanom.backends.charges import Charge, Estimated, Footprint, Receipt
 from qanom.backends.retries import with_retries
@@ -56,6 +56,8 @@ class Backend(ABC):
     # How long to wait without any job coming back, and to try again after transient errors.
     wait_seconds: float = 24 * 3600.0
     retry_seconds: float = 600.0
+    # The Dask workers that run its jobs, if they do not run in this process.
+    cluster: Any = None
 
     def __init_subclass__(cls) -> None:
         if "submit" in vars(cls) and "queues" not in vars(cls):
@@ -64,11 +66,20 @@ class Backend(ABC):
     @classmethod
     def create(cls, argument: str, **options: Any) -> Backend:
         """Build it for the name "NAME" or "NAME:argument"."""
-        unknown = sorted(options.keys() - inspect.signature(cls).parameters.keys())
-        if argument or unknown:
-            given = ", ".join(unknown) or repr(argument)
-            raise QanomError(f"The {getattr(cls, 'name', '')} backend does not take {given}.")
-        return cls(**options)
+        if argument:
+            raise QanomError(f"The backend {_name_of(cls)} takes nothing after its name.")
+        return cls.checked(**options)
+
+    @classmethod
+    def checked(cls, *arguments: Any, **options: Any) -> Self:
+        """Build it from a user's options, or name those that it does not take."""
+        if unknown := sorted(options.keys() - cls._option_names()):
+            raise QanomError(f"The backend {_name_of(cls)} does not take {', '.join(unknown)}.")
+        return cls(*arguments, **options)
+
+    @classmethod
+    def _option_names(cls) -> set[str]:
+        return set(inspect.signature(cls).parameters)
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:
@@ -81,7 +92,10 @@ class Backend(ABC):
         return self.run_alone(job)[0]
 
     def run_alone(self, job: Job) -> tuple[Result, Receipt | None]:
-        """Outside a run nobody could collect the job later, so it is cancelled if this stops."""
+        """Run a job that belongs to no run, and give its result and its receipt.
+
+        Nobody could collect such a job later, so it is cancelled if the wait ends early.
+        """
         if not self.queues:
             return self.run(job), None
         handle = None
@@ -109,7 +123,12 @@ class Backend(ABC):
         `JobRefusedError` if the job certainly was not accepted. After any other error it counts
         as charged.
         """
-        return self._start(job)
+        if self.cluster is not None:
+            return self.cluster.submit(job)
+        # Without a queue, a handle is a future, which dies with the process.
+        future: Future[Result] = Future()
+        future.set_result(self.run(job))
+        return future
 
     def fetch(self, handle: Any) -> Result | None:
         """The job's result, in any process, or None while it waits.
@@ -145,13 +164,13 @@ class Backend(ABC):
         return Footprint.of(remembered(template, "widths", widths))
 
     def charge(self, parts: Sequence[tuple[Template, int]], shots: int, jobs: int = 1) -> Charge:
-        """What `jobs` requests count for, if they hold that many circuits of each template."""
+        """The estimate for `jobs` requests that hold, in all, each part's number of circuits."""
         circuits = sum(count for _, count in parts)
         taken = [(self.footprint(template), count * shots) for template, count in parts]
         return Charge(jobs, circuits, circuits * shots, Estimated.of(taken, 0))
 
     def n_requests(self, template: Template, shots: int, circuits: int) -> int:
-        """The service's jobs for that many circuits, where they cannot be cut as rows are."""
+        """How many requests a calibration of that many circuits takes."""
         return math.ceil(circuits / self.max_circuits(template, shots, "outcomes"))
 
     def compiled(self, template: Template) -> dict[str, Any] | None:
@@ -159,14 +178,8 @@ class Backend(ABC):
         return None
 
     def versions(self) -> dict[str, str]:
-        """Those of the packages that carry its jobs, by their names."""
+        """The version of each package that its jobs go through."""
         return {}
-
-    def _start(self, job: Job) -> Any:
-        """Without a queue, a handle is a future, which dies with the process."""
-        future: Future[Result] = Future()
-        future.set_result(self.run(job))
-        return future
 
     @property
     def scarce(self) -> bool:
@@ -179,16 +192,16 @@ class Backend(ABC):
         return self.calibrates and not self.reproducible
 
     def n_lanes(self, template: Template) -> int:
-        """The disjoint placements that run at once."""
+        """How many circuits run side by side on the chip."""
         return 1
 
     def placement(self, template: Template) -> dict[str, Any]:
-        """JSON that is stored before a job is sent, and comes back as `job.placed`."""
+        """The qubits that it runs on, as JSON. It is stored, and comes back as `job.placed`."""
         return {}
 
     @property
     def twirls_by_default(self) -> bool:
-        """True if its gates have coherent errors, and a circuit is known to cost nothing."""
+        """True if its gates have coherent errors, and further circuits are known to be free."""
         return False
 
     def check_variants(self, template: Template) -> None:
@@ -202,6 +215,8 @@ class Backend(ABC):
 
     def max_in_flight(self) -> int:
         """The most jobs that are submitted and not yet fetched."""
+        if self.cluster is not None:
+            return self.cluster.max_in_flight()
         return _MOST_QUEUED if self.queues else 1
 
     def pauses(self) -> Iterator[float]:
@@ -229,7 +244,7 @@ class Backend(ABC):
         return Engine()
 
     def marks(self) -> dict[str, str]:
-        """Hashes of what may tell it from a backend of equal identity. They must not change."""
+        """Hashes of settings that its identity leaves out. A run refuses it if they change."""
         return {}
 
     def check(self, template: Template, shots: int, form: Form) -> None:  # noqa: B027
@@ -250,6 +265,10 @@ class Backend(ABC):
     def forecast(self, template: Template) -> dict[str, Any]:
         """What `qanom plan` shows of a circuit: two_qubit_gates, depth, fidelity, qubits."""
         return {}
+
+
+def _name_of(kind: type[Backend]) -> str:
+    return getattr(kind, "name", "that was given")
 
 
 def service_ids(handle: Any) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import cache, partial
 from typing import Any
@@ -48,6 +48,7 @@ class StatevectorBackend(Backend):
 
     name = "statevector"
     interprets = True
+    queues = False
 
     always_mps = False
     limit = BondLimit()
@@ -94,15 +95,19 @@ class StatevectorBackend(Backend):
             yield from simulator.probabilities(lowered, job)
 
     def max_in_flight(self) -> int:
-        """While one job's bitstrings are stored, the next job's are drawn."""
-        return super().max_in_flight() if self.scarce or thread_count() == 1 else 2
+        return 2 if self._works_ahead else super().max_in_flight()
 
-    def _start(self, job: Job) -> Future[Result]:
+    def submit(self, job: Job) -> Any:
         # Only a short job goes ahead, because Ctrl-C has to wait for it.
         short = job.form == "outcomes" and job.template.n_qubits <= _WIDEST_AHEAD
-        if self.max_in_flight() != 2 or not (short and lower(job.template)):
-            return super()._start(job)
-        return _drawer(os.getpid()).submit(self.run, job)
+        if self._works_ahead and short and lower(job.template):
+            return _drawer(os.getpid()).submit(self.run, job)
+        return super().submit(job)
+
+    @property
+    def _works_ahead(self) -> bool:
+        """Whether the next job's bitstrings are drawn while one job's are stored."""
+        return not self.scarce and self.cluster is None and thread_count() > 1
 
     def run(self, job: Job) -> Result:
         if lower(job.template) is None:

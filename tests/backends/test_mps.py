@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qanom import CircuitFeatureMap, IQPFeatureMap, QanomError, QuantumKernel, open_run
+from qanom.backends.distributed import on_cluster
 from qanom.backends.mps import MPSBackend
 from qanom.backends.statevector import StatevectorBackend
 from qanom.protocols import InversionTest, ProjectedKernel, RandomizedMeasurements, SwapTest
@@ -171,3 +172,12 @@ def test_randomized_shots_of_a_wide_register_give_a_subsets_kernel():
     assert (abs(found.value - expected) < 5 * found.stderr).all() and found.stderr.max() < 0.1
     with pytest.raises(QanomError, match="only noise"):
         QuantumKernel(product, "randomized")(X)
+
+
+def test_on_a_cluster_it_keeps_its_bond_and_its_shots():
+    pytest.importorskip("distributed")
+    X, backend = rows(3, 6), MPSBackend(max_bond=2, max_discarded=0.9)
+    with on_cluster(backend, 1, None) as spread:
+        for protocol in ("exact", "inversion"):
+            alone = QuantumKernel(LINE, protocol, backend)(X)
+            np.testing.assert_array_equal(QuantumKernel(LINE, protocol, spread)(X), alone)
