@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from qanom import compilation
 from qanom.backends.base import Backend
 from qanom.backends.charges import Receipt
-from qanom.backends.placed import check_options
-from qanom.backends.reasons import http_status
-from qanom.backends.retries import RETRY_SECONDS
-from qanom.backends.service import CANCELLED, Bits, ServiceBackend, Submission
-from qanom.backends.sweeps import Layout, bits_of
+from qanom.backends.placed import checked_job_size
+from qanom.backends.retries import http_status
+from qanom.backends.service import CANCELLED, Rows, ServiceBackend, Submission
+from qanom.backends.sweeps import bits_of
 from qanom.errors import QanomError
 from qanom.records import Form, Job, Template
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     import cirq
     from cirq_google.engine import AbstractEngine, AbstractProcessor
 
-    from qanom.compilation import Target
 
 # A swept value travels as a float32 or a float64. The rest is room for the message's framing.
 _BYTES_A_VALUE = 10
@@ -65,7 +64,7 @@ class EngineBackend(ServiceBackend):
         run_name: str | None = None,
         snapshot_id: str | None = None,
         wait_seconds: float = Backend.wait_seconds,
-        retry_seconds: float = RETRY_SECONDS,
+        retry_seconds: float = Backend.retry_seconds,
         max_circuits: int | None = None,
         **placement: Any,
     ) -> None:
@@ -77,15 +76,14 @@ class EngineBackend(ServiceBackend):
         chosen = zip(self.CONFIGURATION, (device_config_name, run_name, snapshot_id), strict=True)
         self._chosen = {name: value for name, value in chosen if value}
         self.wait_seconds, self.retry_seconds = wait_seconds, retry_seconds
-        self.circuits_per_job = max_circuits
+        self.circuits_per_job = checked_job_size(max_circuits)
 
     @classmethod
     def create(cls, argument: str, **options: Any) -> Backend:
         project, _, processor = argument.partition("/")
         if not project or not processor or "/" in processor:
             raise QanomError("Name Engine's backend as engine:PROJECT/PROCESSOR.")
-        check_options(cls.name, options, cls)
-        return cls(processor, project, **options)
+        return cls.checked(processor, project, **options)
 
     def identity(self) -> dict[str, Any]:
         owner = self._given_engine or self._given_processor
@@ -133,15 +131,13 @@ class EngineBackend(ServiceBackend):
             raise QanomError(f"{self.processor_id} has no configuration with {listed}.")
         return config
 
-    def _load_target(self) -> Target:
-        from qanom.compilation import Target
-
+    def _load_target(self) -> compilation.Target:
         if self._config is not None:
             device, calibration = self._config.effective_device, self._config.calibration
         else:
             device = self._repeating(self._processor.get_device)
             calibration = self._repeating(self._processor.get_current_calibration)
-        return Target.of(self.processor_id, device, calibration=calibration)
+        return compilation.Target.of(self.processor_id, device, calibration=calibration)
 
     def check(self, template: Template, shots: int, form: Form) -> None:
         from cirq_google import CIRCUIT_SERIALIZER
@@ -241,34 +237,31 @@ class EngineBackend(ServiceBackend):
         never_ran = was_waiting and not started and status.state.name == "CANCELLED"
         return Receipt(circuits_run=0 if never_ran else None)
 
-    def _collect(self, ticket: str, layouts: Sequence[Layout]) -> Bits | None:
+    def _collect(self, ticket: str, measured: Sequence[str]) -> Rows | str | None:
         from cirq_google.engine.simulated_local_job import SimulatedLocalJob
 
         if (sent := self._job(ticket)) is None:
-            raise self._failure(ticket, "Engine no longer has it")
+            return "Engine no longer has it"
         status = sent.execution_status().name
         # The virtual engine runs a job only when it is asked for the results.
         if status == "SUCCESS" or (status == "READY" and isinstance(sent, SimulatedLocalJob)):
             try:
-                return [bits_of(sent.results())]
+                return bits_of(sent.results())
             except Exception:
                 if (status := sent.execution_status().name) != "FAILURE":
                     raise
         if status == "FAILURE":
-            raise self._failure(ticket, ": ".join(sent.failure() or ["no reason is given"]))
-        if status == "CANCELLED":
-            raise self._failure(ticket, CANCELLED)
-        return None
+            return ": ".join(sent.failure() or ["no reason is given"])
+        return CANCELLED if status == "CANCELLED" else None
 
 
-def _micros(circuit: cirq.Circuit, target: Target) -> float:
-    """A moment takes as long as its slowest gate. Older devices state no durations."""
-    from qanom.compilation.schedule import physical_moments
+def _micros(circuit: cirq.Circuit, target: compilation.Target) -> float:
+    """The length of the circuit with its readout. Older devices state no durations."""
 
     chip = target.snapshot
     if chip is None:
         return 0.0
-    *moments, measurement = physical_moments(circuit)
+    *moments, measurement = compilation.physical_moments(circuit)
     durations = getattr(getattr(target.device, "metadata", None), "gate_durations", None) or {}
     reading = [
         time.total_nanos() for kind, time in durations.items() if measurement.operations[0] in kind

@@ -5,13 +5,12 @@ from __future__ import annotations
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from qanom import compilation
 from qanom.backends.rehearsal import RehearsalBackend
 
 if TYPE_CHECKING:
     import cirq
     import cirq_google
-
-    from qanom.compilation import Target
 
 
 @cache
@@ -45,11 +44,9 @@ class VirtualDevice(RehearsalBackend):
     def identity(self) -> dict[str, Any]:
         return {"name": self.name} | self._placement_identity()
 
-    def _load_target(self) -> Target:
-        from qanom.compilation import Target
-
+    def _load_target(self) -> compilation.Target:
         device, calibration = _published(self.name)
-        return Target.of(self.name, device, calibration=calibration)
+        return compilation.Target.of(self.name, device, calibration=calibration)
 
     def _add_noise(self, circuit: cirq.Circuit) -> cirq.Circuit:
         return circuit.with_noise(virtual_noise(self.name))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from qanom import compilation
 from qanom.backends.base import Backend
 from qanom.backends.charges import Receipt
 from qanom.errors import JobCancelledError, JobRefusedError, QanomError
@@ -50,9 +51,9 @@ class ManualBackend(Backend):
         return ManualBackend(store)
 
     def check(self, template: Template, shots: int, form: Form) -> None:
-        from qanom.compilation.qasm import as_qasm
-
-        as_qasm(template.circuit, template.symbols, np.empty((0, len(template.symbols))))
+        compilation.as_qasm(
+            template.circuit, template.symbols, np.empty((0, len(template.symbols)))
+        )
 
     def submit(self, job: Job) -> dict[str, Any]:
         if not isinstance(self.store, FolderStore):
@@ -87,13 +88,13 @@ class ManualBackend(Backend):
         return Receipt(circuits_run=len(np.unique(_received(self.store, handle["manual"])[0])))
 
     def left_waiting(self, jobs: Sequence[Job]) -> str:
-        from qanom.compilation.qasm import as_qasm
-
         assert isinstance(self.store, FolderStore)
         outbox, open_ones = self.store.path / OUTBOX, open_circuits(self.store)
         outbox.mkdir(exist_ok=True)
         for job in jobs:
-            texts = as_qasm(job.template.circuit, job.template.symbols, job.parameter_table())
+            texts = compilation.as_qasm(
+                job.template.circuit, job.template.symbols, job.parameter_table()
+            )
             for number, text in enumerate(texts):
                 path = outbox / f"{_name(job.id, number)}.qasm"
                 if path.stem in open_ones and not (path.exists() and path.stat().st_size):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qanom import compilation
 from qanom.backends.rehearsal import RehearsalBackend, misreading
 from qanom.errors import QanomError
 from qanom.records import Template
@@ -15,7 +16,6 @@ from qanom.records import Template
 if TYPE_CHECKING:
     import cirq
 
-    from qanom.compilation import Target
 
 Readout = float | Sequence[float]
 
@@ -90,24 +90,18 @@ class NoisyBackend(RehearsalBackend):
         readout = [np.mean(self._readout_error(qubit)) for qubit in program.measured_qubits(0)]
         return program.forecast() | {"fidelity": float(np.prod(1 - np.array(gates + readout)))}
 
-    def _load_target(self) -> Target:
-        import cirq
-
-        from qanom.compilation import Target
-
-        return Target(cirq.CZTargetGateset(additional_gates=[cirq.ZPowGate]))
+    def _load_target(self) -> compilation.Target:
+        return compilation.Target()
 
     def _add_noise(self, circuit: cirq.Circuit) -> cirq.Circuit:
         import cirq
-
-        from qanom.compilation.schedule import is_virtual
 
         *moments, (measurement,) = circuit
         qubits, noisy = circuit.all_qubits(), []
         for moment in moments:
             for op in moment:
-                noisy += [op] if is_virtual(op) else [op, *self._errors_of(op)]
-            if self.idle_dephasing and not all(map(is_virtual, moment)):
+                noisy += [op] if compilation.is_virtual(op) else [op, *self._errors_of(op)]
+            if self.idle_dephasing and not all(map(compilation.is_virtual, moment)):
                 noisy += cirq.rz(self.idle_dephasing).on_each(sorted(qubits - moment.qubits))
         for qubit in measurement.qubits:
             if self.drift_tilt:
@@ -134,9 +128,7 @@ class NoisyBackend(RehearsalBackend):
             yield cirq.depolarize(error, len(op.qubits)).on(*op.qubits)
 
     def _gate_error(self, op: cirq.Operation) -> float:
-        from qanom.compilation.schedule import is_virtual
-
-        share = 1.0 if len(op.qubits) == 2 else 0.0 if is_virtual(op) else _PULSE_SHARE
+        share = 1.0 if len(op.qubits) == 2 else 0.0 if compilation.is_virtual(op) else _PULSE_SHARE
         return share * self.depolarizing
 
     def _readout_error(self, qubit: Any) -> tuple[float, float]:

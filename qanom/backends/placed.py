@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, wraps
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from qanom import __version__
+from qanom import __version__, compilation
 from qanom.backends.base import Backend
 from qanom.backends.charges import Footprint
 from qanom.calibration.snapshot import Snapshot, qubit_name
@@ -24,19 +23,23 @@ from qanom.records import Form, Template
 if TYPE_CHECKING:
     import cirq
 
-    from qanom.compilation import Program, Target
-    from qanom.compilation.sent import SentCircuit
+
+T = TypeVar("T")
 
 MAX_LANES = 1000
 PLACEMENT_OPTIONS = ("exclude_qubits", "pin_qubits", "lanes", "snapshot")
 
 
-def check_options(name: str, options: Mapping[str, Any], build: Callable[..., Any]) -> None:
-    """Refuse the options that `build` does not take. Its `**placement` takes the usual four."""
-    taken = set(inspect.signature(build).parameters)
-    taken |= set(PLACEMENT_OPTIONS if "placement" in taken else ())
-    if unknown := sorted(set(options) - taken):
-        raise QanomError(f"The backend {name} does not take {', '.join(unknown)}.")
+def once_a_template(method: Callable[..., T]) -> Callable[..., T]:
+    """Cache a backend's method whose first argument is a template, or the program of one."""
+
+    @wraps(method)
+    def cached(self: PlacedBackend, template: Template | compilation.Program, *others: Any) -> T:
+        if (key := (method, template.key, *others)) not in self._cache:
+            self._cache[key] = method(self, template, *others)
+        return self._cache[key]
+
+    return cached
 
 
 class PlacedBackend(Backend):
@@ -75,43 +78,43 @@ class PlacedBackend(Backend):
         )
 
     @classmethod
-    def create(cls, argument: str, **options: Any) -> Backend:
-        if argument:
-            raise QanomError(f"The backend {cls.name} takes nothing after its name.")
-        check_options(cls.name, options, cls)
-        return cls(**options)
+    def _option_names(cls) -> set[str]:
+        """A constructor's `**placement` stands for the four options above."""
+        names = super()._option_names()
+        return names | set(PLACEMENT_OPTIONS) if "placement" in names else names
 
     @abstractmethod
-    def _load_target(self) -> Target:
+    def _load_target(self) -> compilation.Target:
         """The device with its published calibration. It is asked for once."""
 
     @cached_property
-    def target(self) -> Target:
+    def target(self) -> compilation.Target:
         target = self._load_target()
         if target.snapshot is None and self._chooses_qubits:
             raise QanomError(
                 "Qubits can be excluded, pinned or shared into lanes only on a device that lists "
                 "its qubits."
             )
-        if self.given_snapshot is None or target.snapshot is None:
+        given, published = self.given_snapshot, target.snapshot
+        if given is None or published is None:
             return target
-        if _layout(self.given_snapshot, target.faulty) != _layout(target.snapshot, target.faulty):
+        if _working_graph(given, target.faulty) != _working_graph(published, target.faulty):
             raise QanomError(
-                f"The snapshot of {self.given_snapshot.device} does not have the qubits and "
-                f"couplers of {target.snapshot.device}. Make a new one with `qanom calibrate`."
+                f"The snapshot of {given.device} does not have the qubits and "
+                f"couplers of {published.device}. Make a new one with `qanom calibrate`."
             )
-        return replace(target, snapshot=self.given_snapshot)
+        return replace(target, snapshot=given)
 
-    def program(self, template: Template, on: Sequence[cirq.Qid] | None = None) -> Program:
+    def program(
+        self, template: Template, on: Sequence[cirq.Qid] | None = None
+    ) -> compilation.Program:
         """The compiled template. `on` fixes its qubits, for this and every later call."""
-        from qanom.compilation import compile_template
-
-        if template.key not in self._programs:
+        if template.key not in self._cache:
             lanes = None if on is None else [on]
             if template.placed_as is not None:
                 measuring = self.program(template.placed_as)
                 lanes = [measuring.measured_qubits(lane) for lane in range(len(measuring.lanes))]
-            self._programs[template.key] = compile_template(
+            self._cache[template.key] = compilation.compile_template(
                 template,
                 self.target,
                 exclude=self.exclude_qubits,
@@ -119,14 +122,14 @@ class PlacedBackend(Backend):
                 lanes=self.lanes,
                 on=lanes,
             )
-        return self._programs[template.key]
+        return self._cache[template.key]
 
     def couplers(self, n_qubits: int) -> list[list[int]] | None:
-        from qanom.compilation.compiler import couplers_of_patch
-
         if self.target.snapshot is None:
             return None
-        return couplers_of_patch(self.target, self.exclude_qubits, self.pin_qubits, n_qubits)
+        return compilation.couplers_of_patch(
+            self.target, self.exclude_qubits, self.pin_qubits, n_qubits
+        )
 
     def check(self, template: Template, shots: int, form: Form) -> None:
         self.program(template)
@@ -162,37 +165,31 @@ class PlacedBackend(Backend):
     def forecast(self, template: Template) -> dict[str, Any]:
         return self.program(template).forecast()
 
+    @once_a_template
     def footprint(self, template: Template) -> Footprint:
-        if template.key not in self._footprints:
-            self._footprints[template.key] = self._footprint(self.program(template))
-        return self._footprints[template.key]
-
-    def _footprint(self, program: Program) -> Footprint:
+        program = self.program(template)
         gates = list(program.gates.all_operations()) * len(program.lanes)
         if program.finishing:
             *gates, _ = program.example().all_operations()
         return Footprint.of(len(gate.qubits) for gate in gates)
 
+    @once_a_template
     def compiled(self, template: Template) -> dict[str, Any] | None:
-        if template.key not in self._compiled:
-            self._compiled[template.key] = self._as_sent(self.program(template)).to_json()
-        return self._compiled[template.key]
+        return self._as_sent(self.program(template)).to_json()
 
-    def _as_sent(self, program: Program) -> SentCircuit:
-        from qanom.compilation.sent import SentCircuit
-
-        return SentCircuit.of_cirq(program)
+    def _as_sent(self, program: compilation.Program) -> compilation.SentCircuit:
+        return compilation.SentCircuit.of_cirq(program)
 
     def versions(self) -> dict[str, str]:
         return dict(_versions(self.packages))
 
     @property
     def _chooses_qubits(self) -> bool:
-        """Without a device, "auto" is one lane."""
+        """Whether an option needs a chip. `lanes="auto"` does not: without one it is one lane."""
         return self._placement_identity() not in ({}, {"lanes": "auto"})
 
     def _placement_identity(self) -> dict[str, Any]:
-        """The options that were set. A calibration that drifts by itself is not one of them."""
+        """The placement options that were set. The device's own calibration is left out."""
         options = {
             "exclude_qubits": list(self.exclude_qubits),
             "pin_qubits": list(self.pin_qubits),
@@ -202,15 +199,8 @@ class PlacedBackend(Backend):
         return {name: value for name, value in options.items() if value}
 
     @cached_property
-    def _programs(self) -> dict[str, Program]:
-        return {}
-
-    @cached_property
-    def _footprints(self) -> dict[str, Footprint]:
-        return {}
-
-    @cached_property
-    def _compiled(self) -> dict[str, dict[str, Any]]:
+    def _cache(self) -> dict[Any, Any]:
+        """Each template's program, and the results of the methods marked `once_a_template`."""
         return {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -222,19 +212,27 @@ class PlacedBackend(Backend):
         }
 
 
+def checked_job_size(max_circuits: int | None) -> int | None:
+    if max_circuits is not None:
+        check_count("max_circuits", max_circuits, 1, 10**9)
+    return max_circuits
+
+
 def _names(qubits: Sequence[str | cirq.Qid]) -> tuple[str, ...]:
     listed = qubits.split(",") if isinstance(qubits, str) else qubits
     return tuple(sorted({qubit_name(qubit).strip() for qubit in listed}))
 
 
-def _layout(snapshot: Snapshot, faulty: frozenset[str]) -> tuple[set[str], set[frozenset[str]]]:
+def _working_graph(
+    snapshot: Snapshot, faulty: frozenset[str]
+) -> tuple[set[str], set[frozenset[str]]]:
     couplers = {frozenset(coupler.qubits) for coupler in snapshot.couplers}
     return set(snapshot.qubits) - faulty, {pair for pair in couplers if not pair & faulty}
 
 
 @cache
 def _versions(modules: tuple[str, ...]) -> dict[str, str]:
-    """Of the installed packages that those modules come from, and of what compiles for them."""
+    """The versions of qanom, of Cirq and of the packages that those modules come from."""
     homes = metadata.packages_distributions() if modules else {}
     names = {name for module in modules for name in homes.get(module.partition(".")[0], ())}
     return {"qanom": __version__} | {n: metadata.version(n) for n in sorted({"cirq-core", *names})}

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from qanom.backends import density_matrix
-from qanom.backends.placed import PlacedBackend
+from qanom.backends.placed import PlacedBackend, once_a_template
 from qanom.backends.qsim import run_trajectories
 from qanom.backends.sampling import draw, shots_of
 from qanom.errors import QanomError
@@ -43,12 +42,10 @@ class RehearsalBackend(PlacedBackend):
     def _add_noise(self, circuit: cirq.Circuit) -> cirq.Circuit:
         """The placed, native circuit with its channels, readout error included."""
 
+    @once_a_template
     def noisy_circuit(self, template: Template, lane: int = 0) -> cirq.Circuit:
         """What is simulated. Its symbols are those of `program(template)`."""
-        if (template.key, lane) not in self._noisy_circuits:
-            circuit = self._add_noise(self.program(template).lane_circuit(lane))
-            self._noisy_circuits[template.key, lane] = circuit
-        return self._noisy_circuits[template.key, lane]
+        return self._add_noise(self.program(template).lane_circuit(lane))
 
     def check(self, template: Template, shots: int, form: Form) -> None:
         super().check(template, shots, form)
@@ -82,12 +79,8 @@ class RehearsalBackend(PlacedBackend):
                 result[:, own] = self.probabilities(part)
             return result
         for lane, items in self._items_by_lane(job):
-            key = job.template.key, lane
-            if key not in self._fused:
-                circuit = self.noisy_circuit(job.template, lane)
-                self._fused[key] = density_matrix.FusedCircuit(circuit, program.symbols)
-            shape = len(items), job.shape[1]
-            result[items] = self._fused[key].probabilities(program.turns(job, items), shape)
+            turns, shape = program.turns(job, items), (len(items), job.shape[1])
+            result[items] = self._fused(job.template, lane).probabilities(turns, shape)
         return result
 
     def run(self, job: Job) -> Result:
@@ -116,11 +109,14 @@ class RehearsalBackend(PlacedBackend):
     def _sweeps(self, template: Template) -> bool:
         return self._cones(template, 0).most_alive <= MAX_ALIVE
 
+    @once_a_template
     def _cones(self, template: Template, lane: int) -> LightCones:
-        if (key := (template.key, lane)) not in self._light_cones:
-            symbols = self.program(template).symbols
-            self._light_cones[key] = LightCones(self.noisy_circuit(template, lane), symbols)
-        return self._light_cones[key]
+        return LightCones(self.noisy_circuit(template, lane), self.program(template).symbols)
+
+    @once_a_template
+    def _fused(self, template: Template, lane: int) -> density_matrix.FusedCircuit:
+        symbols = self.program(template).symbols
+        return density_matrix.FusedCircuit(self.noisy_circuit(template, lane), symbols)
 
     def _trajectories(self, job: Job) -> np.ndarray:
         """On qsim, with all qubits at once."""
@@ -141,15 +137,3 @@ class RehearsalBackend(PlacedBackend):
     def _items_by_lane(self, job: Job) -> list[tuple[int, np.ndarray]]:
         lanes = job.lanes_among(len(self.program(job.template).lanes))
         return [(lane, np.flatnonzero(lanes == lane)) for lane in np.unique(lanes).tolist()]
-
-    @cached_property
-    def _noisy_circuits(self) -> dict[tuple[str, int], cirq.Circuit]:
-        return {}
-
-    @cached_property
-    def _fused(self) -> dict[tuple[str, int], density_matrix.FusedCircuit]:
-        return {}
-
-    @cached_property
-    def _light_cones(self) -> dict[tuple[str, int], LightCones]:
-        return {}

@@ -1,35 +1,62 @@
-"""Retries of calls to a remote service, with backoff and a time limit."""
+"""A remote service's errors: which of them may pass, retries, and messages without credentials."""
+
+from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import NoReturn, TypeVar
 
-from qanom.errors import BackendError
+from qanom.errors import BackendError, QanomError
 
 log = logging.getLogger("qanom")
 
 T = TypeVar("T")
 
-RETRY_SECONDS = 600.0
+TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.5, 60.0
 
+_LONGEST = 300
+_HIDDEN = "[hidden]"
+_LABEL = (
+    r"bearer|api[-_ ]?key|access[-_ ]?key|token|secret|password|credential|signature|authorization"
+)
+_PROSE = r"is|was|has|are|were|not|expired|invalid|missing|failed|for|to|or|and|in|with"
+# What follows a telling word, a user or a query in an address, and any long random string.
+_CREDENTIALS = re.compile(
+    rf"""(?ix)
+    (?P<label>(?:{_LABEL})\w*(?:['"]?\s*[:=]\s*['"]?|\s+['"]?)(?:(?:bearer|basic|apikey)\s+)?)
+        (?!(?:{_PROSE})\b)[^\s'",;)]+
+    | (?P<scheme>://)[^/\s]+(?=@)
+    | (?P<query>\?)\S+=\S+
+    | (?=[\w+=]*\d)[\w+=]{{24,}}
+    """
+)
 
-def status_code(error: BaseException) -> int | None:
-    """The HTTP status of an error, wherever the vendor's client keeps it."""
-    for holder in (error, getattr(error, "response", None), error.__cause__):
-        for attribute in ("code", "status_code"):
-            if isinstance(code := getattr(holder, attribute, None), int):
-                return int(code)
+
+class ServiceUnavailableError(BackendError, ConnectionError):
+    """A service failed in a way that may pass, so the call is worth repeating."""
+
+
+def causes_of(error: BaseException | None) -> Iterator[BaseException]:
+    """The error and those behind it, down to the first that qanom has explained already."""
+    while error is not None:
+        yield error
+        error = None if isinstance(error, QanomError) else error.__cause__ or error.__context__
+
+
+def http_status(error: BaseException) -> int | None:
+    """Wherever the vendor's client keeps it, which is often only in the innermost error."""
+    for link in causes_of(error):
+        response = getattr(link, "response", None)
+        if isinstance(response, dict):  # botocore's
+            return response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        for holder in (link, response):
+            for attribute in ("code", "status_code"):
+                if isinstance(code := getattr(holder, attribute, None), int) and 300 <= code < 600:
+                    return int(code)
     return None
-
-
-def describe_error(error: BaseException) -> str:
-    """Only the type and the status, unless an adapter has cleared the message of credentials."""
-    if isinstance(error, BackendError):
-        return str(error).partition(". It is not counted")[0].rstrip(".")
-    code = status_code(error)
-    return type(error).__name__ + (f", status {code}" if code else "")
 
 
 def is_transient(error: BaseException) -> bool:
@@ -39,7 +66,7 @@ def is_transient(error: BaseException) -> bool:
         error, ConnectionError | TimeoutError | requests.ConnectionError | requests.Timeout
     ):
         return True
-    return status_code(error) in (408, 429, 500, 502, 503, 504)
+    return http_status(error) in TRANSIENT_STATUSES
 
 
 def with_retries(call: Callable[[], T], seconds: float) -> T:
@@ -48,7 +75,7 @@ def with_retries(call: Callable[[], T], seconds: float) -> T:
 
     def cause(state: tenacity.RetryCallState) -> str:
         assert state.outcome is not None
-        return describe_error(state.outcome.exception() or Exception())
+        return _described(state.outcome.exception() or Exception())
 
     def tell(state: tenacity.RetryCallState) -> None:
         log.warning(
@@ -68,3 +95,23 @@ def with_retries(call: Callable[[], T], seconds: float) -> T:
         before_sleep=tell,
         retry_error_callback=give_up,
     )(call)
+
+
+def _described(error: BaseException) -> str:
+    """Only the type and the status, unless an adapter has cleared the message of credentials."""
+    if isinstance(error, BackendError):
+        return str(error).partition(". It is not counted")[0].rstrip(".")
+    code = http_status(error)
+    return type(error).__name__ + (f", status {code}" if code else "")
+
+
+def one_line(text: object, secrets: Iterable[str | None] = ()) -> str:
+    """The text without those secrets, or anything else that looks like a credential."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in str(text)).split())
+    for secret in filter(None, secrets):
+        line = line.replace(secret, _HIDDEN)
+    line = _CREDENTIALS.sub(
+        lambda found: (found["label"] or found["scheme"] or found["query"] or "") + _HIDDEN,
+        line[: 10 * _LONGEST],
+    )
+    return (line if len(line) <= _LONGEST else line[:_LONGEST] + "…").strip("'\" ").rstrip(".")

@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qanom import compilation
 from qanom.backends.base import Backend
 from qanom.backends.charges import Footprint
 from qanom.backends.fingerprint import describe_sampler, qualified_name, sampler_marks
 from qanom.backends.google import virtual_device_of
-from qanom.backends.placed import PlacedBackend
-from qanom.backends.retries import RETRY_SECONDS
+from qanom.backends.placed import PlacedBackend, checked_job_size
 from qanom.backends.service import comes_from
 from qanom.backends.sweeps import Layout, Sweep, bits_of, sweep_of
 from qanom.errors import QanomError
 from qanom.identity import digest
-from qanom.limits import check_count
 from qanom.measurements import Measurements
 from qanom.plugins import subclasses
 from qanom.records import Form, Job, Result, Template
@@ -25,8 +24,6 @@ from qanom.records import Form, Job, Result, Template
 if TYPE_CHECKING:
     import cirq
     import cirq_google
-
-    from qanom.compilation import Target
 
 
 class SamplerBackend(PlacedBackend):
@@ -65,14 +62,13 @@ class SamplerBackend(PlacedBackend):
         noisy: bool | None = None,
         calibrates: bool | None = None,
         max_circuits: int | None = None,
-        retry_seconds: float = RETRY_SECONDS,
+        retry_seconds: float = Backend.retry_seconds,
         **placement: Any,
     ) -> None:
         import cirq
 
         super().__init__(**placement)
-        if max_circuits is not None:
-            check_count("max_circuits", max_circuits, 1, 10**9)
+        max_circuits = checked_job_size(max_circuits)
         _check_type("sampler", sampler, hasattr(sampler, "run_sweep"), "cirq.Sampler")
         _check_type("device", device, isinstance(device, cirq.Device | None), "cirq.Device")
         is_target = isinstance(gateset, cirq.CompilationTargetGateset | None)
@@ -174,15 +170,13 @@ class SamplerBackend(PlacedBackend):
     def marks(self) -> dict[str, str]:
         return self._marks
 
-    def _load_target(self) -> Target:
-        from qanom.compilation import Target
-
+    def _load_target(self) -> compilation.Target:
         device, calibration, name = self.device, self.calibration, self._identity["name"]
         if self._asks_processor:
             processor = self.sampler.processor  # type: ignore[attr-defined]
             name, device = processor.processor_id, processor.get_device()
             calibration = calibration or processor.get_current_calibration()
-        return Target.of(name, device, self.gateset, calibration)
+        return compilation.Target.of(name, device, self.gateset, calibration)
 
     def _fingerprint(self) -> dict[str, Any]:
         qubits = getattr(getattr(self.device, "metadata", None), "qubit_set", ())

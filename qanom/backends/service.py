@@ -17,8 +17,14 @@ import numpy as np
 from qanom.backends.base import service_ids
 from qanom.backends.charges import Receipt
 from qanom.backends.placed import PlacedBackend
-from qanom.backends.reasons import ServiceUnavailableError, chain_of, http_status, one_line
-from qanom.backends.retries import with_retries
+from qanom.backends.retries import (
+    TRANSIENT_STATUSES,
+    ServiceUnavailableError,
+    causes_of,
+    http_status,
+    one_line,
+    with_retries,
+)
 from qanom.backends.sweeps import Layout, Sweep, in_requests
 from qanom.errors import (
     BackendError,
@@ -34,13 +40,13 @@ from qanom.records import Job, Result, Template
 
 T = TypeVar("T")
 
-# For each row of the sweeps, in any grouping: the bits (shot, measured qubit), or why it failed.
-Bits = Sequence[Sequence[np.ndarray | str]]
+# For each circuit of a request: its bits (shot, measured qubit), or why it failed.
+Rows = Sequence[np.ndarray | str]
 
 # The reason of a row or a job that has no result because it was cancelled.
 CANCELLED = "it was cancelled"
 
-_MAY_PASS = (408, 429, 500, 502, 503, 504, *range(520, 530))
+_MAY_PASS = (*TRANSIENT_STATUSES, *range(520, 530))  # with those of Cloudflare's gateways
 
 
 @dataclass(frozen=True)
@@ -53,12 +59,19 @@ class Submission:
     allowed_seconds: float | None = None
 
 
+class _Refusal(JobRefusedError):
+    """With an HTTP status `code` that may pass, the job is offered again."""
+
+    reason: str
+    code: int | None
+
+
 class ServiceBackend(PlacedBackend):
     """Turns jobs into sweeps, bits into shots, and a client's errors into one line.
 
-    An adapter implements `_send` and `_collect`, and where its service can `_look_up`, `_cancel`
-    and `_receipt`. Each is about one of the service's jobs. One of qanom's is several of those
-    where its circuits, such as a calibration's, do not fit in one.
+    An adapter implements `_send` and `_collect`. Where its service can, it adds `_look_up`,
+    `_cancel` and `_receipt`. Each handles one of the service's jobs, whose id is its *ticket*. A
+    job of qanom's has several tickets if its circuits do not fit in one request.
     """
 
     # As messages name it.
@@ -79,8 +92,12 @@ class ServiceBackend(PlacedBackend):
         """Create one job, with one request that is never repeated, and give the service's id."""
 
     @abstractmethod
-    def _collect(self, ticket: Any, layouts: Sequence[Layout]) -> Bits | None:
-        """None while the job waits. Without a queue, a ticket is any object, and this waits."""
+    def _collect(self, ticket: Any, measured: Sequence[str]) -> Rows | str | None:
+        """The job's rows, or why all of it failed, or None while it waits.
+
+        `measured` names the qubits in the order of a row's bits. Without a queue, a ticket is any
+        object, and this blocks.
+        """
 
     def _look_up(self, name: str) -> Any:
         """The id of the job that `_send` gave this name, if there is one."""
@@ -118,27 +135,29 @@ class ServiceBackend(PlacedBackend):
             submission = Submission(part, job.shots, _name(stem, number), job.allowed_seconds)
             try:
                 tickets.append(self._offer(submission))
-            except JobRefusedError as error:
+            except _Refusal as error:
                 if not (tickets or in_doubt):
                     raise
-                said = str(error).partition(": ")[2].partition(". It is not counted")[0]
-                code = getattr(error, "code", None)
-                raise self._in_part(job, tickets, in_doubt, said, code) from None
+                raise self._in_part(job, tickets, in_doubt, error.reason, error.code) from None
             in_doubt = False
         return self._handle(job, tickets)
 
     def _offer(self, submission: Submission) -> Any:
-        try:
-            with self._asking(to_run=True):
+        with self._asking():
+            try:
                 return self._send(submission)
-        except ServiceUnavailableError as error:
-            # After a time-out the request may yet arrive. After a plain 503 the service can tell.
-            if error.code != 503 or type(self)._look_up is ServiceBackend._look_up:
+            except QanomError:
                 raise
-            with self._asking():
-                ticket = self._look_up(submission.name)
-            if ticket is None:
-                raise self._refusal(error.reason, 503) from None
+            except Exception as error:
+                status = self._status(error) or 0
+                if 400 <= status < 500 and status != 408:
+                    raise self._refusal(self._reason(error), status) from None
+                # After a time-out the request may yet arrive. After a 503 the service can tell.
+                if status != 503 or type(self)._look_up is ServiceBackend._look_up:
+                    raise
+                reason = self._reason(error)
+            if (ticket := self._look_up(submission.name)) is None:
+                raise self._refusal(reason, 503)
             return ticket
 
     def find(self, job: Job) -> dict[str, Any] | None:
@@ -159,14 +178,12 @@ class ServiceBackend(PlacedBackend):
         tickets, sizes = self._tickets(handle), _sizes(handle)
         rows: list[np.ndarray | str] = []
         for ticket, size in zip(tickets, sizes, strict=False):
-            try:
-                if (part := self._rows(ticket, size, layouts)) is None:
+            with self._asking(about=ticket):
+                if (part := self._collect(ticket, layouts[0].qubits)) is None:
                     return None
-            except JobFailedError as error:
-                if len(sizes) == 1:
-                    raise
-                part = [getattr(error, "reason", str(error))] * size
-            rows += part
+            if not isinstance(part, str) and len(part) != size:
+                part = f"it returned {len(part)} results for {size} circuits"
+            rows += [part] * size if isinstance(part, str) else part
         rows += [CANCELLED] * (sum(sizes) - len(rows))  # they were never sent
         reasons = [row for row in rows if isinstance(row, str)]
         if len(reasons) == len(rows):
@@ -175,16 +192,6 @@ class ServiceBackend(PlacedBackend):
         shots, *riders = (layout.shots(list(islice(finished, layout.n_rows))) for layout in layouts)
         failure = one_line(reasons[0], self._secrets()) if reasons else None
         return Result(shots, False, handle["details"], tuple(riders), failure, CANCELLED in reasons)
-
-    def _rows(
-        self, ticket: Any, size: int, layouts: Sequence[Layout]
-    ) -> list[np.ndarray | str] | None:
-        with self._asking(about=ticket):
-            if (bits := self._collect(ticket, layouts)) is None:
-                return None
-        if len(rows := [row for sweep in bits for row in sweep]) != size:
-            raise self._failure(ticket, f"it returned {len(rows)} results for {size} circuits")
-        return rows
 
     def cancel(self, handle: dict[str, Any]) -> None:
         errors = []
@@ -235,7 +242,7 @@ class ServiceBackend(PlacedBackend):
     def _in_part(
         self, job: Job, tickets: list[Any], in_doubt: bool, reason: str, code: int | None = None
     ) -> BackendError:
-        """`in_doubt` is whether the next request may have arrived too."""
+        """The error for a job that was accepted in part. If `in_doubt`, more may have arrived."""
         handle = self._handle(job, tickets) | {"in_doubt": in_doubt}
         said = (
             f"{self.vendor} took {len(tickets)} of a job's {len(_sizes(handle))} part(s): {reason}."
@@ -246,7 +253,7 @@ class ServiceBackend(PlacedBackend):
         return PartlyAcceptedError(f"{said} {remedy}", handle, code)
 
     def _repeating(self, request: Callable[[], T]) -> T:
-        """For a request that costs nothing, outside a job."""
+        """Make a request that costs nothing, and repeat it after transient errors."""
 
         def ask() -> T:
             with self._asking():
@@ -254,55 +261,49 @@ class ServiceBackend(PlacedBackend):
 
         return with_retries(ask, self.retry_seconds)
 
-    def _failure(self, ticket: Any, reason: object) -> JobFailedError:
-        job = f"job {ticket}" if self.queues and isinstance(ticket, str) else "job"
-        failure = (JobCancelledError if reason == CANCELLED else JobFailedError)(
+    def _failure(self, ticket: Any, reason: str) -> JobFailedError:
+        job = f"job {ticket}" if self.queues else "job"
+        return (JobCancelledError if reason == CANCELLED else JobFailedError)(
             f"The {job} failed at {self.vendor}: {one_line(reason, self._secrets())}. Finished "
             "jobs are kept: run again to send its circuits anew."
         )
-        failure.reason = str(reason)  # type: ignore[attr-defined]
-        return failure
 
-    def _loss(self, ticket: Any) -> JobLostError:
-        return JobLostError(
-            f"{self.vendor} does not know the job {ticket}: it has lost it, or this is another "
-            "account than the one that sent it."
+    def _refusal(self, reason: str, status: int | None = None) -> JobRefusedError:
+        reason = one_line(reason, self._secrets())
+        refusal = _Refusal(
+            f"{self.vendor} did not take the job: {reason}. It is not counted, and finished jobs "
+            "are kept."
         )
-
-    def _refusal(self, reason: object, status: int | None = None) -> JobRefusedError:
-        """With a status that may pass, the job is offered again."""
-        refusal = JobRefusedError(
-            f"{self.vendor} did not take the job: {one_line(reason, self._secrets())}. It is not "
-            "counted, and finished jobs are kept."
-        )
-        refusal.code = status  # type: ignore[attr-defined]
+        refusal.reason, refusal.code = reason, status
         return refusal
 
     @contextmanager
-    def _asking(self, to_run: bool = False, about: Any = None) -> Iterator[None]:
-        """The client's own error is left out of the traceback, since it may quote a credential.
+    def _asking(self, about: Any = None) -> Iterator[None]:
+        """Replace a client's error, which may quote a credential, by one of qanom's.
 
-        `about` is the id of the job that the request names.
+        `about` is the ticket of the job that the request names.
         """
         try:
             yield
         except QanomError:
             raise
         except Exception as error:
-            if isinstance(about, str) and self._status(error) in (404, 410):
-                raise self._loss(about) from None
-            raise self._explained(error, to_run) from None
+            status, reason = self._status(error), self._reason(error)
+            if isinstance(about, str) and status in (404, 410):
+                raise JobLostError(
+                    f"{self.vendor} does not know the job {about}: it has lost it, or this is "
+                    "another account than the one that sent it."
+                ) from None
+            if status in _MAY_PASS or (status is None and any(map(_is_outage, causes_of(error)))):
+                message = f"{self.vendor} is not available: {reason}."
+                raise ServiceUnavailableError(message) from None
+            raise BackendError(f"A request to {self.vendor} failed: {reason}.") from None
 
-    def _explained(self, error: Exception, to_run: bool) -> BackendError:
+    def _reason(self, error: Exception) -> str:
         status = self._status(error)
         text = "its credentials were refused" if status == 401 else str(error)
         reason = one_line(text, self._secrets()) or type(error).__name__
-        reason += f" (status {status})" if status else ""
-        if to_run and status and 400 <= status < 500 and status != 408:
-            return self._refusal(reason, status)
-        if status in _MAY_PASS or (status is None and any(map(_is_outage, chain_of(error)))):
-            return ServiceUnavailableError(self.vendor, reason, status)
-        return BackendError(f"A request to {self.vendor} failed: {reason}.")
+        return f"{reason} (status {status})" if status else reason
 
 
 def _name(stem: str, number: int) -> str:
@@ -310,7 +311,7 @@ def _name(stem: str, number: int) -> str:
 
 
 def _sizes(handle: dict[str, Any]) -> list[int]:
-    """The circuits in each request. Without "rows", it had one request, or one for each."""
+    """The circuits in each request. An older handle had one request in all, or one a circuit."""
     total = sum(Layout(**layout).n_rows for layout in handle["layouts"])
     most = handle.get("rows") or (1 if len(service_ids(handle)) > 1 else total)
     return [min(most, total - start) for start in range(0, total, most)]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from qanom import compilation
 from qanom.errors import JobLostError
 from qanom.measurements.packed import Measurements, packed_size
 from qanom.records import MEASUREMENT_KEY, Job, slots_of
@@ -16,18 +17,16 @@ from qanom.records import MEASUREMENT_KEY, Job, slots_of
 if TYPE_CHECKING:
     import cirq
 
-    from qanom.compilation import Program
-
 
 @dataclass(frozen=True)
 class Sweep:
     """What a device runs for a job: one circuit of all lanes, and a row of its values each time."""
 
-    program: Program
+    program: compilation.Program
     table: np.ndarray
 
     @classmethod
-    def of(cls, job: Job, program: Program) -> Sweep:
+    def of(cls, job: Job, program: compilation.Program) -> Sweep:
         return cls(program, program.sweep_table(job))
 
     def points(self) -> cirq.Zip:

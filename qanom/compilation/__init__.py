@@ -1,7 +1,6 @@
 """Routes, lowers, places and validates a template, once, so that it can be swept."""
 
-from qanom.compilation.compiler import compile_template
-from qanom.compilation.program import Program
-from qanom.compilation.target import Target
+import lazy_loader
 
-__all__ = ["Program", "Target", "compile_template"]
+# These modules import Cirq, so the names of __init__.pyi are imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

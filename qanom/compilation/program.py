@@ -36,6 +36,10 @@ class Program:
     finishing: cirq.CompilationTargetGateset | None = None
 
     @property
+    def key(self) -> str:
+        return self.template.key
+
+    @property
     def symbols(self) -> tuple[str, ...]:
         return symbol_names("t", len(self.expressions))
 

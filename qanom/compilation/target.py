@@ -16,6 +16,8 @@ from qanom.calibration.snapshot import Snapshot, qubit_name
 if TYPE_CHECKING:
     import cirq_google
 
+_CZ_AND_ROTATIONS = cirq.CZTargetGateset(additional_gates=[cirq.ZPowGate])
+
 
 def _entanglers() -> dict[str, tuple[cirq.Gate, Any]]:
     """Each with its gate set, by its name in Google's metrics.
@@ -34,9 +36,9 @@ def _entanglers() -> dict[str, tuple[cirq.Gate, Any]]:
 
 @dataclass(frozen=True)
 class Target:
-    """Native gates and, unless any qubits will do, a device and what is known of its qubits."""
+    """Native gates, and for a chip its qubits. Without a snapshot, all qubits are coupled."""
 
-    gateset: cirq.CompilationTargetGateset
+    gateset: cirq.CompilationTargetGateset = _CZ_AND_ROTATIONS
     device: cirq.Device | None = None
     snapshot: Snapshot | None = None
     # For a device of another SDK that has no Z rotation, only pulses about any axis in the plane.

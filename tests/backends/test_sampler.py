@@ -9,8 +9,8 @@ import pytest
 import requests
 from google.api_core import exceptions
 
-from qanom.backends.factory import from_factory
 from qanom.backends.google import virtual_noise
+from qanom.backends.resolve import from_factory
 from qanom.backends.sampler import SamplerBackend
 from qanom.errors import BackendError, QanomError
 from qanom.feature_maps import IQPFeatureMap

@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qanom import IQPFeatureMap, QanomError, QuantumKernel
-from qanom.backends.reasons import one_line
 from qanom.backends.resolve import resolve_backend
+from qanom.backends.retries import one_line
 from qanom.backends.sampler import SamplerBackend
 from qanom.errors import BackendError, JobFailedError, JobRefusedError
 from qanom.protocols import InversionTest, ProjectedKernel

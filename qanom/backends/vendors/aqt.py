@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qanom import compilation
 from qanom.backends.charges import Footprint
-from qanom.backends.reasons import one_line
+from qanom.backends.placed import once_a_template
+from qanom.backends.retries import one_line
 from qanom.backends.sampler import SamplerBackend
 from qanom.backends.service import require
 from qanom.backends.sweeps import Sweep, bits_of
@@ -18,7 +20,6 @@ from qanom.records import Form, Template
 if TYPE_CHECKING:
     import cirq
 
-    from qanom.compilation import Program
 
 # From the schema of AQT's API.
 _MOST_SHOTS, _MOST_GATES, _MOST_QUBITS = 2000, 2000, 31
@@ -31,6 +32,8 @@ class AQTBackend(SamplerBackend):
     """
 
     samplers_of = ("cirq_aqt.",)
+    # AQT charges for each circuit.
+    twirls_by_default = False
 
     def __init__(self, sampler: Any, **options: Any) -> None:
         local = isinstance(sampler, require("cirq_aqt", "aqt").AQTSamplerLocalSimulator)
@@ -42,11 +45,6 @@ class AQTBackend(SamplerBackend):
         super().__init__(sampler, **usual | given | own)
         self._identity |= {} if noisy else {"ideal": True}
 
-    @property
-    def twirls_by_default(self) -> bool:
-        """AQT charges for each circuit."""
-        return False
-
     def check(self, template: Template, shots: int, form: Form) -> None:
         footprint = self.footprint(template)
         n_gates = footprint.one_qubit_gates + footprint.two_qubit_gates
@@ -56,7 +54,9 @@ class AQTBackend(SamplerBackend):
                 f"{_MOST_GATES:,} on {_MOST_QUBITS}. Use fewer qubits or layers."
             )
 
-    def _footprint(self, program: Program) -> Footprint:
+    @once_a_template
+    def footprint(self, template: Template) -> Footprint:
+        program = self.program(template)
         # At this value a swept XX takes the most gates.
         circuit = _native(program, np.full(len(program.swept_symbols), 0.7))
         return Footprint.of(len(gate.qubits) for gate in circuit.all_operations())
@@ -77,8 +77,8 @@ class AQTBackend(SamplerBackend):
         return [bits[:, ions] for bits in bits_of(results)]
 
 
-def _native(program: Program, values: np.ndarray) -> cirq.Circuit:
-    """No measurement, which the sampler adds on all ions, and every ion up to the last used."""
+def _native(program: compilation.Program, values: np.ndarray) -> cirq.Circuit:
+    """The gates, on all ions up to the last that is used. The sampler measures them all."""
     import cirq
 
     *gates, _ = program.bound(values).all_operations()

@@ -5,25 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from qanom import compilation
 from qanom.backends.base import Backend
 from qanom.backends.charges import Footprint, Receipt
-from qanom.backends.placed import check_options
-from qanom.backends.service import CANCELLED, Bits, ServiceBackend, Submission, require
-from qanom.backends.sweeps import Layout
-from qanom.backends.vendors.braket_results import bits_of_result, downloaded
+from qanom.backends.placed import once_a_template
+from qanom.backends.service import CANCELLED, Rows, ServiceBackend, Submission, require
+from qanom.backends.vendors.braket_results import downloaded, rows_of
 from qanom.backends.vendors.braket_translation import target_of, to_braket
 from qanom.errors import QanomError
 from qanom.identity import digest
 from qanom.limits import check_simulable
 from qanom.records import Form, Template
-
-if TYPE_CHECKING:
-    from qanom.compilation import Program, Target
-    from qanom.compilation.sent import SentCircuit
 
 _ARN = re.compile(r"arn:aws[\w-]*:braket:[\w-]*:\d*:device/(?P<kind>[\w-]+)/[\w.-]+/[\w.-]+")
 _LOCAL = {"local": "braket_sv", "braket_sv": "braket_sv", "braket_dm": "braket_dm"}
@@ -51,6 +47,8 @@ class BraketBackend(ServiceBackend):
     vendor = "Braket"
     packages = ("braket",)
     idempotent = True
+    # Braket charges for each task.
+    twirls_by_default = False
 
     def __init__(self, device: Any, **placement: Any) -> None:
         super().__init__(**placement)
@@ -71,12 +69,10 @@ class BraketBackend(ServiceBackend):
 
     @classmethod
     def create(cls, argument: str, **options: Any) -> Backend:
-        check_options(cls.name, options, cls)
         if argument in _LOCAL:
-            return cls(
-                require("braket.devices", "braket").LocalSimulator(_LOCAL[argument]), **options
-            )
-        backend = cls(argument, **options)
+            simulator = require("braket.devices", "braket").LocalSimulator(_LOCAL[argument])
+            return cls.checked(simulator, **options)
+        backend = cls.checked(argument, **options)
         require("braket.aws", "braket")
         return backend
 
@@ -90,11 +86,6 @@ class BraketBackend(ServiceBackend):
     @property
     def calibrates(self) -> bool:  # type: ignore[override]
         return self.noisy and (self.arn is None or self.target.snapshot is not None)
-
-    @property
-    def twirls_by_default(self) -> bool:
-        """Braket charges for each task."""
-        return False
 
     @property
     def optimises(self) -> bool:  # type: ignore[override]
@@ -118,7 +109,7 @@ class BraketBackend(ServiceBackend):
         where = {"name": self.name, "device": self.arn or self.device.name}
         return where | noise | self._placement_identity()
 
-    def _load_target(self) -> Target:
+    def _load_target(self) -> compilation.Target:
         return target_of(self.device)
 
     def check(self, template: Template, shots: int, form: Form) -> None:
@@ -144,28 +135,21 @@ class BraketBackend(ServiceBackend):
         # The range that a local simulator states is not one that it keeps to.
         return self.device.properties.service.shotsRange[1] if self.queues else None
 
-    def _translated(self, program: Program) -> Any:
-        if program.template.key not in self._circuits:
-            verbatim = self.target.snapshot is not None
-            self._circuits[program.template.key] = to_braket(program, self.device, verbatim)
-        return self._circuits[program.template.key]
+    @once_a_template
+    def _translated(self, program: compilation.Program) -> Any:
+        return to_braket(program, self.device, verbatim=self.target.snapshot is not None)
 
-    @cached_property
-    def _circuits(self) -> dict[str, Any]:
-        return {}
-
-    def _footprint(self, program: Program) -> Footprint:
+    @once_a_template
+    def footprint(self, template: Template) -> Footprint:
         from braket.circuits import Gate
 
-        steps = self._translated(program).instructions
+        steps = self._translated(self.program(template)).instructions
         return Footprint.of(len(step.target) for step in steps if isinstance(step.operator, Gate))
 
-    def _as_sent(self, program: Program) -> SentCircuit:
-        from qanom.compilation.sent import SentCircuit
-
+    def _as_sent(self, program: compilation.Program) -> compilation.SentCircuit:
         text = self._translated(program).to_ir("OPENQASM").source
         columns = {name: column for column, name in enumerate(program.swept_symbols)}
-        return SentCircuit.of_qasm(program, text, columns)
+        return compilation.SentCircuit.of_qasm(program, text, columns)
 
     def _send(self, submission: Submission) -> Any:
         sweeps, shots, tags = submission.sweeps, submission.shots, {"qanom": submission.name}
@@ -220,26 +204,22 @@ class BraketBackend(ServiceBackend):
 
     @cached_property
     def _seconds(self) -> dict[str, float | None]:
-        """Of the tasks that were just completed. A simulator states its time in the result."""
+        """The time of each task that was just collected. A simulator states it in the result."""
         return {}
 
-    def _collect(self, ticket: Any, layouts: Sequence[Layout]) -> Bits | None:
-        if (results := self._results(ticket) if self.queues else ticket) is None:
-            return None
-        measured = list(map(int, layouts[0].qubits))
-        return [[bits_of_result(result, measured) for result in results]]
-
-    def _results(self, arn: str) -> list[Any] | None:
-        task = self.device.aws_session.get_quantum_task(arn)
+    def _collect(self, ticket: Any, measured: Sequence[str]) -> Rows | str | None:
+        if not self.queues:
+            return rows_of(ticket, measured)
+        task = self.device.aws_session.get_quantum_task(ticket)
         if (status := task["status"]) not in ("COMPLETED", "FAILED", "CANCELLED"):
             return None
         # A program set that failed or was cancelled may hold circuits that finished.
         is_set = task.get("actionMetadata", {}).get("actionType") == _PROGRAM_SET
         if status != "COMPLETED" and not (is_set and task.get("numSuccessfulShots")):
             reason = task.get("failureReason") or "no reason is given"
-            raise self._failure(arn, CANCELLED if status == "CANCELLED" else reason)
-        results, self._seconds[arn] = downloaded(self.device.aws_session, task, is_set)
-        return results
+            return CANCELLED if status == "CANCELLED" else reason
+        results, self._seconds[ticket] = downloaded(self.device.aws_session, task, is_set)
+        return rows_of(results, measured)
 
 
 def _set_token(params: dict[str, Any], **_: Any) -> None:

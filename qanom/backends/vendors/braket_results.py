@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qanom.backends.service import CANCELLED
+from qanom.backends.service import CANCELLED, Rows
 
 
 def downloaded(session: Any, task: dict[str, Any], is_set: bool) -> tuple[list[Any], float | None]:
@@ -65,7 +65,11 @@ def _seconds(results: Sequence[dict[str, Any]]) -> float | None:
     return sum(facts["executionDuration"] for facts in stated if facts) / 1000 or None
 
 
-def bits_of_result(result: Any, measured: Sequence[int]) -> np.ndarray | str:
+def rows_of(results: Sequence[Any], measured: Sequence[str]) -> Rows:
+    return [_bits_of(result, list(map(int, measured))) for result in results]
+
+
+def _bits_of(result: Any, measured: Sequence[int]) -> np.ndarray | str:
     """A device lists the qubits in an order of its own."""
     if getattr(result, "measurements", None) is None:
         return getattr(getattr(result, "failureMetadata", None), "failureReason", CANCELLED)

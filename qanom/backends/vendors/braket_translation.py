@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from qanom import compilation
 from qanom.calibration.snapshot import CouplerMetrics, QubitMetrics, Snapshot, as_rate, pauli_error
 from qanom.errors import QanomError
-
-if TYPE_CHECKING:
-    from qanom.compilation import Program, Target
 
 _PROGRAM = "braket.ir.openqasm.program"
 _MICROS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 
 
-def target_of(device: Any) -> Target:
+def target_of(device: Any) -> compilation.Target:
     import cirq
-
-    from qanom.compilation import Target
 
     properties = device.properties
     if _PROGRAM not in getattr(properties, "action", {}):
@@ -28,10 +24,12 @@ def target_of(device: Any) -> Target:
     connectivity = getattr(properties.paradigm, "connectivity", None)
     on_a_chip = connectivity is not None and not connectivity.fullyConnected
     if on_a_chip and "cz" in native and ("prx" in native or {"rx", "rz"} <= native):
-        gateset = cirq.CZTargetGateset(additional_gates=[cirq.ZPowGate])
-        return Target(gateset, snapshot=_snapshot_of(device), turns_frames="rz" not in native)
-    swept = [cirq.ZZPowGate] if "zz" in _supported_gates(device) and not on_a_chip else []
-    return Target(cirq.CZTargetGateset(additional_gates=[cirq.ZPowGate, *swept]))
+        return compilation.Target(snapshot=_snapshot_of(device), turns_frames="rz" not in native)
+    if "zz" in _supported_gates(device) and not on_a_chip:
+        return compilation.Target(
+            cirq.CZTargetGateset(additional_gates=[cirq.ZPowGate, cirq.ZZPowGate])
+        )
+    return compilation.Target()
 
 
 def _native_gates(device: Any) -> set[str]:
@@ -82,7 +80,7 @@ def _snapshot_of(device: Any) -> Snapshot:
     )
 
 
-def to_braket(program: Program, device: Any, verbatim: bool) -> Any:
+def to_braket(program: compilation.Program, device: Any, verbatim: bool) -> Any:
     """Each free parameter is π times the swept symbol of its name. All qubits are measured."""
     import cirq
     from braket.circuits import Circuit, FreeParameter

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qanom import compilation
 from qanom.backends.charges import Charge
 from qanom.backends.rehearsal import RehearsalBackend, misreading
 from qanom.calibration.snapshot import QubitMetrics, Snapshot, qubit_name
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     import cirq
 
     from qanom.backends.vendors.qiskit import QiskitBackend
-    from qanom.compilation import Program, Target
 
 
 class FakeDevice(RehearsalBackend):
@@ -44,10 +44,12 @@ class FakeDevice(RehearsalBackend):
     def identity(self) -> dict[str, Any]:
         return {"name": self.label} | self._placement_identity()
 
-    def _load_target(self) -> Target:
+    def _load_target(self) -> compilation.Target:
         return self.adapter._load_target()
 
-    def program(self, template: Template, on: Sequence[cirq.Qid] | None = None) -> Program:
+    def program(
+        self, template: Template, on: Sequence[cirq.Qid] | None = None
+    ) -> compilation.Program:
         return self.adapter.program(template, on)
 
     def check(self, template: Template, shots: int, form: Form) -> None:
@@ -83,14 +85,12 @@ class FakeDevice(RehearsalBackend):
     def _add_noise(self, circuit: cirq.Circuit) -> cirq.Circuit:
         import cirq
 
-        from qanom.compilation.schedule import is_virtual
-
         chip, noisy = self._chip, []
         pair_errors = {frozenset(coupler.qubits): coupler.gate_error for coupler in chip.couplers}
         *gates, measurement = circuit.all_operations()
         for op in gates:
             noisy.append(op)
-            if is_virtual(op):
+            if compilation.is_virtual(op):
                 continue
             names = list(map(qubit_name, op.qubits))
             qubits = [chip.qubits[name] for name in names]

@@ -13,9 +13,7 @@ from typing import Any
 
 from qanom.backends.base import Backend
 from qanom.backends.charges import Charge, Receipt
-from qanom.backends.placed import check_options
-from qanom.backends.service import CANCELLED, Bits, Submission, require
-from qanom.backends.sweeps import Layout
+from qanom.backends.service import Rows, Submission, require
 from qanom.backends.vendors.fakes import FakeDevice, fake_named
 from qanom.backends.vendors.qiskit import QiskitBackend
 from qanom.calibration.snapshot import Snapshot, as_rate
@@ -60,23 +58,20 @@ class IBMBackend(QiskitBackend):
     def create(cls, argument: str, **options: Any) -> Backend:
         if not argument:
             raise QanomError("Name IBM's backend as ibm:NAME, such as ibm:ibm_fez or ibm:fake_fez.")
-        check_options(cls.name, options, cls)
         require("qiskit_ibm_runtime", "ibm")
         if not argument.startswith("fake_"):
-            return cls(argument, **options)
+            return cls.checked(argument, **options)
         fakes = vars(require("qiskit_ibm_runtime.fake_provider", "ibm")).values()
         named = {fake.backend_name: fake for fake in fakes if getattr(fake, "backend_name", None)}
-        return FakeDevice(f"ibm:{argument}", cls(fake_named(argument, named), **options))
+        return FakeDevice(f"ibm:{argument}", cls.checked(fake_named(argument, named), **options))
 
     def _connect(self, name: str) -> Any:
         return require("qiskit_ibm_runtime", "ibm").QiskitRuntimeService().backend(name)
 
     @cached_property
     def _machine(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "device": getattr(self._given_backend, "name", self._given_backend),
-        }
+        given = self._given_backend
+        return {"name": self.name, "device": getattr(given, "name", given)}
 
     def _secrets(self) -> Sequence[str | None]:
         service = getattr(vars(self).get("backend"), "service", None)
@@ -173,11 +168,6 @@ class IBMBackend(QiskitBackend):
     def _job(self, ticket: str) -> Any:
         return self.backend.service.job(ticket)
 
-    def _cancel(self, ticket: str) -> bool:
-        if (status := (job := self._job(ticket)).status()) not in ("DONE", "ERROR", "CANCELLED"):
-            job.cancel()
-        return status == "QUEUED"
-
     def _receipt(self, ticket: str, was_waiting: bool) -> Receipt | None:
         """`job.usage()` gives 0 both for a job that did not run and while IBM is still counting."""
         usage = (job := self._job(ticket)).metrics().get("usage") or {}
@@ -186,28 +176,20 @@ class IBMBackend(QiskitBackend):
             return None
         return Receipt(seconds, circuits_run=0 if not seconds and job.cancelled() else None)
 
-    def _collect(self, ticket: Any, layouts: Sequence[Layout]) -> Bits | None:
-        job = ticket
-        if self.queues:
-            if (status := (job := self._job(ticket)).status()) == "CANCELLED":
-                raise self._failure(ticket, CANCELLED)
-            if status == "ERROR":
-                raise self._failure(ticket, _reason_of(job))
-            if status != "DONE":
-                return None
-        return [pub.data[MEASUREMENT_KEY].to_bool_array(order="little") for pub in job.result()]
+    def _rows_of(self, result: Any) -> Rows:
+        pubs = (pub.data[MEASUREMENT_KEY].to_bool_array(order="little") for pub in result)
+        return [row for rows in pubs for row in rows]
 
+    def _why_failed(self, job: Any) -> object:
+        from qiskit_ibm_runtime.exceptions import RuntimeJobFailureError, RuntimeJobMaxTimeoutError
 
-def _reason_of(job: Any) -> str:
-    from qiskit_ibm_runtime.exceptions import RuntimeJobFailureError, RuntimeJobMaxTimeoutError
-
-    try:
-        job.result()
-    except RuntimeJobMaxTimeoutError:
-        return "it outran the device time that it was allowed, which a higher --max-cost raises"
-    except RuntimeJobFailureError:
-        pass
-    return job.error_message() or "no reason is given"
+        try:
+            job.result()
+        except RuntimeJobMaxTimeoutError:
+            return "it outran the device time that it was allowed, which a higher --max-cost raises"
+        except RuntimeJobFailureError:
+            pass
+        return job.error_message()
 
 
 def _connection_of(backend: Any) -> tuple[Any, str]:

@@ -11,12 +11,12 @@ from urllib.parse import quote, urlsplit
 
 import numpy as np
 
+from qanom import compilation
 from qanom.backends.base import Backend
 from qanom.backends.charges import USUAL_SHOT_SECONDS, Footprint, Receipt
-from qanom.backends.placed import check_options
+from qanom.backends.placed import once_a_template
 from qanom.backends.retries import is_transient
-from qanom.backends.service import CANCELLED, Bits, ServiceBackend, Submission, require
-from qanom.backends.sweeps import Layout
+from qanom.backends.service import CANCELLED, Rows, ServiceBackend, Submission, require
 from qanom.errors import BackendError, JobRefusedError, QanomError
 from qanom.identity import digest
 from qanom.records import Form, Template
@@ -24,7 +24,6 @@ from qanom.records import Form, Template
 if TYPE_CHECKING:
     import cirq
 
-    from qanom.compilation import Program, Target
 
 _TIMEOUT_SECONDS = 60
 _PAGE = 100
@@ -78,8 +77,7 @@ class IonQBackend(ServiceBackend):
 
     @classmethod
     def create(cls, argument: str, **options: Any) -> Backend:
-        check_options(cls.name, options, cls)
-        backend = cls(argument, **options)
+        backend = cls.checked(argument, **options)
         require("cirq_ionq", "ionq")
         return backend
 
@@ -99,10 +97,8 @@ class IonQBackend(ServiceBackend):
     def _secrets(self) -> Sequence[str | None]:
         return [getattr(vars(self).get("_service"), "api_key", None)]
 
-    def _load_target(self) -> Target:
-        from qanom.compilation import Target
-
-        return Target(self.gateset or require("cirq_ionq", "ionq").IonQTargetGateset())
+    def _load_target(self) -> compilation.Target:
+        return compilation.Target(self.gateset or require("cirq_ionq", "ionq").IonQTargetGateset())
 
     def check(self, template: Template, shots: int, form: Form) -> None:
         self.footprint(template)
@@ -115,17 +111,19 @@ class IonQBackend(ServiceBackend):
 
     @property
     def _settings(self) -> dict[str, Any]:
-        """It raises if there is no key."""
+        """What every job is sent with. It raises if there is no API key."""
         settings = dict(self._service.job_settings or {})
         if self.noisy:
             asked = settings.get("error_mitigation") or {}
             settings["error_mitigation"] = {"debiasing": False} | asked
         return settings
 
-    def _footprint(self, program: Program) -> Footprint:
+    @once_a_template
+    def footprint(self, template: Template) -> Footprint:
         """IonQ runs one gate at a time."""
+        circuit = self.program(template).example()
         try:
-            steps = _serialized(program.example()).input["circuit"]
+            steps = _serialized(circuit).input["circuit"]
         except ValueError as error:
             raise QanomError(f"IonQ would refuse the circuit: {error}") from None
         gates = Footprint.of(len(step.get("targets", [0])) + ("control" in step) for step in steps)
@@ -168,7 +166,7 @@ class IonQBackend(ServiceBackend):
         job |= {"settings": self._settings} if self._settings else {}
         return self._ask("POST", "jobs", json=job)["id"]
 
-    def _refusal(self, reason: object, status: int | None = None) -> JobRefusedError:
+    def _refusal(self, reason: str, status: int | None = None) -> JobRefusedError:
         if self.machine == "qpu" and status in (400, 404, 422):
             reason = f"{reason}. IonQ lists no plain qpu: name one, such as ionq:qpu.forte-1"
         return super()._refusal(reason, status)
@@ -205,18 +203,18 @@ class IonQBackend(ServiceBackend):
                 return None
             query["next"] = page["next"]
 
-    def _collect(self, ticket: str, layouts: Sequence[Layout]) -> Bits | None:
+    def _collect(self, ticket: str, measured: Sequence[str]) -> Rows | str | None:
         job = self._ask("GET", path := _path_of(ticket))
         if job["status"] == "canceled":
-            raise self._failure(ticket, CANCELLED)
+            return CANCELLED
         if job["status"] in ("failed", "deleted"):
             failure = job.get("failure") or {}
             said = [failure[key] for key in ("code", "error", "message") if failure.get(key)]
-            raise self._failure(ticket, ": ".join(map(str, said)) or f"it was {job['status']}")
+            return ": ".join(map(str, said)) or f"it was {job['status']}"
         if job["status"] != "completed":
             return None
         if not job["backend"].startswith(self.machine):
-            raise self._failure(ticket, f"it ran on {job['backend']}, not on {self.machine}")
+            return f"it ran on {job['backend']}, not on {self.machine}"
         chances = self._ask("GET", f"{path}/results/probabilities")
         shots, weights = int(job["metadata"]["shots"]), np.array(list(chances.values()), float)
         weights /= weights.sum()
@@ -230,7 +228,7 @@ class IonQBackend(ServiceBackend):
         bits = [
             [int(outcome) >> ion & 1 for ion in next(iter(ions.values()))] for outcome in chances
         ]
-        return [[np.repeat(np.array(bits, np.uint8), counts, axis=0)]]
+        return [np.repeat(np.array(bits, np.uint8), counts, axis=0)]
 
     @cached_property
     def _connection(self) -> Any:

@@ -5,24 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import Any
 from uuid import UUID
 
 import numpy as np
 
+from qanom import compilation
 from qanom.backends.base import Backend
 from qanom.backends.charges import Receipt
-from qanom.backends.placed import check_options
 from qanom.backends.service import require
 from qanom.backends.vendors.fakes import FakeDevice, fake_named
 from qanom.backends.vendors.qiskit import QiskitBackend
 from qanom.calibration.snapshot import CouplerMetrics, QubitMetrics, Snapshot, as_rate
 from qanom.errors import QanomError
-
-if TYPE_CHECKING:
-    from qanom.compilation import Program
-    from qanom.compilation.sent import SentCircuit
 
 _FAKES = ("adonis", "aphrodite", "apollo", "deneb", "garnet")
 _NAME = re.compile(r"QB[1-9]\d*")
@@ -47,6 +43,8 @@ class IQMBackend(QiskitBackend):
     name = "iqm"
     vendor = "IQM"
     takes_riders = reports_usage = True
+    # Each twirl is a circuit of its own to send and load, so jobs would multiply.
+    twirls_by_default = False
 
     def __init__(
         self, backend: Any, *, max_circuits: int = 100, use_timeslot: bool = False, **placement: Any
@@ -63,22 +61,11 @@ class IQMBackend(QiskitBackend):
             raise QanomError(
                 "Name IQM's backend as iqm:NAME, such as iqm:garnet or iqm:fake_garnet."
             )
-        check_options(cls.name, options, cls)
         require("iqm.qiskit_iqm", "iqm")
         if not argument.startswith("fake_"):
-            return cls(argument, **options)
-        modules = {
-            name: require(f"iqm.qiskit_iqm.fake_backends.fake_{name}", "iqm") for name in _FAKES
-        }
-        named = {
-            f"fake_{name}": getattr(modules[name], f"IQMFake{name.title()}") for name in _FAKES
-        }
-        return FakeDevice(f"iqm:{argument}", cls(fake_named(argument, named), **options))
-
-    @property
-    def twirls_by_default(self) -> bool:
-        """Each twirl is a circuit of its own to send and load, so jobs would multiply."""
-        return False
+            return cls.checked(argument, **options)
+        named = {f"fake_{name}": partial(_fake, name) for name in _FAKES}
+        return FakeDevice(f"iqm:{argument}", cls.checked(fake_named(argument, named), **options))
 
     def _connect(self, name: str) -> Any:
         provider = require("iqm.qiskit_iqm", "iqm").IQMProvider(quantum_computer=name)
@@ -139,14 +126,14 @@ class IQMBackend(QiskitBackend):
         return self._indices[qubit]
 
     def _faulty(self) -> frozenset[str]:
-        """Those that the client has dropped. An excluded one may lie past the last it lists."""
+        """The qubits that the client has dropped. An excluded one may be beyond its last."""
         numbers = {
             *range(max(self._indices)),
             *map(int, filter(str.isdecimal, self.exclude_qubits)),
         }
         return frozenset(map(str, numbers - self._indices.keys()))
 
-    def _as_sent(self, program: Program) -> SentCircuit:
+    def _as_sent(self, program: compilation.Program) -> compilation.SentCircuit:
         sent, backend = super()._as_sent(program), self.backend
         names = ", ".join(f"${n} {name}" for n, name in enumerate(backend.physical_qubits))
         return replace(sent, text=f"{sent.text}// {names}\n")
@@ -161,6 +148,11 @@ class IQMBackend(QiskitBackend):
             return Receipt(circuits_run=0 if was_waiting and job.status == "cancelled" else None)
         ended = times.get("execution_ended") or max(times.values())
         return Receipt((ended - times["execution_started"]).total_seconds())
+
+
+def _fake(name: str) -> Any:
+    module = require(f"iqm.qiskit_iqm.fake_backends.fake_{name}", "iqm")
+    return getattr(module, f"IQMFake{name.title()}")()
 
 
 def _numbered(names: Sequence[str]) -> tuple[str, ...]:

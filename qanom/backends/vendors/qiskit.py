@@ -5,24 +5,22 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from qanom import compilation
 from qanom.backends.charges import USUAL_SHOT_SECONDS, Footprint
 from qanom.backends.fingerprint import qualified_name
-from qanom.backends.service import CANCELLED, Bits, ServiceBackend, Submission, comes_from
-from qanom.backends.sweeps import Layout, Sweep
+from qanom.backends.placed import checked_job_size, once_a_template
+from qanom.backends.service import CANCELLED, Rows, ServiceBackend, Submission, comes_from
+from qanom.backends.sweeps import Sweep
 from qanom.backends.vendors.qiskit_translation import faulty_qubits, snapshot_of, to_qiskit
 from qanom.calibration.snapshot import Snapshot
 from qanom.errors import BackendError, QanomError
 from qanom.identity import digest
-from qanom.limits import check_count, check_simulable
+from qanom.limits import check_simulable
 from qanom.records import Form, Template
-
-if TYPE_CHECKING:
-    from qanom.compilation import Program, Target
-    from qanom.compilation.sent import SentCircuit
 
 _SIMULATORS = (
     "qiskit_aer",
@@ -68,9 +66,8 @@ class QiskitBackend(ServiceBackend):
         **placement: Any,
     ) -> None:
         super().__init__(**placement)
-        if max_circuits is not None:
-            check_count("max_circuits", max_circuits, 1, 10**9)
-        self._given_backend, self.label, self.circuits_per_job = backend, label, max_circuits
+        self._given_backend, self.label = backend, label
+        self.circuits_per_job = checked_job_size(max_circuits)
         self.is_simulator = comes_from(backend, *_SIMULATORS)
         self.paid = not self.is_simulator if paid is None else paid
         self.packages = ("qiskit", type(backend).__module__)
@@ -107,13 +104,8 @@ class QiskitBackend(ServiceBackend):
     def _snapshot(self) -> Snapshot:
         return snapshot_of(self.backend)
 
-    def _load_target(self) -> Target:
-        import cirq
-
-        from qanom.compilation import Target
-
-        gateset = cirq.CZTargetGateset(additional_gates=[cirq.ZPowGate])
-        return Target(gateset, snapshot=self._repeating(self._snapshot), faulty=self._faulty())
+    def _load_target(self) -> compilation.Target:
+        return compilation.Target(snapshot=self._repeating(self._snapshot), faulty=self._faulty())
 
     def _faulty(self) -> frozenset[str]:
         return faulty_qubits(self.backend.target)
@@ -122,30 +114,25 @@ class QiskitBackend(ServiceBackend):
         """Qiskit's number for one of qanom's."""
         return qubit
 
-    def transpiled(self, program: Program) -> Any:
+    @once_a_template
+    def transpiled(self, program: compilation.Program) -> Any:
         """The circuit that the backend receives, with its parameters still free."""
         from qiskit import transpile
         from qiskit.transpiler import TranspilerError
 
-        if program.template.key not in self._transpiled:
-            circuit = to_qiskit(program, self._index_of)
-            try:
-                # Level 1 merges one-qubit gates, and leaves the placement and the entanglers.
-                self._transpiled[program.template.key] = transpile(
-                    circuit,
-                    self.backend,
-                    initial_layout=list(range(circuit.num_qubits)),
-                    routing_method="none",
-                    optimization_level=1,
-                    seed_transpiler=0,
-                )
-            except TranspilerError as error:
-                raise QanomError(f"{self.backend.name} cannot run the circuit: {error}") from None
-        return self._transpiled[program.template.key]
-
-    @cached_property
-    def _transpiled(self) -> dict[str, Any]:
-        return {}
+        circuit = to_qiskit(program, self._index_of)
+        try:
+            # Level 1 merges one-qubit gates, and leaves the placement and the entanglers.
+            return transpile(
+                circuit,
+                self.backend,
+                initial_layout=list(range(circuit.num_qubits)),
+                routing_method="none",
+                optimization_level=1,
+                seed_transpiler=0,
+            )
+        except TranspilerError as error:
+            raise QanomError(f"{self.backend.name} cannot run the circuit: {error}") from None
 
     def check(self, template: Template, shots: int, form: Form) -> None:
         self.transpiled(self.program(template))
@@ -163,13 +150,14 @@ class QiskitBackend(ServiceBackend):
 
     @property
     def takes_riders(self) -> bool:  # type: ignore[override]
-        """A calibration in every job takes more circuits than one ahead of them."""
+        """Not if circuits are paid for: a calibration in every job takes more of them."""
         return not self.paid
 
-    def _footprint(self, program: Program) -> Footprint:
+    @once_a_template
+    def footprint(self, template: Template) -> Footprint:
         from qiskit import QiskitError
 
-        circuit = self.transpiled(program)
+        circuit = self.transpiled(self.program(template))
         try:
             length = circuit.estimate_duration(self.backend.target)
         except QiskitError:  # the target states no durations
@@ -182,17 +170,15 @@ class QiskitBackend(ServiceBackend):
         stated = self.backend.configuration() if comes_from(self.backend, "qiskit_ibm_") else None
         return length + getattr(stated, "default_rep_delay", USUAL_SHOT_SECONDS)
 
-    def _as_sent(self, program: Program) -> SentCircuit:
+    def _as_sent(self, program: compilation.Program) -> compilation.SentCircuit:
         from qiskit import qasm3
-
-        from qanom.compilation.sent import SentCircuit
 
         circuit = self.transpiled(program)
         columns = {f"_t_{symbol.index}_": symbol.index for symbol in circuit.parameters}
         # A gate of the provider's own, such as IQM's move, has no definition to write out.
         own = {step.name for step in circuit.data if not step.is_standard_gate()} - {*_NO_GATES}
         text = qasm3.dumps(circuit, basis_gates=["U", *sorted(own)])
-        return SentCircuit.of_qasm(program, text, columns)
+        return compilation.SentCircuit.of_qasm(program, text, columns)
 
     def max_shots_per_circuit(self) -> int | None:
         limits = (getattr(self.backend, name, None) for name in ("max_shots", "MAX_SHOTS"))
@@ -221,7 +207,7 @@ class QiskitBackend(ServiceBackend):
         return (getattr(self.backend, "retrieve_job", None) or self.backend.restore_job)(ticket)
 
     def _cancel(self, ticket: str) -> bool:
-        if (status := (job := self._job(ticket)).status().name) in ("DONE", "ERROR", "CANCELLED"):
+        if (status := _status_of(job := self._job(ticket))) in ("DONE", "ERROR", "CANCELLED"):
             return False
         try:
             # IQM's client warns and answers False where others raise.
@@ -233,33 +219,36 @@ class QiskitBackend(ServiceBackend):
             raise BackendError(f"{self.vendor} did not cancel the job {ticket}.")
         return status == "QUEUED"
 
-    def _collect(self, ticket: Any, layouts: Sequence[Layout]) -> Bits | None:
-        job = ticket
-        if self.queues:
-            job = self._job(ticket)
-            if (status := job.status().name) == "CANCELLED":
-                raise self._failure(ticket, CANCELLED)
-            if status == "ERROR":
-                raise self._failure(ticket, _reason_of(job) or "no reason is given")
-            if status != "DONE":
-                return None
-        result = job.result()
+    def _collect(self, ticket: Any, measured: Sequence[str]) -> Rows | str | None:
+        if not self.queues:
+            return self._rows_of(ticket.result())
+        status = _status_of(job := self._job(ticket))
+        if status == "DONE":
+            return self._rows_of(job.result())
+        if status == "ERROR":
+            return str(self._why_failed(job) or "no reason is given")
+        return CANCELLED if status == "CANCELLED" else None
+
+    def _rows_of(self, result: Any) -> Rows | str:
         rows = [
             _bits_of(result.get_counts(number)) if experiment.success else str(experiment.status)
             for number, experiment in enumerate(result.results)
         ]
-        if not rows:
-            raise self._failure(ticket, result.status)
-        return [rows]
+        return rows or str(result.status)
+
+    def _why_failed(self, job: Any) -> object:
+        if hasattr(job, "error_message"):
+            return job.error_message()
+        try:
+            return job.result().status
+        except Exception as error:  # where a provider has no other way to tell
+            return error
 
 
-def _reason_of(job: Any) -> object:
-    if hasattr(job, "error_message"):
-        return job.error_message()
-    try:
-        return job.result().status
-    except Exception as error:  # where a provider has no other way to tell
-        return error
+def _status_of(job: Any) -> str:
+    """IBM's jobs give its name, and other providers' a `JobStatus`."""
+    status = job.status()
+    return getattr(status, "name", status)
 
 
 def _bits_of(counts: dict[str, int]) -> np.ndarray:

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from qanom import compilation
 from qanom.calibration.snapshot import CouplerMetrics, QubitMetrics, Snapshot, as_rate, pauli_error
 from qanom.errors import QanomError
 from qanom.records import MEASUREMENT_KEY
-
-if TYPE_CHECKING:
-    from qanom.compilation import Program
 
 # Each in the order of preference.
 _PULSES = ("sx", "r", "rx", "u2", "u", "x")
@@ -22,7 +20,7 @@ _ENTANGLERS = ("cz", "ecr", "cx", "rxx", "ms", "iswap", "rzz")
 _MOST_UNCOUPLED_QUBITS = 64
 
 
-def to_qiskit(program: Program, index_of: Callable[[int], int] = int) -> Any:
+def to_qiskit(program: compilation.Program, index_of: Callable[[int], int] = int) -> Any:
     """On the backend's own qubit numbers. Parameter i is π times swept symbol i."""
     import cirq
     from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
