@@ -8,11 +8,13 @@ settings of one point share the rest.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from qanom.simulation.simulator import slices
 
 if TYPE_CHECKING:
     import cirq
@@ -103,11 +105,11 @@ class FusedCircuit:
         """(item, setting, outcome), for symbol values that broadcast to `shape`."""
         result = np.empty((*shape, self._n_outcomes))
         size = 4 ** len(self._tails)
-        for items in _slices(shape[0], _COEFFICIENTS_AT_ONCE // max(size, 256)):
+        for items in slices(shape[0], _COEFFICIENTS_AT_ONCE // max(size, 256)):
             own = [turn[items] if len(turn) > 1 else turn for turn in turns]
             state = self._evolve(own)
             tails = [self._tails[qubit].matrices(own) for qubit in self._read_order]
-            for settings in _slices(shape[1], 4 * _COEFFICIENTS_AT_ONCE // state[:, 0].size):
+            for settings in slices(shape[1], 4 * _COEFFICIENTS_AT_ONCE // state[:, 0].size):
                 state_part, *tail_parts = (
                     array[:, settings] if array.shape[1] > 1 else array for array in (state, *tails)
                 )
@@ -136,15 +138,10 @@ def _reorder(state: np.ndarray, old: list[cirq.Qid], new: list[cirq.Qid]) -> np.
 
 
 def _read(state: np.ndarray, tails: Sequence[np.ndarray]) -> np.ndarray:
-    """Replaces the leading qubit's four coefficients by its outcomes, placed last, in turn."""
+    """Qubit by qubit, the first axis of four coefficients becomes a last axis of outcomes."""
     for tail in tails:
         state = state.reshape(*state.shape[:2], 4, -1).swapaxes(2, 3) @ tail.swapaxes(2, 3)
     return state.reshape(*state.shape[:2], -1)
-
-
-def _slices(length: int, step: int) -> Iterator[slice]:
-    step = max(step, 1)
-    return (slice(start, start + step) for start in range(0, length, step))
 
 
 def _terms(op: cirq.Operation, symbols: Sequence[str]) -> tuple[int | None, np.ndarray]:

@@ -54,11 +54,11 @@ class NoisyBackend(RehearsalBackend):
         drift_tilt: float = 0.0,
     ) -> None:
         super().__init__()
-        self.over_rotation = _within("over_rotation", over_rotation, 1)
-        self.idle_dephasing = _within("idle_dephasing", idle_dephasing, np.pi)
-        self.drift_phase = _within("drift_phase", drift_phase, np.pi)
-        self.drift_tilt = _within("drift_tilt", drift_tilt, np.pi)
-        self.depolarizing = _rate("depolarizing", depolarizing)
+        self.over_rotation = _within("over_rotation", over_rotation, -1, 1)
+        self.idle_dephasing = _within("idle_dephasing", idle_dephasing, -np.pi, np.pi)
+        self.drift_phase = _within("drift_phase", drift_phase, -np.pi, np.pi)
+        self.drift_tilt = _within("drift_tilt", drift_tilt, -np.pi, np.pi)
+        self.depolarizing = _within("depolarizing", depolarizing, 0, 1)
         # A drifted device's shots have an age, so that they can be measured anew.
         self.reproducible = not (self.drift_phase or self.drift_tilt)
         listed = isinstance(readout_error, Sequence | np.ndarray) and not all(
@@ -135,17 +135,9 @@ class NoisyBackend(RehearsalBackend):
         return self._readout_of_qubit.get(qubit.x, self._readout)
 
 
-def _rate(name: str, value: Any) -> float:
-    if not (isinstance(value, numbers.Real) and 0 <= float(value) <= 1):
-        raise QanomError(f"{name} must be a probability from 0 to 1, not {value!r}.")
-    return float(value)
-
-
-def _within(name: str, value: Any, limit: float) -> float:
-    if not (isinstance(value, numbers.Real) and abs(float(value)) <= limit):
-        raise QanomError(
-            f"{name} must be a number from {-limit:.3g} to {limit:.3g}, not {value!r}."
-        )
+def _within(name: str, value: Any, least: float, most: float) -> float:
+    if not (isinstance(value, numbers.Real) and least <= float(value) <= most):
+        raise QanomError(f"{name} must be a number from {least:.3g} to {most:.3g}, not {value!r}.")
     return float(value)
 
 
@@ -153,4 +145,4 @@ def _pair(value: Any) -> tuple[float, float]:
     rates = [value] * 2 if np.isscalar(value) or value is None else list(value)
     if len(rates) != 2:
         raise QanomError(f"readout_error must be one rate or a pair of rates, not {value!r}.")
-    return _rate("readout_error", rates[0]), _rate("readout_error", rates[1])
+    return _within("readout_error", rates[0], 0, 1), _within("readout_error", rates[1], 0, 1)

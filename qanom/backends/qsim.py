@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -29,27 +30,24 @@ def qsim_is_installed() -> bool:
     return importlib.util.find_spec("qsimcirq") is not None
 
 
-def run_trajectories(
-    circuit: cirq.AbstractCircuit,
-    symbols: Sequence[str],
-    parameter_table: np.ndarray,
-    seeds: np.ndarray,
-    shots: int,
-    first_shot: int,
-    n_measured: int,
-) -> np.ndarray:
-    """Outcomes (circuit, shot) of a noisy circuit, each row of the table under its own seed.
+@dataclass(frozen=True)
+class QsimTrajectories:
+    """A noisy circuit with all its qubits at once. Without qsimcirq, Cirq's simulator runs it."""
 
-    Where qsimcirq has no wheel, Cirq's own simulator stands in.
-    """
-    outcomes = np.empty((len(seeds), shots), outcome_dtype(n_measured))
-    weights, n_qubits = 1 << np.arange(n_measured, dtype=np.uint64)[::-1], len(circuit.all_qubits())
-    short_seeds = (mix(seeds, first_shot) >> np.uint64(32)).tolist()
-    circuits = _resolved(circuit, symbols, parameter_table)
-    for index, (resolved, seed) in enumerate(zip(circuits, short_seeds, strict=True)):
-        result = _simulator(seed, n_qubits).run(resolved, repetitions=shots)
-        outcomes[index] = result.measurements[MEASUREMENT_KEY].astype(np.uint64) @ weights
-    return outcomes
+    circuit: cirq.AbstractCircuit
+    symbols: Sequence[str]
+
+    def shots(
+        self, table: np.ndarray, seeds: np.ndarray, n_shots: int, first_shot: int
+    ) -> np.ndarray:
+        """Packed bits (circuit, shot, byte), for rows of the symbols' values."""
+        packed, n_qubits = [], len(self.circuit.all_qubits())
+        short_seeds = (mix(seeds, first_shot) >> np.uint64(32)).tolist()
+        circuits = _resolved(self.circuit, self.symbols, table)
+        for circuit, seed in zip(circuits, short_seeds, strict=True):
+            result = _simulator(seed, n_qubits).run(circuit, repetitions=n_shots)
+            packed.append(np.packbits(result.measurements[MEASUREMENT_KEY], axis=1))
+        return np.array(packed)
 
 
 def _resolved(
@@ -116,7 +114,7 @@ class QsimBackend(Backend):
 
 
 def _probabilities(job: Job) -> Iterator[np.ndarray]:
-    """Of each circuit. Circuits in a row that have the same left point share its state."""
+    """Of each circuit in turn. Successive ones with the same left point share its state."""
     import cirq
 
     template, table = job.template, job.parameter_table()

@@ -10,13 +10,12 @@ import numpy as np
 
 from qanom.backends import density_matrix
 from qanom.backends.placed import PlacedBackend, once_a_template
-from qanom.backends.qsim import run_trajectories
+from qanom.backends.qsim import QsimTrajectories
 from qanom.backends.sampling import draw, shots_of
 from qanom.errors import QanomError
 from qanom.limits import MAX_SIMULATED_QUBITS, check_simulable
-from qanom.measurements.packed import Measurements, outcome_dtype, packed_size
+from qanom.measurements.packed import Measurements, packed_size
 from qanom.records import Form, Job, Result, Template
-from qanom.simulation.counters import counters_of
 from qanom.simulation.trajectories import MAX_ALIVE, LightCones
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ class RehearsalBackend(PlacedBackend):
 
     def check(self, template: Template, shots: int, form: Form) -> None:
         super().check(template, shots, form)
-        if template.n_qubits <= density_matrix.MAX_QUBITS or self._sweeps(template):
+        if _is_narrow(template) or self._fits_light_cones(template):
             return
         if template.n_qubits > MAX_SIMULATED_QUBITS:
             raise QanomError(
@@ -60,12 +59,10 @@ class RehearsalBackend(PlacedBackend):
         check_simulable(template.n_qubits)
 
     def most_rows(self, template: Template, shots: int) -> int:
-        rows = _COEFFICIENTS_A_JOB >> (2 * template.n_qubits)
-        if template.n_qubits > density_matrix.MAX_QUBITS and self._sweeps(template):
-            return _PRODUCTS_A_JOB // (
-                shots * self._cones(template, 0).work * self.n_lanes(template)
-            )
-        return rows // self.n_lanes(template) * template.n_shares
+        lanes = self.n_lanes(template)
+        if not _is_narrow(template) and self._fits_light_cones(template):
+            return _PRODUCTS_A_JOB // (shots * self._cones(template, 0).work * lanes)
+        return (_COEFFICIENTS_A_JOB >> 2 * template.n_qubits) // lanes * template.n_shares
 
     def probabilities(self, job: Job) -> np.ndarray:
         """The exact distribution (item, setting, outcome) that `run` draws from."""
@@ -84,29 +81,31 @@ class RehearsalBackend(PlacedBackend):
         return result
 
     def run(self, job: Job) -> Result:
-        is_narrow = job.template.n_qubits <= density_matrix.MAX_QUBITS
-        ordered = is_narrow or self._sweeps(job.template)
-        if is_narrow:
+        if _is_narrow(job.template):
             probabilities = self.probabilities(job).reshape(job.seeds.size, -1)
             shots = shots_of(draw(probabilities, job.seeds.ravel(), job.shots, job.first_shot), job)
         else:
-            shots = self.swept_shots(job) if ordered else shots_of(self._trajectories(job), job)
+            shots = self.trajectory_shots(job)
+        ordered = _is_narrow(job.template) or self._fits_light_cones(job.template)
         riders = tuple(self.run(rider).shots for rider in job.riders)
-        return Result(shots, ordered, self.program(job.template).details(), riders)
+        return Result(shots, ordered, self.placement(job.template), riders)
 
-    def swept_shots(self, job: Job) -> Measurements:
-        """Trajectories that hold only the qubits of one light cone at a time."""
-        program, width = self.program(job.template), job.template.n_measured
-        packed = np.empty((*job.shape, job.shots, packed_size(width)), np.uint8)
+    def trajectory_shots(self, job: Job) -> Measurements:
+        """Each shot from a trajectory of its own: by light cones where they fit, else on qsim."""
+        template, program = job.template, self.program(job.template)
+        packed = np.empty((*job.shape, job.shots, packed_size(template.n_measured)), np.uint8)
+        simulator: LightCones | QsimTrajectories
         for lane, items in self._items_by_lane(job):
-            counters = counters_of(job.seeds[items].ravel(), job.first_shot)
-            drawn = self._cones(job.template, lane).shots(
-                program.lane_table(job, items), counters, job.shots
-            )
+            if self._fits_light_cones(template):
+                simulator = self._cones(template, lane)
+            else:
+                simulator = QsimTrajectories(self.noisy_circuit(template, lane), program.symbols)
+            table, seeds = program.lane_table(job, items), job.seeds[items].ravel()
+            drawn = simulator.shots(table, seeds, job.shots, job.first_shot)
             packed[items] = drawn.reshape(len(items), *packed.shape[1:])
-        return Measurements(packed, width, np.full(job.shape, job.shots))
+        return Measurements(packed, template.n_measured, np.full(job.shape, job.shots))
 
-    def _sweeps(self, template: Template) -> bool:
+    def _fits_light_cones(self, template: Template) -> bool:
         return self._cones(template, 0).most_alive <= MAX_ALIVE
 
     @once_a_template
@@ -118,22 +117,10 @@ class RehearsalBackend(PlacedBackend):
         symbols = self.program(template).symbols
         return density_matrix.FusedCircuit(self.noisy_circuit(template, lane), symbols)
 
-    def _trajectories(self, job: Job) -> np.ndarray:
-        """On qsim, with all qubits at once."""
-        program, width = self.program(job.template), job.template.n_measured
-        outcomes = np.empty((*job.shape, job.shots), outcome_dtype(width))
-        for lane, items in self._items_by_lane(job):
-            outcomes[items] = run_trajectories(
-                self.noisy_circuit(job.template, lane),
-                program.symbols,
-                program.lane_table(job, items),
-                job.seeds[items].ravel(),
-                job.shots,
-                job.first_shot,
-                width,
-            ).reshape(len(items), *outcomes.shape[1:])
-        return outcomes
-
     def _items_by_lane(self, job: Job) -> list[tuple[int, np.ndarray]]:
         lanes = job.lanes_among(len(self.program(job.template).lanes))
         return [(lane, np.flatnonzero(lanes == lane)) for lane in np.unique(lanes).tolist()]
+
+
+def _is_narrow(template: Template) -> bool:
+    return template.n_qubits <= density_matrix.MAX_QUBITS

@@ -9,12 +9,14 @@ from qanom.measurements.packed import Measurements, outcome_dtype
 from qanom.native import compiled, in_parallel
 from qanom.records import Job
 from qanom.simulation.counters import STEP, counters_of, scramble, uniform
+from qanom.simulation.interpreter import hadamards
+from qanom.simulation.simulator import as_complex, states
 
 _U = np.uint64
 
 
 @compiled
-def fill_alias_table(
+def _fill_alias_table(
     probabilities: np.ndarray, table: np.ndarray, weight: np.ndarray, queue: np.ndarray
 ) -> None:
     """Walker's table. An entry packs a column's 32-bit threshold above its alias."""
@@ -38,17 +40,22 @@ def fill_alias_table(
 
 
 @compiled
+def _pick(table: np.ndarray, mask: np.uint64, bits: np.uint64) -> np.uint64:
+    """The low random bits choose a column of the table, and the high ones it or its alias."""
+    entry = table[bits & mask]
+    return (bits if (bits >> _U(32)) < (entry >> _U(32)) else entry) & mask
+
+
+@compiled
 def _draw(probabilities: np.ndarray, counters: np.ndarray, outcomes: np.ndarray) -> None:
     size = probabilities.shape[1]
     table, weight, queue = np.empty(size, _U), np.empty(size), np.empty(size, np.uint32)
     mask, drawn = _U(size - 1), np.empty(outcomes.shape[1], np.uint32)
     for circuit in range(len(probabilities)):
-        fill_alias_table(probabilities[circuit], table, weight, queue)
+        _fill_alias_table(probabilities[circuit], table, weight, queue)
         counter = counters[circuit]
         for shot in range(len(drawn)):
-            bits = scramble(counter + _U(shot) * STEP)
-            entry = table[bits & mask]
-            drawn[shot] = (bits if (bits >> _U(32)) < (entry >> _U(32)) else entry) & mask
+            drawn[shot] = _pick(table, mask, scramble(counter + _U(shot) * STEP))
         row = outcomes[circuit]
         for shot in range(len(drawn)):
             row[shot] = drawn[shot]
@@ -101,6 +108,52 @@ def _multinomial(
         counts[circuit, -1] = left
 
 
+@compiled
+def _draw_bell(
+    amplitudes: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    counters: np.ndarray,
+    outcomes: np.ndarray,
+) -> None:
+    size = _U(amplitudes.shape[1])
+    shifted, joint = np.empty((2, size * size), np.complex128)
+    below = np.empty(size * size)
+    table, weight, queue = np.empty(size, _U), np.empty(size), np.empty(size, np.uint32)
+    place, target = np.empty(outcomes.shape[1], _U), np.empty(outcomes.shape[1])
+    for pair in range(len(left)):
+        # With t = s ⊕ b the sum changes only its sign, so the left state may be the shifted one.
+        if pair == 0 or left[pair] != left[pair - 1]:
+            for s in range(size):
+                for b in range(size):
+                    shifted[s * size + b] = amplitudes[left[pair], s ^ b]
+        for s in range(size):
+            factor = amplitudes[right[pair], s]
+            for i in range(s * size, s * size + size):
+                joint[i] = factor * shifted[i]
+        hadamards(joint, np.int64(size * size - size))
+        weight[:] = 0.0
+        for a in range(size):
+            for b in range(size):
+                at = a * size + b
+                below[at] = weight[b]
+                weight[b] += joint[at].real ** 2 + joint[at].imag ** 2
+        total = weight.copy()
+        _fill_alias_table(total, table, weight, queue)
+        for shot in range(len(place)):
+            bits = scramble(counters[pair] + _U(shot) * STEP)
+            place[shot] = _pick(table, size - _U(1), bits)
+            target[shot] = uniform(bits) * total[place[shot]]
+        # A binary search for every shot at once, so that no step waits for the one before.
+        step = size * size >> _U(1)
+        while step >= size:
+            for shot in range(len(place)):
+                place[shot] += step * _U(below[place[shot] + step] <= target[shot])
+            step >>= _U(1)
+        for shot in range(len(place)):
+            outcomes[pair, shot] = place[shot]
+
+
 def draw(probabilities: np.ndarray, seeds: np.ndarray, shots: int, first_shot: int) -> np.ndarray:
     """Outcomes (circuit, shot) for probabilities (circuit, 2**bits)."""
     size = probabilities.shape[1]
@@ -128,6 +181,25 @@ def draw_counts(
     return counts
 
 
+def draw_bell(job: Job) -> np.ndarray:
+    """The destructive swap test's outcomes (pair, shot), without the pair's joint register.
+
+    The outcome (a, b), with a in the upper bits, has probability |Σₛ (-1)^(a·s) ψ(s) φ(s ⊕ b)|²
+    over 2ⁿ, which for each b is one Hadamard transform. A shot draws b, and then a given b.
+    """
+    assert job.template.law is not None and job.right is not None
+    vectors = as_complex(states(job.template.law.preparation, job.points))
+    counters = counters_of(job.seeds.ravel(), job.first_shot)
+    left, right = (np.ascontiguousarray(side, np.int64) for side in (job.left, job.right))
+    outcomes = np.empty((len(left), job.shots), outcome_dtype(job.template.n_measured))
+    in_parallel(
+        lambda part: _draw_bell(vectors, left[part], right[part], counters[part], outcomes[part]),
+        len(left),
+        job.shots + 8 * vectors.shape[1] ** 2,
+    )
+    return outcomes
+
+
 def shots_of(outcomes: np.ndarray, job: Job) -> Measurements:
-    """From what `draw` gave for all of a job's circuits, which it overwrites."""
+    """A job's outcomes (circuit, shot) as its shots. The array is overwritten."""
     return Measurements.of_own_words(outcomes.reshape(*job.shape, -1), job.template.n_measured)

@@ -5,20 +5,19 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import cache, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from qanom.backends.base import SEGMENT_BYTES, Backend
-from qanom.backends.bell import draw_bell
 from qanom.backends.qsim import QsimBackend
-from qanom.backends.sampling import draw, draw_counts, shots_of
+from qanom.backends.sampling import draw, draw_bell, draw_counts, shots_of
 from qanom.measurements import Counts
 from qanom.native import thread_count
 from qanom.protocols.swap import BellLaw
-from qanom.records import FidelityLaw, Form, Job, Result, Shots, Template
+from qanom.records import Form, Job, Result, Shots, Template
 from qanom.simulation import simulator
-from qanom.simulation.engines import Engine
+from qanom.simulation.engines import Engine, lowered_for_mps
 from qanom.simulation.fidelity import pair_fidelities
 from qanom.simulation.lowering import lower
 from qanom.simulation.mps import DEFAULT_BOND, BondLimit
@@ -28,6 +27,8 @@ _SHOTS_PER_BINOMIAL = 24
 # Amplitudes to update in one job: about half a minute's work, which a crash may lose.
 _WORK_PER_JOB = 1 << 30
 _WIDEST_AHEAD = 13
+
+_Method = Literal["qsim", "tally", "mps", "bell", "histogram", "outcomes"]
 
 
 class StatevectorBackend(Backend):
@@ -63,24 +64,35 @@ class StatevectorBackend(Backend):
         return Engine(self.limit, self.always_mps)
 
     def check(self, template: Template, shots: int, form: Form) -> None:
-        through_fidelity = _through_fidelity(template, form) and lower(template)
-        self.engine().check(template.law.preparation if through_fidelity else template)  # type: ignore[union-attr]
+        if template.law and lower(template) and (form == "tally" or _has_ancilla(template)):
+            template = template.law.preparation
+        self.engine().check(template)
+
+    def _method(self, template: Template, shots: int, form: Form) -> _Method:
+        """How a job's shots are drawn."""
+        if lower(template) is None:
+            return "qsim"
+        if template.law and form == "tally":
+            return "tally"
+        if not _has_ancilla(template) and self.engine().takes_mps(template):
+            return "mps"
+        if isinstance(template.law, BellLaw):
+            return "bell"
+        many = template.n_measured <= 16 and shots >= _SHOTS_PER_BINOMIAL << template.n_measured
+        return "histogram" if many and form != "outcomes" else "outcomes"
 
     def max_circuits(self, template: Template, shots: int, form: Form) -> int:
-        if (lowered := lower(template)) is None:
+        method, work = self._method(template, shots, form), 1 << template.n_qubits
+        if method == "qsim":
             return QsimBackend().max_circuits(template, shots, form)
-        if template.law and form == "tally":
+        if method == "tally":
             return SEGMENT_BYTES // 16
-        takes_mps = not _through_fidelity(template, form) and self.engine().takes_mps(template)
-        if form != "outcomes" and _draws_counts(template, shots) and not takes_mps:
-            shots = 4 << template.n_measured
+        if method == "histogram":
+            shots = 4 << template.n_measured  # as many as take a histogram's room
+        elif method == "mps":
+            work = max(1, shots * self.limit.state_bytes(lowered_for_mps(template)) // 1000)
         by_size = super().max_circuits(template, shots, form)
-        if _through_fidelity(template, form):
-            return by_size
-        work = (
-            shots * self.limit.state_bytes(lowered) // 1000 if takes_mps else 1 << template.n_qubits
-        )
-        return max(1, min(by_size, _WORK_PER_JOB // max(work, 1)))
+        return by_size if _has_ancilla(template) else max(1, min(by_size, _WORK_PER_JOB // work))
 
     def probabilities(
         self, job: Job, engine: Engine | None = None
@@ -88,9 +100,8 @@ class StatevectorBackend(Backend):
         """Exact outcome probabilities, for one slice of the job's circuits after another."""
         template, lowered = job.template, lower(job.template)
         assert lowered is not None
-        if template.law and template.n_measured == 1:
-            # The one bit is the tally, so the wide register need not be simulated.
-            yield slice(None), _hit_probabilities(template.law, job, engine or self.engine())
+        if _has_ancilla(template):
+            yield slice(None), _hit_probabilities(job, engine or self.engine())
         else:
             yield from simulator.probabilities(lowered, job)
 
@@ -110,37 +121,30 @@ class StatevectorBackend(Backend):
         return not self.scarce and self.cluster is None and thread_count() > 1
 
     def run(self, job: Job) -> Result:
-        if lower(job.template) is None:
+        if (method := self._method(job.template, job.shots, job.form)) == "qsim":
             return QsimBackend().run(job)
-        shots = self._shots(job, engine := self.engine())
-        return Result(
-            shots, True, {"discarded_weight": engine.discarded} if engine.discarded else {}
-        )
+        shots = self._shots(job, method, engine := self.engine())
+        details = {"discarded_weight": engine.discarded} if engine.discarded else {}
+        return Result(shots, True, details)
 
-    def _shots(self, job: Job, engine: Engine) -> Shots:
-        template, seeds = job.template, job.seeds.ravel()
-        counts, numbers = np.full(job.shape, job.shots), (job.shots, job.first_shot)
-        if template.law and job.form == "tally":
-            hits = draw_counts(_hit_probabilities(template.law, job, engine), seeds, *numbers)[
-                :, :1
-            ]
-            return Counts("tally", hits.reshape(*job.shape, 1), counts, template.n_measured)
-        if not _through_fidelity(template, job.form) and engine.takes_mps(template):
+    def _shots(self, job: Job, method: _Method, engine: Engine) -> Shots:
+        if method == "mps":
             return engine.mps_shots(job)
-        if isinstance(template.law, BellLaw):
-            return shots_of(draw_bell(template.law.preparation, job), job)
-        counted = job.form != "outcomes" and _draws_counts(template, job.shots)
-        sample = draw_counts if counted else draw
-        parts = [
-            sample(shares, seeds[part], *numbers)
-            for part, shares in self.probabilities(job, engine)
-        ]
-        data = (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(*job.shape, -1)
-        return (
-            Counts("histogram", data, counts, template.n_measured)
-            if counted
-            else shots_of(data, job)
-        )
+        if method == "bell":
+            return shots_of(draw_bell(job), job)
+        seeds, numbers = job.seeds.ravel(), (job.shots, job.first_shot)
+        if method == "tally":
+            data = draw_counts(_hit_probabilities(job, engine), seeds, *numbers)[:, :1]
+        else:
+            sample = draw if method == "outcomes" else draw_counts
+            batches = self.probabilities(job, engine)
+            parts = [sample(shares, seeds[part], *numbers) for part, shares in batches]
+            data = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if method == "outcomes":
+            return shots_of(data, job)
+        assert method != "qsim"
+        counts = np.full(job.shape, job.shots)
+        return Counts(method, data.reshape(*job.shape, -1), counts, job.template.n_measured)
 
 
 @cache
@@ -149,16 +153,15 @@ def _drawer(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1)
 
 
-def _through_fidelity(template: Template, form: Form) -> bool:
-    return template.law is not None and (form == "tally" or template.n_measured == 1)
+def _has_ancilla(template: Template) -> bool:
+    """Whether its one measured bit follows from a fidelity, which spares the wide register."""
+    return template.law is not None and template.n_measured == 1
 
 
-def _draws_counts(template: Template, shots: int) -> bool:
-    return template.n_measured <= 16 and shots >= _SHOTS_PER_BINOMIAL << template.n_measured
-
-
-def _hit_probabilities(law: FidelityLaw, job: Job, engine: Engine) -> np.ndarray:
-    assert job.right is not None
+def _hit_probabilities(job: Job, engine: Engine) -> np.ndarray:
+    """For each pair, the chances that a shot counts for its tally, and that it does not."""
+    law = job.template.law
+    assert law is not None and job.right is not None
     fidelity = pair_fidelities(
         partial(engine.fidelities, law.preparation, job.points), job.left, job.right
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -16,7 +15,7 @@ from qanom.backends.placed import PlacedBackend
 from qanom.calibration.readout import confusion_matrices, readout_job
 from qanom.calibration.snapshot import Snapshot, qubit_name
 from qanom.errors import QanomError
-from qanom.identity import digest, mix
+from qanom.identity import digest, mix, new_id
 from qanom.records import Cost, Job, Shots, Template
 
 if TYPE_CHECKING:
@@ -53,7 +52,7 @@ class ReadoutSurvey:
         key, width = digest([seed, list(map(qubit_name, group))]), len(group)
         seeds = mix(int(key, 16), np.arange(2)[None])
         job = readout_job(Template(key, cirq.Circuit(), width, width, {}), 1, self._shots, seeds)
-        job = replace(job, template=replace(job.template, placed_as=None), id=secrets.token_hex(8))
+        job = replace(job, template=replace(job.template, placed_as=None), id=new_id())
         self._backend.program(job.template, on=group)
         return job
 
@@ -66,7 +65,7 @@ class ReadoutSurvey:
         return self._backend.charge([(job.template, 2)], job.shots, requests)
 
     def snapshot(self, results: Sequence[Shots]) -> Snapshot:
-        """The published one, with the readout errors that the first of `jobs` have measured."""
+        """The published snapshot, with the readout errors measured by the jobs done so far."""
         qubits = dict(self._published.qubits)
         for group, shots in zip(self._groups, results, strict=False):
             for qubit, matrix in zip(group, confusion_matrices(shots)[0], strict=True):

@@ -13,16 +13,17 @@ from scipy import sparse
 
 from qanom.native import compiled, in_parallel
 from qanom.records import GateList
-from qanom.simulation.fusion import StepTable, _fuse, _phase_coefficients
+from qanom.simulation.fusion import StepTable
 from qanom.simulation.interpreter import (
     HADAMARDS,
     PHASES,
-    _build_diagonal,
-    _hadamards,
-    _one_qubit,
-    _several_qubits,
-    fill_states,
+    apply_to_one,
+    apply_to_several,
+    build_diagonal,
+    hadamards,
+    places,
 )
+from qanom.simulation.simulator import as_complex
 
 _U = np.uint64
 
@@ -50,10 +51,7 @@ def _sum_by_bits(weight: np.ndarray, sums: np.ndarray) -> None:
 def _sum_products(state: np.ndarray, pull: np.ndarray, bits: np.ndarray, sums: np.ndarray) -> None:
     """sums[a, b] += Σ λ*[a] ψ[b], over the other qubits."""
     size = 1 << len(bits)
-    place = np.zeros(size, _U)
-    for k in range(size):
-        for position in range(len(bits)):
-            place[k] |= _U(((k >> (len(bits) - 1 - position)) & 1) << bits[position])
+    place = places(bits)
     for a in range(size):
         for b in range(size):
             base, total = _U(0), 0j
@@ -91,10 +89,10 @@ def _run_back(
             kind, symbolic, offset = step[0], step[1] == 0, step[2]
             numbers = table[row] if symbolic else constants[0]
             if kind == HADAMARDS:
-                _hadamards(state, step[3])
-                _hadamards(pull, step[3])
+                hadamards(state, step[3])
+                hadamards(pull, step[3])
             elif kind == PHASES:
-                _build_diagonal(diagonal, numbers, offset)
+                build_diagonal(diagonal, numbers, offset)
                 for s in range(len(state)):
                     weight[s] = (pull[s] * state[s].conjugate()).imag
                     state[s] *= diagonal[s].conjugate()
@@ -110,31 +108,25 @@ def _run_back(
                 if size == 2:
                     if symbolic:
                         _sum_one_qubit(state, pull, bits[0], sums[row, offset:])
-                    _one_qubit(state, inverse, 0, bits[0])
-                    _one_qubit(pull, inverse, 0, bits[0])
+                    apply_to_one(state, inverse, 0, bits[0])
+                    apply_to_one(pull, inverse, 0, bits[0])
                 else:
                     if symbolic:
                         _sum_products(state, pull, bits, sums[row, offset:])
-                    _several_qubits(state, inverse, 0, bits)
-                    _several_qubits(pull, inverse, 0, bits)
+                    apply_to_several(state, inverse, 0, bits)
+                    apply_to_several(pull, inverse, 0, bits)
 
 
 class Adjoint:
     """The adjoint method: a gradient costs three simulations, however many symbols there are."""
 
     def __init__(self, lowered: GateList, n_symbols: int) -> None:
-        self.n_qubits, self.program = (
-            lowered.n_qubits,
-            StepTable(lowered.gates, lowered.n_qubits),
-        )
-        slopes = np.zeros(
-            (n_symbols, self.program.table("x", np.zeros((1, n_symbols))).size), complex
-        )
-        for step, (kind, _, offset, *_) in zip(
-            _fuse(lowered.gates), self.program.steps, strict=True
-        ):
-            if step.slot and kind == PHASES:
-                shares = _phase_coefficients(step.gates, self.n_qubits)[:-1]
+        self.n_qubits = lowered.n_qubits
+        self.program = StepTable(lowered.gates, self.n_qubits)
+        slopes = np.zeros((n_symbols, self.program.widths["x"]), complex)
+        for step, offset in zip(self.program.fused, self.program.steps[:, 2], strict=True):
+            if step.slot and step.kind == PHASES:
+                shares = step.phase_coefficients(lowered.n_qubits)[:-1]
                 slopes[: len(shares), offset : offset + shares.shape[1]] = shares
             elif step.slot:
                 # dU/dt = G U, since the parts are projectors up to a phase.
@@ -149,26 +141,17 @@ class Adjoint:
 
         f must not depend on a state's global phase. The function uses up ψ and its argument.
         """
-        steps, constants = self.program.steps, self.program.constants
-        table, parts = (
-            self.program.table("x", values),
-            np.empty((len(values), 2, 1 << self.n_qubits)),
-        )
-        tables, work = (table, table[:0], table[:0], constants), len(steps) * parts[0].size
-        in_parallel(
-            lambda rows: fill_states(steps, tables, rows.start, parts[rows]), len(parts), work
-        )
-        states = parts[:, 0] + 1j * parts[:, 1]
+        steps, tables = self.program.steps, self.program.tables(values)
+        table, *_, constants = tables
+        states = as_complex(self.program.states(tables))
 
         def pull_back(pulls: np.ndarray) -> np.ndarray:
             sums = np.zeros_like(table)
-            in_parallel(
-                lambda rows: _run_back(
-                    steps, table[rows], constants, states[rows], pulls[rows], sums[rows]
-                ),
-                len(parts),
-                3 * work,
-            )
+
+            def run_back(rows: slice) -> None:
+                _run_back(steps, table[rows], constants, states[rows], pulls[rows], sums[rows])
+
+            in_parallel(run_back, len(states), 6 * len(steps) * states.shape[1])
             return (self.slopes @ sums.T).real.T
 
         return states, pull_back

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -14,11 +15,12 @@ from qanom.measurements.packed import packed_size
 from qanom.native import fewer_blas_threads, in_parallel, thread_count
 from qanom.records import GateList, Job, Template
 from qanom.simulation import fidelity, simulator
-from qanom.simulation.chains import chain_of
+from qanom.simulation.chains import Values, chain_of
 from qanom.simulation.counters import counters_of
 from qanom.simulation.lowering import lower
 from qanom.simulation.mps import BondLimit, ProductStates, tail_matrices
 from qanom.simulation.mps_loops import draw_bits, fill_fidelities
+from qanom.simulation.simulator import as_complex, slices
 
 # Up to here a state vector is quick whatever the circuit.
 _ALWAYS_VECTORS = 14
@@ -36,7 +38,7 @@ class Engine:
     discarded: float = 0.0
 
     def takes_mps(self, template: Template) -> bool:
-        """By the template alone, so that no shot depends on what else is asked for."""
+        """The template alone decides, so that no shot depends on what else is asked for."""
         if self.always_mps or template.n_qubits > MAX_SIMULATED_QUBITS:
             return True
         if template.n_qubits <= _ALWAYS_VECTORS or (lowered := lower(template)) is None:
@@ -46,7 +48,7 @@ class Engine:
 
     def check(self, template: Template) -> None:
         if self.takes_mps(template):
-            self.limit.check(_lowered(template))
+            self.limit.check(lowered_for_mps(template))
         else:
             check_simulable(template.n_qubits)
 
@@ -59,32 +61,28 @@ class Engine:
         prepare: Callable[[Template, np.ndarray], np.ndarray] = simulator.states,
     ) -> np.ndarray:
         """|⟨ψᵢ|ψⱼ⟩|² for i in `rows` and j in `columns`, which index `parameters`."""
+        if len(columns) > len(rows):
+            turned = self.fidelities(preparation, parameters, columns, rows, prepare)
+            return np.ascontiguousarray(turned.T)
         if not self.takes_mps(preparation):
             return fidelity.fidelities(preparation, parameters, rows, columns, prepare)
-        if len(columns) > len(rows):
-            return self.fidelities(preparation, parameters, columns, rows).T.copy()
         self.check(preparation)
-        lowered, symmetric = _lowered(preparation), np.array_equal(rows, columns)
+        lowered, symmetric = lowered_for_mps(preparation), np.array_equal(rows, columns)
         size = len(columns) * self.limit.state_bytes(lowered)
         check_memory(3 * size, "Holding those states", "Take fewer rows, or a lower bond.")
         found = np.zeros((len(rows), len(columns)))
 
-        def flat(which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            states = self._states(lowered, {"x": parameters[which]}, len(which))
-            return states.flat(), np.array(states.bonds)
-
-        held = [
-            (start, np.ascontiguousarray(np.stack([part.real.T, part.imag.T], axis=1)))
-            for start in range(0, len(columns), _COLUMNS_AT_ONCE)
-            for part in [flat(columns[start : start + _COLUMNS_AT_ONCE])[0]]
-        ]
+        held = []
+        for block in slices(len(columns), _COLUMNS_AT_ONCE):
+            flat = self._states(lowered, {"x": parameters[columns[block]]}).flat()
+            held.append((block, np.ascontiguousarray(np.stack([flat.real.T, flat.imag.T], axis=1))))
 
         def fill(batch: slice) -> None:
-            own, bonds = flat(rows[batch])
-            for start, block in held:
-                if not symmetric or start < batch.stop:
-                    part = found[batch, start : start + block.shape[2]]
-                    fill_fidelities(own, block, bonds, part)
+            states = self._states(lowered, {"x": parameters[rows[batch]]})
+            own, bonds = states.flat(), states.bonds
+            for block, others in held:
+                if not symmetric or block.start < batch.stop:
+                    fill_fidelities(own, others, bonds, found[batch, block])
 
         _on_threads(fill, self.limit.batches(lowered, len(rows), 4 * thread_count()))
         return np.tril(found) + np.tril(found, -1).T if symmetric else found
@@ -94,68 +92,57 @@ class Engine:
         self.check(preparation)
         found = np.empty((len(parameters), n_qubits := preparation.n_qubits, 3))
         if self.takes_mps(preparation):
-            lowered = _lowered(preparation)
+            lowered = lowered_for_mps(preparation)
 
             def fill(batch: slice) -> None:
-                values = parameters[batch]
-                found[batch] = self._states(lowered, {"x": values}, len(values)).bloch_vectors()
+                found[batch] = self._states(lowered, {"x": parameters[batch]}).bloch_vectors()
 
             _on_threads(fill, self.limit.batches(lowered, len(parameters), thread_count()))
             return found
-        for start in range(0, len(found), step := max(1, _AMPLITUDES_AT_ONCE >> n_qubits)):
-            real, imag = simulator.states(preparation, parameters[start : start + step]).swapaxes(
-                0, 1
-            )
-            vectors = real + 1j * imag
+        for batch in slices(len(found), _AMPLITUDES_AT_ONCE >> n_qubits):
+            vectors = as_complex(simulator.states(preparation, parameters[batch]))
             for qubit in range(n_qubits):
-                zero, one = np.moveaxis(vectors.reshape(len(real), 1 << qubit, 2, -1), 2, 0)
+                zero, one = np.moveaxis(vectors.reshape(len(vectors), 1 << qubit, 2, -1), 2, 0)
                 coherence = 2 * np.einsum("rab,rab->r", zero.conj(), one)
                 height = 1 - 2 * np.einsum("rab,rab->r", one.conj(), one).real
-                found[start : start + step, qubit] = np.c_[coherence.real, coherence.imag, height]
+                found[batch, qubit] = np.c_[coherence.real, coherence.imag, height]
         return found
 
     def mps_shots(self, job: Job) -> Measurements:
         """The settings of an item share its state, unless they act before its last gates."""
-        lowered, (n_items, n_settings) = _lowered(job.template), job.shape
+        lowered, (n_items, n_settings) = lowered_for_mps(job.template), job.shape
         chain, counters = chain_of(lowered), counters_of(job.seeds, job.first_shot)
         sites = [chain.site_of_qubit[qubit] for qubit in lowered.measured]
         in_order = sites == list(range(lowered.n_qubits))
         packed = np.empty((*job.shape, job.shots, packed_size(len(sites))), np.uint8)
         step = 1 if "u" in chain.slots else n_settings
-        groups = [slice(start, start + step) for start in range(0, n_settings, step)]
 
         def fill(items: slice) -> None:
             sides = {"x": job.left, "y": job.right}
             values = {
                 slot: job.points[side[items]] for slot, side in sides.items() if side is not None
             }
-            for settings in groups:
+            for settings in slices(n_settings, step):
                 values["u"] = job.settings[settings]
-                states = self._states(lowered, values, len(values["x"]))
-                flat, bonds = states.flat(), np.array(states.bonds)
-                turns = tail_matrices(chain, values, step)
-                rows = max(1, _BITS_AT_ONCE // (step * job.shots * lowered.n_qubits))
-                for start in range(0, len(flat), rows):
-                    own = flat[start : start + rows]
-                    where = slice(items.start + start, items.start + start + len(own)), settings
-                    bits = np.empty((len(own), step, job.shots, lowered.n_qubits), np.uint8)
-                    draw_bits(own, bonds, turns, counters[where].copy(), bits)
-                    packed[where] = Measurements.of_bits(
-                        bits if in_order else bits[..., sites]
-                    ).packed
+                states, turns = self._states(lowered, values), tail_matrices(chain, values, step)
+                flat, shape = states.flat(), (step, job.shots, lowered.n_qubits)
+                for part in slices(len(flat), _BITS_AT_ONCE // math.prod(shape)):
+                    bits = np.empty((len(flat[part]), *shape), np.uint8)
+                    own_counters = counters[items][part, settings].copy()
+                    draw_bits(flat[part], states.bonds, turns, own_counters, bits)
+                    measured = bits if in_order else bits[..., sites]
+                    packed[items][part, settings] = np.packbits(measured, axis=3)
 
         _on_threads(fill, self.limit.batches(lowered, n_items, thread_count()))
         return Measurements(packed, len(sites), np.full(job.shape, job.shots))
 
-    def _states(
-        self, lowered: GateList, values: dict[str, np.ndarray], count: int
-    ) -> ProductStates:
-        states = ProductStates.of(lowered, values, count, self.limit)
+    def _states(self, lowered: GateList, values: Values) -> ProductStates:
+        states = ProductStates.of(lowered, values, len(values["x"]), self.limit)
         self.discarded = max(self.discarded, float(states.discarded.max()))
         return states
 
 
-def _lowered(template: Template) -> GateList:
+def lowered_for_mps(template: Template) -> GateList:
     if (lowered := lower(template)) is None:
         raise QanomError(
             "A matrix product state takes only gates that Cirq can decompose to three qubits or "

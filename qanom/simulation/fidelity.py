@@ -9,7 +9,7 @@ import numpy as np
 from qanom.limits import memory_bytes
 from qanom.native import compiled, thread_count
 from qanom.records import Template
-from qanom.simulation.simulator import states
+from qanom.simulation.simulator import slices
 
 # Enough to hold 500 states of 20 qubits, so that none is prepared twice.
 _MOST_HELD_BYTES = 8.5e9
@@ -29,12 +29,11 @@ def _square(total: np.ndarray, forward: np.ndarray, backward: np.ndarray) -> Non
 def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """By Gauss's three real products. Where a is b, symmetry halves that work."""
 
-    def of_sums(start: int) -> np.ndarray:
-        part = slice(start, start + _AMPLITUDES_AT_ONCE)
+    def of_sums(part: slice) -> np.ndarray:
         left = a[:, 0, part] + a[:, 1, part]
         return left @ (left if a is b else b[:, 0, part] + b[:, 1, part]).T
 
-    total = reduce(iadd, map(of_sums, range(0, a.shape[2], _AMPLITUDES_AT_ONCE)))
+    total = reduce(iadd, map(of_sums, slices(a.shape[2], _AMPLITUDES_AT_ONCE)))
     forward = a[:, 0] @ b[:, 1].T
     _square(total, forward, forward if a is b else b[:, 0] @ a[:, 1].T)
     return total
@@ -45,18 +44,15 @@ def fidelities(
     parameters: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
-    prepare: Callable[[Template, np.ndarray], np.ndarray] = states,
+    prepare: Callable[[Template, np.ndarray], np.ndarray],
 ) -> np.ndarray:
-    """|⟨ψᵢ|ψⱼ⟩|² for i in `rows` and j in `columns`, which index `parameters`."""
-    if len(columns) > len(rows):
-        return np.ascontiguousarray(fidelities(preparation, parameters, columns, rows, prepare).T)
+    """`Engine.fidelities` from state vectors. Those of the columns are held, as far as they fit."""
     state_bytes = 16 << preparation.n_qubits
     n_held = max(1, int(min(_MOST_HELD_BYTES, 0.4 * memory_bytes()) // state_bytes))
     n_streamed = max(thread_count(), _STREAMED_BYTES // state_bytes)
     symmetric = np.array_equal(rows, columns)
     result = np.empty((len(rows), len(columns)))
-    for start in range(0, len(columns), n_held):
-        block = slice(start, start + n_held)
+    for block in slices(len(columns), n_held):
         held = prepare(preparation, parameters[columns[block]])
         if symmetric:
             result[block, block] = _product(held, held)

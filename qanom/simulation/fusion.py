@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from qanom.native import in_parallel
 from qanom.records import Gate
 from qanom.simulation.chains import is_diagonal, matrices
-from qanom.simulation.interpreter import HADAMARDS, MATRIX, PHASES
+from qanom.simulation.interpreter import HADAMARDS, MATRIX, PHASES, fill_states
 
 # The constant gates' table comes last, and has one row.
 SLOTS = ("x", "y", "u", "")
@@ -25,6 +26,23 @@ class _FusedGates:
     slot: str
     gates: list[Gate]
     qubits: set[int]
+
+    def phase_coefficients(self, n_qubits: int) -> np.ndarray:
+        """The phase of basis state s as Σ_{k ≤ b} c[b, k] s_b s_k, over bits from the lowest.
+
+        Row i holds symbol i's share of the packed triangle c. The last row is the constant.
+        """
+        shares = np.zeros((max(gate.symbol for gate in self.gates) + 2, n_qubits, n_qubits))
+        for gate in self.gates:
+            diagonals = np.diagonal(gate.parts, axis1=1, axis2=2)
+            slopes = np.pi * gate.turns[np.argmax(abs(diagonals), axis=0)]
+            bits = [n_qubits - 1 - qubit for qubit in gate.qubits]
+            for row, phase in ((gate.symbol, slopes), (-1, np.angle(diagonals.sum(0)))):
+                shares[row, bits[-1], bits[-1]] += phase[1] - phase[0]
+                if len(bits) == 2:
+                    shares[row, bits[0], bits[0]] += phase[2] - phase[0]
+                    shares[row, max(bits), min(bits)] += phase[3] - phase[2] - phase[1] + phase[0]
+        return shares[(slice(None), *np.tril_indices(n_qubits))]
 
 
 def _kind(gate: Gate) -> int:
@@ -52,24 +70,6 @@ def _fuse(gates: Sequence[Gate]) -> list[_FusedGates]:
     return steps
 
 
-def _phase_coefficients(gates: Sequence[Gate], n_qubits: int) -> np.ndarray:
-    """The phase of basis state s as Σ_{k ≤ b} c[b, k] s_b s_k, over bits from the lowest.
-
-    Row i holds symbol i's share of the packed triangle c, and the last row the constant share.
-    """
-    shares = np.zeros((max(gate.symbol for gate in gates) + 2, n_qubits, n_qubits))
-    for gate in gates:
-        diagonals = np.diagonal(gate.parts, axis1=1, axis2=2)
-        slopes = np.pi * gate.turns[np.argmax(abs(diagonals), axis=0)]
-        bits = [n_qubits - 1 - qubit for qubit in gate.qubits]
-        for row, phase in ((gate.symbol, slopes), (-1, np.angle(diagonals.sum(0)))):
-            shares[row, bits[-1], bits[-1]] += phase[1] - phase[0]
-            if len(bits) == 2:
-                shares[row, bits[0], bits[0]] += phase[2] - phase[0]
-                shares[row, max(bits), min(bits)] += phase[3] - phase[2] - phase[1] + phase[0]
-    return shares[(slice(None), *np.tril_indices(n_qubits))]
-
-
 def _phase_table(slopes: Any, offsets: np.ndarray, values: np.ndarray) -> np.ndarray:
     # A sparse product adds in a fixed order. BLAS would give last bits that depend on the batch.
     return np.exp(1j * ((slopes @ values[:, : slopes.shape[1]].T).T + offsets))
@@ -90,11 +90,12 @@ class StepTable:
 
     def __init__(self, gates: Sequence[Gate], n_qubits: int) -> None:
         self._columns: dict[str, list[Callable[..., np.ndarray]]] = {slot: [] for slot in SLOTS}
-        self._widths = dict.fromkeys(SLOTS, 0)
+        self.widths = dict.fromkeys(SLOTS, 0)
         self._offsets: dict[tuple[str, bytes], int] = {}
-        rows = [self._encode(step, n_qubits) for step in _fuse(gates)]
+        self.n_qubits, self.fused = n_qubits, _fuse(gates)
+        rows = [self._encode(step, n_qubits) for step in self.fused]
         self.steps = np.array(rows, np.int64).reshape(-1, 6)
-        self.constants = self.table("", np.zeros((1, 1)))
+        self._constants = self._table("", np.zeros((1, 1)))
 
     def _encode(self, step: _FusedGates, n_qubits: int) -> list[int]:
         head = [step.kind, SLOTS.index(step.slot)]
@@ -105,7 +106,7 @@ class StepTable:
             column = partial(_matrix_table, step.gates[0])
             offset = self._add_column(step.slot, column, 4 ** len(bits))
             return [*head, offset, *[*bits, -1, -1][:3]]
-        shares = _phase_coefficients(step.gates, n_qubits)
+        shares = step.phase_coefficients(n_qubits)
         key = step.slot, shares.tobytes()
         # Repeated layers get one offset, so the interpreter builds their diagonal once.
         if key not in self._offsets:
@@ -117,10 +118,24 @@ class StepTable:
 
     def _add_column(self, slot: str, column: Callable[..., np.ndarray], width: int) -> int:
         self._columns[slot].append(column)
-        self._widths[slot] += width
-        return self._widths[slot] - width
+        self.widths[slot] += width
+        return self.widths[slot] - width
 
-    def table(self, slot: str, values: np.ndarray) -> np.ndarray:
-        """The numbers that the steps need, for each row of a slot's symbol values."""
+    def tables(self, *values: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The numbers that the steps read, for the rows of the first slots' symbol values."""
+        unused = [values[0][:0]] * (len(SLOTS) - 1 - len(values))
+        return (*map(self._table, SLOTS, [*values, *unused]), self._constants)
+
+    def states(self, tables: tuple[np.ndarray, ...]) -> np.ndarray:
+        """For each row of the first table: (row, real or imaginary, amplitude)."""
+        result = np.empty((len(tables[0]), 2, 1 << self.n_qubits))
+        in_parallel(
+            lambda part: fill_states(self.steps, tables, part.start, result[part]),
+            len(result),
+            result.shape[2] * self.n_qubits * len(self.steps),
+        )
+        return result
+
+    def _table(self, slot: str, values: np.ndarray) -> np.ndarray:
         columns = [column(values) for column in self._columns[slot]]
         return np.ascontiguousarray(np.hstack([np.empty((len(values), 0), complex), *columns]))

@@ -10,7 +10,7 @@ _U = np.uint64
 
 
 @compiled
-def _hadamards(state: np.ndarray, mask: int) -> None:
+def hadamards(state: np.ndarray, mask: int) -> None:
     """Two qubits a pass where they are neighbours, on the real view of the state."""
     v, size, bit = state.view(np.float64), 2 * len(state), 0
     while mask >> bit:
@@ -34,7 +34,7 @@ def _hadamards(state: np.ndarray, mask: int) -> None:
 
 
 @compiled
-def _build_diagonal(diagonal: np.ndarray, factors: np.ndarray, offset: int) -> None:
+def build_diagonal(diagonal: np.ndarray, factors: np.ndarray, offset: int) -> None:
     """Π_{k ≤ b} factors[b, k]^(s_b s_k) for every s, by doubling: no sine is taken."""
     diagonal[0] = 1.0
     bit = 0
@@ -52,7 +52,7 @@ def _build_diagonal(diagonal: np.ndarray, factors: np.ndarray, offset: int) -> N
 
 
 @compiled
-def _one_qubit(state: np.ndarray, numbers: np.ndarray, offset: int, bit: int) -> None:
+def apply_to_one(state: np.ndarray, numbers: np.ndarray, offset: int, bit: int) -> None:
     m00, m01 = numbers[offset], numbers[offset + 1]
     m10, m11 = numbers[offset + 2], numbers[offset + 3]
     h = _U(1 << bit)
@@ -64,13 +64,20 @@ def _one_qubit(state: np.ndarray, numbers: np.ndarray, offset: int, bit: int) ->
 
 
 @compiled
-def _several_qubits(state: np.ndarray, numbers: np.ndarray, offset: int, bits: np.ndarray) -> None:
-    """Any matrix, skipping its zeros."""
-    size = 1 << len(bits)
-    place, before = np.zeros(size, _U), state.copy()
-    for k in range(size):
+def places(bits: np.ndarray) -> np.ndarray:
+    """Where each basis state of a gate on those bits lies, if all other bits are 0."""
+    place = np.zeros(1 << len(bits), _U)
+    for k in range(len(place)):
         for position in range(len(bits)):
             place[k] |= _U(((k >> (len(bits) - 1 - position)) & 1) << bits[position])
+    return place
+
+
+@compiled
+def apply_to_several(state: np.ndarray, numbers: np.ndarray, offset: int, bits: np.ndarray) -> None:
+    """Any matrix, skipping its zeros."""
+    size = 1 << len(bits)
+    place, before = places(bits), state.copy()
     state[:] = 0.0
     for row in range(size):
         for column in range(size):
@@ -93,19 +100,19 @@ def _evolve(
     for step in range(len(steps)):
         kind, slot, offset = steps[step, 0], steps[step, 1], steps[step, 2]
         if kind == HADAMARDS:
-            _hadamards(state, steps[step, 3])
+            hadamards(state, steps[step, 3])
             continue
         numbers = tables[slot][rows[slot]]
         if kind == PHASES:
             if built != 4 * offset + slot:
                 built = 4 * offset + slot
-                _build_diagonal(diagonal, numbers, offset)
+                build_diagonal(diagonal, numbers, offset)
             for s in range(len(state)):
                 state[s] *= diagonal[s]
         elif steps[step, 4] < 0:
-            _one_qubit(state, numbers, offset, steps[step, 3])
+            apply_to_one(state, numbers, offset, steps[step, 3])
         else:
-            _several_qubits(state, numbers, offset, steps[step, 3 : 5 + (steps[step, 5] >= 0)])
+            apply_to_several(state, numbers, offset, steps[step, 3 : 5 + (steps[step, 5] >= 0)])
 
 
 @compiled

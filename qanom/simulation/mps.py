@@ -12,6 +12,7 @@ from qanom.errors import QanomError
 from qanom.limits import MAX_SIMULATED_QUBITS, check_count, check_memory
 from qanom.records import GateList
 from qanom.simulation.chains import Chain, Layer, Values, chain_of, matrices
+from qanom.simulation.simulator import slices
 
 DEFAULT_BOND = 256
 # A batch pays for each gate's call once, so it should hold hundreds of rows at any width.
@@ -52,10 +53,9 @@ class BondLimit:
         return 32 * int(np.dot(chain.bonds[:-1], chain.bonds[1:]))
 
     def batches(self, lowered: GateList, count: int, at_least: int = 1) -> list[slice]:
-        """Stretches of that many rows whose states are built together."""
+        """Cuts `count` rows into the batches whose states are built together."""
         fitting = min(_BYTES_AT_ONCE // self.state_bytes(lowered), _ROWS_AT_ONCE)
-        step = max(1, min(fitting, -(-count // at_least)))
-        return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+        return slices(count, min(fitting, -(-count // at_least)))
 
 
 @dataclass
@@ -71,7 +71,7 @@ class ProductStates:
 
     @classmethod
     def of(cls, lowered: GateList, values: Values, n_rows: int, limit: BondLimit) -> ProductStates:
-        """Before the chain's tails."""
+        """The states before the chain's tails, the last one-qubit gates."""
         chain = chain_of(lowered)
         states = cls(chain, [np.eye(2, 1, dtype=complex)[None, None]] * lowered.n_qubits)
         for layer in chain.layers:
@@ -80,15 +80,15 @@ class ProductStates:
             if any(tensor.shape[3] > limit.max_bond for tensor in crossed):
                 states._truncate(limit)
             states._apply(layer, values)
-        if max(states.bonds) > limit.max_bond:
+        if states.bonds.max() > limit.max_bond:
             states._truncate(limit)
         states._make_isometries()
         states.tensors = [np.broadcast_to(t, (n_rows, *t.shape[1:])) for t in states.tensors]
         return states
 
     @property
-    def bonds(self) -> list[int]:
-        return [1] + [tensor.shape[3] for tensor in self.tensors]
+    def bonds(self) -> np.ndarray:
+        return np.array([1] + [tensor.shape[3] for tensor in self.tensors])
 
     def flat(self) -> np.ndarray:
         """(row, all its tensors one after another)."""

@@ -11,7 +11,7 @@ from qanom.limits import check_simulable
 from qanom.native import in_parallel, thread_count
 from qanom.records import GateList, Job, Template
 from qanom.simulation.fusion import SLOTS, StepTable
-from qanom.simulation.interpreter import fill_probabilities, fill_states
+from qanom.simulation.interpreter import fill_probabilities
 from qanom.simulation.lowering import lower
 
 _PROBABILITIES_AT_ONCE = 1 << 21
@@ -30,37 +30,35 @@ def _programs(lowered: GateList) -> tuple[StepTable, StepTable]:
     return StepTable(prefix, lowered.n_qubits), StepTable(suffix, lowered.n_qubits)
 
 
-def _tables(program: StepTable, *values: np.ndarray) -> tuple[np.ndarray, ...]:
-    return (*map(program.table, SLOTS, values), program.constants)
+def slices(length: int, step: int) -> list[slice]:
+    step = max(step, 1)
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def states(preparation: Template, parameters: np.ndarray) -> np.ndarray:
     """The prepared states, up to a global phase: (point, real or imaginary, amplitude)."""
     check_simulable(preparation.n_qubits)
+    if (lowered := lower(preparation)) is not None:
+        prefix, _ = _programs(lowered)
+        return prefix.states(prefix.tables(parameters))
     result = np.empty((len(parameters), 2, 1 << preparation.n_qubits))
-    lowered = lower(preparation)
-    if lowered is None:
-        for state, values in zip(result, parameters, strict=True):
-            vector = preparation.circuit.final_state_vector(
-                param_resolver=dict(zip(preparation.symbols, values.tolist(), strict=True)),
-                dtype=np.complex128,
-            )
-            state[:] = vector.real, vector.imag
-        return result
-    program = _programs(lowered)[0]
-    tables = _tables(program, parameters, parameters[:0], parameters[:0])
-    in_parallel(
-        lambda part: fill_states(program.steps, tables, part.start, result[part]),
-        len(result),
-        result.shape[2] * preparation.n_qubits * len(program.steps),
-    )
+    for state, values in zip(result, parameters, strict=True):
+        vector = preparation.circuit.final_state_vector(
+            param_resolver=dict(zip(preparation.symbols, values.tolist(), strict=True)),
+            dtype=np.complex128,
+        )
+        state[:] = vector.real, vector.imag
     return result
+
+
+def as_complex(states: np.ndarray) -> np.ndarray:
+    return states[:, 0] + 1j * states[:, 1]
 
 
 def probabilities(lowered: GateList, job: Job) -> Iterator[tuple[slice, np.ndarray]]:
     """Outcome probabilities (circuit, outcome), for one slice of the circuits after another."""
     prefix, suffix = _programs(lowered)
-    tables = [_tables(p, job.points, job.points, job.settings) for p in (prefix, suffix)]
+    tables = [p.tables(job.points, job.points, job.settings) for p in (prefix, suffix)]
     grid = np.zeros((*job.shape, len(SLOTS)), np.int64)
     grid[..., 0], grid[..., 2] = job.left[:, None], np.arange(job.shape[1])
     grid[..., 1] = 0 if job.right is None else job.right[:, None]
@@ -82,5 +80,5 @@ def probabilities(lowered: GateList, job: Job) -> Iterator[tuple[slice, np.ndarr
         return result
 
     step = max(thread_count(), _PROBABILITIES_AT_ONCE >> len(lowered.measured))
-    for start in range(0, len(rows), step):
-        yield slice(start, start + step), compute(rows[start : start + step])
+    for circuits in slices(len(rows), step):
+        yield circuits, compute(rows[circuits])

@@ -10,13 +10,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qanom.measurements import Measurements
+from qanom.measurements.packed import packed_size
 from qanom.native import in_parallel
+from qanom.simulation.counters import counters_of
+from qanom.simulation.simulator import slices
 from qanom.simulation.trajectory_loops import CHANNEL, GROW, MEASURE, PHASE, run_sweep
 
 if TYPE_CHECKING:
@@ -24,7 +26,8 @@ if TYPE_CHECKING:
 
 # Beyond this many qubits alive, too few shots fit side by side in the processor's cache.
 MAX_ALIVE = 12
-_BITS_AT_ONCE = 1 << 24
+# On each thread.
+_BITS_AT_ONCE = 1 << 22
 
 
 @dataclass(eq=False)
@@ -93,7 +96,7 @@ class LightCones:
         event.channel = channel @ event.channel
 
     def _read(self, qubit: Any) -> np.ndarray:
-        """The last channels and the measurement, as a turn and each bit's chance to read 1."""
+        """Makes a qubit's last channels a change of basis, and gives P(read 1) in that basis."""
         chances, basis = np.linalg.eigh(self._waiting[qubit][3].reshape(2, 2).T)
         self._waiting[qubit] = np.kron(basis.conj().T, basis.T)
         self._flush(qubit)
@@ -108,7 +111,7 @@ class LightCones:
         yield list(nx.utils.reverse_cuthill_mckee_ordering(graph))
 
     def _events(self, qubits: list[Any], done: set[_Event] | None = None) -> Iterator[_Event]:
-        """Those in the qubits' light cones that are not done, each after those that it follows."""
+        """The events in the qubits' past light cones that are not done, in causal order."""
         done, stack = set() if done is None else done, [self._latest[qubit] for qubit in qubits]
         while stack:
             if stack[-1] in done:
@@ -120,7 +123,10 @@ class LightCones:
                 yield stack.pop()
 
     def _steps(self, order: list[Any]) -> tuple[list[tuple[int, list[int], Any]], int]:
-        """Each has its kind, its qubits' places among those alive, and its event or qubit."""
+        """The steps that measure the qubits in that order, and the most qubits alive at once.
+
+        A step has its kind, its qubits' places among those alive, and its event or qubit.
+        """
         steps, alive, most, done = list[Any](), list[Any](), 0, set[_Event]()
         for qubit in order:
             for event in self._events([qubit], done):
@@ -139,43 +145,38 @@ class LightCones:
         """About the multiplications of one shot."""
         return len(self.steps) << self.most_alive
 
-    def shots(self, table: np.ndarray, counters: np.ndarray, n_shots: int) -> np.ndarray:
+    def shots(
+        self, table: np.ndarray, seeds: np.ndarray, n_shots: int, first_shot: int
+    ) -> np.ndarray:
         """Packed bits (circuit, shot, byte), for rows of the symbols' values."""
-        program, width = self._program(), len(self._measured)
-        phases, parts = np.exp(1j * np.pi * table), []
-        step = max(1, _BITS_AT_ONCE // (n_shots * width))
-        for start in range(0, len(table), step):
-            own = phases[start : start + step], counters[start : start + step]
-            bits = np.empty((len(own[0]), 1, n_shots, width), np.uint8)
+        phases, counters = np.exp(1j * np.pi * table), counters_of(seeds, first_shot)
+        program, width = self._program, len(self._measured)
+        packed = np.empty((len(table), n_shots, packed_size(width)), np.uint8)
 
-            def fill(part: slice, own: Any = own, bits: np.ndarray = bits) -> None:
-                run_sweep(*program, self.most_alive, own[0][part], own[1][part], bits[part, 0])
+        def fill(own: slice) -> None:
+            for part in slices(len(packed[own]), _BITS_AT_ONCE // (n_shots * width)):
+                bits = np.empty((len(packed[own][part]), n_shots, width), np.uint8)
+                run_sweep(*program, self.most_alive, phases[own][part], counters[own][part], bits)
+                packed[own][part] = np.packbits(bits, axis=2)
 
-            in_parallel(fill, len(bits), n_shots * self.work)
-            parts.append(Measurements.of_bits(bits).packed[:, 0])
-        return np.concatenate(parts)
+        in_parallel(fill, len(table), n_shots * self.work)
+        return packed
 
+    @cached_property
     def _program(self) -> tuple[np.ndarray, np.ndarray]:
         """A step is (kind, two places, the start of its numbers, and their count or its bit)."""
-        if not hasattr(self, "_encoded"):
-            rows, numbers, bit_of = (
-                [],
-                list[complex](),
-                {q: n for n, q in enumerate(self._measured)},
-            )
-            for kind, places, thing in self.steps:
-                start, last = len(numbers), 0
-                if kind == CHANNEL:
-                    last = len(operators := _kraus(thing.channel))
-                    numbers += operators.ravel().tolist()
-                elif kind == MEASURE:
-                    last = bit_of.get(thing, -1)
-                    numbers += self._reads_one[thing].tolist()
-                rows.append(
-                    [kind, *[*places, -1, -1][:2], thing.symbol if kind == PHASE else start, last]
-                )
-            self._encoded = np.array(rows), np.array(numbers, complex)
-        return self._encoded
+        rows, numbers = [], list[complex]()
+        bit_of = {qubit: bit for bit, qubit in enumerate(self._measured)}
+        for kind, places, thing in self.steps:
+            start, last = thing.symbol if kind == PHASE else len(numbers), 0
+            if kind == CHANNEL:
+                last = len(operators := _kraus(thing.channel))
+                numbers += operators.ravel().tolist()
+            elif kind == MEASURE:
+                last = bit_of.get(thing, -1)
+                numbers += self._reads_one[thing].tolist()
+            rows.append([kind, *[*places, -1, -1][:2], start, last])
+        return np.array(rows), np.array(numbers, complex)
 
 
 def _channel(op: cirq.Operation) -> np.ndarray:

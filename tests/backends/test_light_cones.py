@@ -30,7 +30,7 @@ def test_joint_shots_follow_the_density_matrix(backend, protocol, entanglement, 
         pytest.importorskip("qiskit_ibm_runtime")
     backend = resolve_backend(backend)
     job = job_of(protocol, IQPFeatureMap(entanglement=entanglement), width, 60_000, n_items=2)
-    counts = backend.swept_shots(job).histogram().reshape(job.seeds.size, -1)
+    counts = backend.trajectory_shots(job).histogram().reshape(job.seeds.size, -1)
     assert_drawn_from(counts, backend.probabilities(job).reshape(counts.shape))
 
 
