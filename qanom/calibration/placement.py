@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -20,7 +20,7 @@ Lanes = int | Literal["auto"]
 _BEAM_WIDTH = 20_000
 # From this many sites on, a beam may run into dead ends, so lines and patches are sought whole.
 _WIDE = 17
-# Of the usual circuit, for each qubit and for each coupler.
+# The gates of a typical circuit, for each qubit and for each coupler.
 _USUAL_PULSES, _USUAL_ENTANGLERS = 8, 4
 # Outweighs any real loss, so that a placement holds as many pinned qubits as it can.
 _PIN_REWARD = 1e6
@@ -72,10 +72,13 @@ class Chip:
             a, b = map(self.names.index, coupler.qubits)
             self.coupling[a, b] = self.coupling[b, a] = loss
 
+    def allowed(self, needed: int) -> np.ndarray:
+        """The qubits to choose from: the pinned ones if they are enough, and else all usable."""
+        return self.pinned if self.pinned.sum() >= needed else self.usable
+
     def place(self, workload: Workload, lanes: Lanes) -> list[list[str]] | None:
         """Each site's qubit in each of `lanes` disjoint placements, best first, if they fit."""
-        only_pinned = self.pinned.sum() >= (1 if lanes == "auto" else lanes) * len(workload.pulses)
-        allowed = self.pinned if only_pinned else self.usable
+        allowed = self.allowed((1 if lanes == "auto" else lanes) * len(workload.pulses))
         site_loss = np.where(allowed, self._site_losses(workload), np.inf)
         if lanes == "auto":
             chosen = self._fill(workload, site_loss, _WEAKEST_LANE)
@@ -84,7 +87,8 @@ class Chip:
             if len(chosen) < lanes:
                 chosen = self._fill(workload, site_loss, 0)[:lanes]
                 chosen = chosen if len(chosen) == lanes else []
-        if not chosen or not (only_pinned or np.isin(np.flatnonzero(self.pinned), chosen).all()):
+        holds_pins = allowed is self.pinned or np.isin(np.flatnonzero(self.pinned), chosen).all()
+        if not (chosen and holds_pins):
             return None
         return [[self.names[qubit] for qubit in qubits] for qubits in chosen]
 
@@ -161,14 +165,13 @@ class Chip:
 
     def patch(self, size: int) -> list[int]:
         """Good, connected qubits, whose couplers a feature map may follow."""
-        allowed = self.pinned if self.pinned.sum() >= size else self.usable
-        return self._region(best_patch, size, allowed)
+        return self._region(best_patch, size, self.allowed(size))
 
     def _region(self, find: Callable[..., list[int]], size: int, allowed: np.ndarray) -> list[int]:
-        """For the usual circuit, so that every circuit of that shape gets the same qubits."""
+        """Judged by a typical circuit's gates, so that all of one shape get the same qubits."""
         loss = np.where(allowed, self._readout + _USUAL_PULSES * self._pulse, np.inf)
         pinned = self.pinned & allowed & ((self.pinned & allowed).sum() <= size)
-        return _found(find, size, _Losses(loss, _USUAL_ENTANGLERS * self.coupling, pinned))
+        return _found(find, size, loss, _USUAL_ENTANGLERS * self.coupling, pinned)
 
     def _region_for(self, workload: Workload, site_loss: np.ndarray) -> list[int]:
         """Each site's qubit, if the sites are a line or the chip's best patch."""
@@ -197,16 +200,10 @@ class Chip:
         return partial[:, np.argsort(order)], loss
 
 
-class _Losses(NamedTuple):
-    of_qubits: np.ndarray
-    of_couplers: np.ndarray
-    pinned: np.ndarray
-
-
-@cached(LRUCache(64), lambda find, size, losses: (find, size, digest([], *losses)))
-def _found(find: Callable[..., list[int]], size: int, losses: _Losses) -> list[int]:
+@cached(LRUCache(64), lambda find, size, *arrays: (find, size, digest([], *arrays)))
+def _found(find: Callable[..., list[int]], size: int, *arrays: np.ndarray) -> list[int]:
     """Every variant of a circuit, and every protocol of a plan, asks for the same line."""
-    return find(*losses, size)
+    return find(*arrays, size)
 
 
 def _growth_order(workload: Workload) -> list[int]:

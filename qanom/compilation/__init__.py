@@ -1,4 +1,4 @@
-"""Routes, lowers, places and validates a template, once, so that it can be swept."""
+"""Routes a template, makes its gates native and places it, once, so that it can be swept."""
 
 import lazy_loader
 

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import cirq
 import networkx as nx
 import numpy as np
-import sympy
 
 from qanom.calibration.placement import Chip, Lanes, Workload
 from qanom.compilation.commuting import side_by_side
-from qanom.compilation.lowering import ANY_PULSE, in_rotating_frames, lower, without_z_gates
+from qanom.compilation.native_gates import ANY_PULSE, SweptSymbols, to_native, without_z_gates
 from qanom.compilation.program import Program
 from qanom.compilation.rotations import isolate_symbols
 from qanom.compilation.routing import Route, route_to_own_sites, routes
 from qanom.compilation.schedule import schedule, workload_of
 from qanom.compilation.target import Target
-from qanom.compilation.variants import in_moments, varied
 from qanom.errors import QanomError
 from qanom.records import Template
 
@@ -81,27 +78,19 @@ def _working_chip(target: Target, exclude: Sequence[str], pin: Sequence[str], ne
 def _route_and_place(
     template: Template, direct: Route, measured: list[int], target: Target, chip: Chip, lanes: Lanes
 ) -> Program:
-    n_sites, qubit_of = template.n_qubits, target.qubits
-    least = 1 if lanes == "auto" else lanes
+    n_sites, least = template.n_qubits, 1 if lanes == "auto" else lanes
     fits = least * n_sites <= chip.usable.sum()
     candidates = routes(list(direct.operations), n_sites, _open_graph(chip, n_sites))
     for route in candidates if fits else ():
-        # Lowering is the slow step, so a route is first tried with its couplers alone.
+        # Synthesis is the slow step, so a route is first tried with its couplers alone.
         if chip.place(_couplers_only(route, n_sites), 1) is None:
             continue
         # Variants are placed as the plain circuit is, so that all meet the same noise.
         program = _unplaced(replace(template, variants=()), route, measured, target)
-        workload = workload_of(program.gates, n_sites, program.measured)
-        if placements := chip.place(workload, lanes):
+        if placements := chip.place(workload_of(program.gates, n_sites, program.measured), lanes):
             if template.rewrites_native_gates:
                 program = _unplaced(template, route, measured, target)
-                workload = workload_of(program.gates, n_sites, program.measured)
-            return replace(
-                program,
-                template=template,
-                lanes=[[qubit_of[name] for name in names] for names in placements],
-                fidelities=[chip.fidelity(workload, names) for names in placements],
-            )
+            return _on_chip(replace(program, template=template), target, chip, placements)
     wanted = f"{lanes} separate groups of {n_sites}" if least > 1 else str(n_sites)
     pinned = " that suit the pinned ones" if chip.pinned.any() else ""
     raise QanomError(
@@ -122,8 +111,13 @@ def _on_given_qubits(template: Template, direct: Route, target: Target, chip: Ch
             f"The earlier states ran on the qubits {', '.join(lanes[0])}, which are out of order "
             "or not coupled as this circuit needs. Pin other qubits, and train on those."
         )
-    program = _unplaced(template, route, list(route.final), target)
-    workload = workload_of(program.gates, len(sites), program.measured)
+    return _on_chip(_unplaced(template, route, list(route.final), target), target, chip, lanes)
+
+
+def _on_chip(
+    program: Program, target: Target, chip: Chip, lanes: Sequence[Sequence[str]]
+) -> Program:
+    workload = workload_of(program.gates, program.template.n_qubits, program.measured)
     return replace(
         program,
         lanes=[[target.qubits[name] for name in lane] for lane in lanes],
@@ -132,7 +126,7 @@ def _on_given_qubits(template: Template, direct: Route, target: Target, chip: Ch
 
 
 def _open_graph(chip: Chip, n_sites: int) -> nx.Graph:
-    allowed = chip.pinned if chip.pinned.sum() >= n_sites else chip.usable
+    allowed = chip.allowed(n_sites)
     return nx.from_numpy_array(np.isfinite(chip.coupling) & np.outer(allowed, allowed))
 
 
@@ -143,54 +137,65 @@ def _couplers_only(route: Route, n_sites: int) -> Workload:
 
 
 def _unplaced(template: Template, route: Route, measured: list[int], target: Target) -> Program:
-    lowered = lower(side_by_side(route.operations), target.gateset)
+    native = to_native(side_by_side(route.operations), target.gateset)
     takes_z, takes_pulse = target.takes(cirq.Z**0.3), target.takes(ANY_PULSE)
     in_frames = target.turns_frames or (not (takes_z or takes_pulse) and target.takes(_PHASED_X))
     finishing = None if takes_z or takes_pulse or in_frames else target.gateset
-    timed = []
+    symbols = SweptSymbols(in_frames)
     if template.rewrites_native_gates:
-        timed = varied(lowered, template, target, merges=finishing is not None)
-        lowered = (op for _, op in timed)
-    axes: dict[Any, Any] = {}
-    operations, expressions = _with_plain_symbols(
-        in_rotating_frames(lowered, axes) if in_frames else lowered
-    )
-    gates = in_moments(timed, operations) if timed else schedule(operations)
+        varied = _varied(schedule(native), template, target, merges=finishing is not None)
+        moments = [cirq.Moment(symbols.rewritten(moment)) for moment in varied]
+        gates = cirq.Circuit.from_moments(*filter(None, moments))
+    else:
+        gates = schedule(symbols.rewritten(native))
     return Program(
         template,
         without_z_gates(gates) if takes_pulse and not takes_z else gates,
-        [axes.get(expression, expression) for expression in expressions],
+        list(symbols.symbol_of),
         measured=[route.final[qubit] for qubit in measured],
         one_gate_a_moment=target.one_gate_a_moment,
         finishing=finishing,
     )
 
 
-def _with_plain_symbols(
-    operations: Iterable[cirq.Operation],
-) -> tuple[list[cirq.Operation], list[sympy.Expr]]:
-    """Not every sampler can sweep an expression, so each becomes a symbol of its own."""
-    symbol_of: dict[sympy.Expr, sympy.Symbol] = {}
+def _varied(
+    circuit: cirq.Circuit, template: Template, target: Target, merges: bool
+) -> cirq.Circuit:
+    """The native circuit, rewritten by each variant. Nothing may be merged or moved after this.
 
-    def symbol(expression: Any) -> sympy.Symbol:
-        return symbol_of.setdefault(expression, sympy.Symbol(f"t{len(symbol_of)}"))
+    With `merges`, each circuit's runs of one-qubit gates are synthesised anew before it is sent.
+    """
+    if merges and any("decoupling" in variant.identity for variant in template.variants):
+        raise QanomError(
+            f"{type(target.gateset).__name__} merges a waiting qubit's pulses, which would erase "
+            "the echoes. Leave out --decoupling."
+        )
+    for variant in template.variants:
+        if variant.native:
+            circuit = _in_gate_set(variant.native(circuit), target.gateset)
+    return circuit
 
-    plain = []
-    for op in operations:
-        gate = op.gate
-        if isinstance(gate, cirq.EigenGate) and cirq.is_parameterized(op):
-            op = type(gate)(exponent=symbol(gate.exponent)).on(*op.qubits)
-        elif isinstance(gate, cirq.PhasedXPowGate) and cirq.is_parameterized(op):
-            axis = symbol(gate.phase_exponent)
-            op = cirq.PhasedXPowGate(phase_exponent=axis, exponent=gate.exponent).on(*op.qubits)
-        plain.append(op)
-    return plain, list(symbol_of)
+
+def _in_gate_set(circuit: cirq.Circuit, gateset: cirq.CompilationTargetGateset) -> cirq.Circuit:
+    """A variant writes its new pulses as PhasedXZ gates, which not every gate set has."""
+
+    def is_foreign(op: cirq.Operation) -> bool:
+        return isinstance(op.gate, cirq.PhasedXZGate) and op not in gateset
+
+    moments: list[cirq.Moment] = []
+    for moment in circuit:
+        if any(map(is_foreign, moment)):
+            parts = (to_native([op], gateset) if is_foreign(op) else [op] for op in moment)
+            moments += schedule(op for part in parts for op in part).moments
+        else:
+            moments.append(moment)
+    return cirq.Circuit.from_moments(*moments)
 
 
 def couplers_of_patch(
     target: Target, exclude: Sequence[str], pin: Sequence[str], n_qubits: int
 ) -> list[list[int]]:
-    """Those among that many good, connected qubits, by their places in the patch."""
+    """The couplers among that many good, connected qubits, which are numbered from 0."""
     chip = _working_chip(target, exclude, pin, n_qubits)
     if not (patch := chip.patch(n_qubits)):
         raise QanomError(

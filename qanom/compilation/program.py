@@ -12,7 +12,7 @@ import numpy as np
 import sympy
 
 from qanom.calibration.snapshot import qubit_name
-from qanom.compilation.lowering import with_native_pulses
+from qanom.compilation.native_gates import with_native_pulses
 from qanom.compilation.schedule import physical_moments
 from qanom.records import MEASUREMENT_KEY, Job, Template, slots_of, symbol_names
 
@@ -78,7 +78,7 @@ class Program:
         return with_native_pulses(circuit, self.finishing) if self.finishing else circuit
 
     def example(self) -> cirq.Circuit:
-        """`circuit` with values that spare it no gate."""
+        """`circuit` with generic values, at which none of its gates vanishes."""
         return self.bound(np.full(len(self.swept_symbols), 0.3))
 
     def turns(self, job: Job, items: Any) -> list[np.ndarray]:

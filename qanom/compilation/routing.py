@@ -34,11 +34,10 @@ def routes(operations: list[cirq.Operation], n_qubits: int, chip: nx.Graph) -> I
     if not any(op.gate == cirq.SWAP for op in network.operations):
         yield network
     line = nx.path_graph(cirq.LineQubit.range(n_qubits))
-    in_order = cirq.HardCodedInitialMapper({site: site for site in line})
-    on_a_line = [_reroute(route, line, in_order) for route in (network, direct)]
+    on_a_line = [_reroute(route, line) for route in (network, direct)]
     yield min(on_a_line, key=lambda route: route.n_cnots)
     if (patch := _patch(chip, n_qubits)) is not None:
-        yield _reroute(direct, patch, in_order)
+        yield _reroute(direct, patch)
 
 
 def route_to_own_sites(operations: Sequence[cirq.Operation], sites: nx.Graph) -> Route | None:
@@ -51,13 +50,13 @@ def route_to_own_sites(operations: Sequence[cirq.Operation], sites: nx.Graph) ->
         return Route(operations, own)
     if not nx.is_connected(sites):
         return None
-    in_order = cirq.HardCodedInitialMapper({site: site for site in sites})
-    return Route(_reroute(Route(operations[::-1], own), sites, in_order).operations[::-1], own)
+    return Route(_reroute(Route(operations[::-1], own), sites).operations[::-1], own)
 
 
-def _reroute(route: Route, graph: nx.Graph, mapper: cirq.AbstractInitialMapper) -> Route:
+def _reroute(route: Route, graph: nx.Graph) -> Route:
+    in_order = cirq.HardCodedInitialMapper({site: site for site in sorted(graph)})
     circuit, _, moved = cirq.RouteCQC(graph).route_circuit(
-        cirq.Circuit(route.operations), initial_mapper=mapper
+        cirq.Circuit(route.operations), initial_mapper=in_order
     )
     final = [moved[cirq.LineQubit(site)].x for site in route.final]  # type: ignore[attr-defined]
     return Route(list(circuit.all_operations()), final)

@@ -10,7 +10,7 @@ from typing import Any
 import cirq
 import numpy as np
 
-from qanom.compilation.lowering import with_native_pulses
+from qanom.compilation.native_gates import with_native_pulses
 from qanom.compilation.program import Program
 from qanom.errors import DamagedRunError
 from qanom.identity import digest

@@ -1,4 +1,4 @@
-"""Lowers routed gates to a gate set, and leaves the symbolic rotations as they are."""
+"""Writes routed gates in a device's gate set, in such a way that their symbols can be swept."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ ANY_PULSE = cirq.PhasedXZGate(x_exponent=0.3, z_exponent=0.2, axis_phase_exponen
 _PAIR = cirq.LineQubit.range(2)
 
 
-def lower(
+def to_native(
     operations: Iterable[cirq.Operation], gateset: cirq.CompilationTargetGateset
 ) -> Iterator[cirq.Operation]:
     """Native two-qubit gates, symbolic rotations, and the fewest native gates between them."""
@@ -92,29 +92,43 @@ def without_z_gates(circuit: cirq.Circuit) -> cirq.Circuit:
     return cirq.map_operations(circuit, rewrite)
 
 
-def in_rotating_frames(
-    operations: Iterable[cirq.Operation], axes: dict[Any, Any]
-) -> Iterator[cirq.Operation]:
-    """PhasedX pulses and CZs alone: a Z rotation turns the axes of its qubit's later pulses.
+class SweptSymbols:
+    """Gives each swept angle a plain symbol, since not every sampler can sweep an expression.
 
-    What is left of it at the end would change no outcome. A swept axis is a new symbol, whose
-    expression is put in `axes`: Cirq takes very long to test a long one for being constant.
+    With `in_frames`, a Z rotation becomes no gate: it turns the axes of its qubit's later pulses.
+    What is left of it at the end would change no outcome.
     """
-    frames: defaultdict[cirq.Qid, Any] = defaultdict(float)
-    for op in operations:
-        qubit = op.qubits[0]
-        if len(op.qubits) == 2:
-            yield op
-        elif isinstance(op.gate, cirq.ZPowGate):
-            frames[qubit] += op.gate.exponent
-        else:
-            gate = cirq.PhasedXZGate.from_matrix(cirq.unitary(op))
-            axis = gate.axis_phase_exponent - frames[qubit]
-            if cirq.is_parameterized(axis):
-                name = sympy.Symbol(f"axis{len(axes)}")
-                axes[name], axis = axis, name
-            yield cirq.PhasedXPowGate(phase_exponent=axis, exponent=gate.x_exponent).on(qubit)
-            frames[qubit] += gate.z_exponent
+
+    def __init__(self, in_frames: bool) -> None:
+        self.in_frames = in_frames
+        self.symbol_of: dict[sympy.Expr, sympy.Symbol] = {}
+        self._frames: defaultdict[cirq.Qid, Any] = defaultdict(float)
+
+    def rewritten(self, operations: Iterable[cirq.Operation]) -> Iterator[cirq.Operation]:
+        """Each call goes on where the one before has ended."""
+        for op in operations:
+            gate, qubit = op.gate, op.qubits[0]
+            if self.in_frames and isinstance(gate, cirq.ZPowGate):
+                self._frames[qubit] += gate.exponent
+            elif self.in_frames and len(op.qubits) == 1:
+                gate = cirq.PhasedXZGate.from_matrix(cirq.unitary(op))
+                axis = gate.axis_phase_exponent - self._frames[qubit]
+                self._frames[qubit] += gate.z_exponent
+                yield self._pulse(axis, gate.x_exponent).on(qubit)
+            elif isinstance(gate, cirq.EigenGate) and cirq.is_parameterized(op):
+                yield type(gate)(exponent=self._plain(gate.exponent)).on(*op.qubits)
+            elif isinstance(gate, cirq.PhasedXPowGate) and cirq.is_parameterized(op):
+                yield self._pulse(gate.phase_exponent, gate.exponent).on(qubit)
+            else:
+                yield op
+
+    def _pulse(self, axis: Any, turn: Any) -> cirq.Gate:
+        return cirq.PhasedXPowGate(phase_exponent=self._plain(axis), exponent=turn)
+
+    def _plain(self, angle: Any) -> Any:
+        if not cirq.is_parameterized(angle):
+            return angle
+        return self.symbol_of.setdefault(angle, sympy.Symbol(f"t{len(self.symbol_of)}"))
 
 
 def with_native_pulses(
