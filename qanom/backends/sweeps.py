@@ -99,6 +99,8 @@ def _checked(bits: np.ndarray, width: int) -> np.ndarray:
 def sweep_of(symbols: Sequence[str], table: np.ndarray) -> cirq.Zip:
     import cirq
 
+    if not symbols:  # Cirq would take that for a sweep of no rows
+        symbols, table = ["unused"], np.zeros((len(table), 1))
     return cirq.Zip(*map(cirq.Points, symbols, table.T.tolist()))
 
 

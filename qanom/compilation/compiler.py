@@ -148,6 +148,8 @@ def _unplaced(template: Template, route: Route, measured: list[int], target: Tar
         gates = cirq.Circuit.from_moments(*filter(None, moments))
     else:
         gates = schedule(symbols.rewritten(native))
+    if not symbols.symbol_of:  # an SDK takes a sweep without symbols for one circuit, or none
+        gates.insert(0, cirq.Moment(symbols.identity_gate().on(cirq.LineQubit(0))))
     return Program(
         template,
         without_z_gates(gates) if takes_pulse and not takes_z else gates,

@@ -122,6 +122,11 @@ class SweptSymbols:
             else:
                 yield op
 
+    def identity_gate(self) -> cirq.Gate:
+        """A swept gate that does nothing."""
+        zero = sympy.Integer(0)
+        return self._pulse(zero, 0) if self.in_frames else cirq.Z ** self._plain(zero)
+
     def _pulse(self, axis: Any, turn: Any) -> cirq.Gate:
         return cirq.PhasedXPowGate(phase_exponent=self._plain(axis), exponent=turn)
 

@@ -3,6 +3,7 @@
 import logging
 import traceback
 
+import cirq
 import numpy as np
 import pytest
 
@@ -10,6 +11,7 @@ from qanom import IQPFeatureMap, QuantumKernel
 from qanom.backends.resolve import resolve_backend
 from qanom.errors import BackendError, JobFailedError, JobRefusedError, PendingJobsError
 from qanom.protocols import InversionTest, ProjectedKernel, SwapTest
+from qanom.records import Job, Template
 from tests.vendors.conftest import MOCKS
 from tests.vendors.loopback import KEY, Fault
 
@@ -176,3 +178,20 @@ def test_a_refusal_is_one_line_without_the_key_and_is_not_counted(
     mock.faults["submit"] = []
     kernel(ROWS[:2, :1])
     assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.rglob("*.*"))
+
+
+@pytest.mark.parametrize("name", ["cirq", "willow_pink", *OFFLINE, *MOCKS])
+def test_a_circuit_without_symbols_runs_once_for_each_item(name, mock_of):
+    if name in MOCKS:
+        backend = mock_of(name).name
+    else:
+        backend = OFFLINE[name][0]() if name in OFFLINE else name
+    backend = resolve_backend(cirq.Simulator(seed=0) if name == "cirq" else backend)
+    a, b = cirq.LineQubit.range(2)
+    circuit = cirq.Circuit(cirq.X(a), cirq.CZ(a, b), cirq.measure(a, b, key="m"))
+    template, nothing = Template("fixed", circuit, 2, 2, {}), np.empty((1, 0))
+    job = Job(template, nothing, np.zeros(3, int), None, nothing, np.ones((3, 1), np.uint64), 100)
+    backend.check(template, job.shots, job.form)
+    assert backend.max_circuits(template, job.shots, job.form) >= 1
+    shots = backend.run(job).shots
+    assert (shots.counts == 100).all() and (shots.histogram()[:, 0, 0b10] > 70).all()
