@@ -21,7 +21,7 @@ def best_line(loss: np.ndarray, coupling: np.ndarray, pinned: np.ndarray, length
     import networkx as nx
     from scipy.optimize import Bounds, LinearConstraint, milp
 
-    graph = _graph(loss, coupling)
+    graph = nx.from_numpy_array(np.isfinite(coupling)).subgraph(np.flatnonzero(np.isfinite(loss)))
     nodes, edges = list(graph), list(graph.edges)
     if max(map(len, nx.connected_components(graph)), default=0) < length:
         return []
@@ -71,9 +71,3 @@ def best_patch(loss: np.ndarray, coupling: np.ndarray, pinned: np.ndarray, size:
             cheapest = np.minimum(cheapest, links[patch[-1]])
         best = min(best, (total, patch)) if np.isfinite(total) else best
     return best[1]
-
-
-def _graph(loss: np.ndarray, coupling: np.ndarray) -> Any:
-    import networkx as nx
-
-    return nx.from_numpy_array(np.isfinite(coupling)).subgraph(np.flatnonzero(np.isfinite(loss)))

@@ -10,12 +10,16 @@ import networkx as nx
 import numpy as np
 
 from qanom.calibration.placement import Chip, Lanes, Workload
-from qanom.compilation.commuting import side_by_side
-from qanom.compilation.native_gates import ANY_PULSE, SweptSymbols, to_native, without_z_gates
+from qanom.compilation.native_gates import (
+    ANY_PULSE,
+    SweptSymbols,
+    isolate_symbols,
+    to_native,
+    without_z_gates,
+)
 from qanom.compilation.program import Program
-from qanom.compilation.rotations import isolate_symbols
 from qanom.compilation.routing import Route, route_to_own_sites, routes
-from qanom.compilation.schedule import schedule, workload_of
+from qanom.compilation.schedule import schedule, side_by_side, workload_of
 from qanom.compilation.target import Target
 from qanom.errors import QanomError
 from qanom.records import Template

@@ -1,14 +1,50 @@
-"""Puts native gates into moments of one kind each, and counts what every site has to do."""
+"""Orders gates in time: those that commute side by side, and native ones in moments of a kind."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import count
 
 import cirq
 import numpy as np
 
 from qanom.calibration.placement import Workload
+
+_DIAGONAL = cirq.ZPowGate, cirq.ZZPowGate, cirq.CZPowGate
+
+
+def side_by_side(operations: Sequence[cirq.Operation]) -> list[cirq.Operation]:
+    """Reorders commuting gates, if that takes fewer steps: on a line two, and not one a gate.
+
+    Diagonal gates between the same two rounds of other gates commute. They run by the colours of
+    their couplers, and every second such layer in reverse, which keeps the light cones narrow.
+    """
+    colour_of: dict[frozenset[cirq.Qid], int] = {}
+    taken: defaultdict[cirq.Qid, set[int]] = defaultdict(set)
+    # Each qubit's latest (layer, step in it). Odd layers hold the diagonal gates.
+    reached: defaultdict[cirq.Qid, tuple[int, float]] = defaultdict(lambda: (0, 0))
+    places = []
+    for op in operations:
+        place = max(reached[qubit] for qubit in op.qubits)
+        if not isinstance(op.gate, _DIAGONAL):
+            place = place[0] + place[0] % 2, 0
+        elif len(op.qubits) == 2:
+            if (pair := frozenset(op.qubits)) not in colour_of:
+                used = set().union(*(taken[qubit] for qubit in pair))
+                colour_of[pair] = next(colour for colour in count() if colour not in used)
+                for qubit in pair:
+                    taken[qubit].add(colour_of[pair])
+            layer = place[0] | 1
+            place = layer, colour_of[pair] * (-1) ** (layer // 2)
+        places.append(place)
+        reached |= {qubit: max(reached[qubit], place) for qubit in op.qubits}
+    order = sorted(range(len(operations)), key=places.__getitem__)
+    return min(list(operations), [operations[number] for number in order], key=_steps)
+
+
+def _steps(operations: list[cirq.Operation]) -> int:
+    return len(cirq.Circuit(op for op in operations if len(op.qubits) == 2))
 
 
 def is_virtual(op: cirq.Operation) -> bool:
@@ -34,11 +70,11 @@ def schedule(operations: Iterable[cirq.Operation]) -> cirq.Circuit:
             free_from[qubit] = layer + 1
     moments = []
     for layer in range(len(entanglers)):
-        moments += [*_side_by_side(before[layer]), cirq.Moment(entanglers[layer])]
-    return cirq.Circuit.from_moments(*moments, *_side_by_side(list(waiting.values())))
+        moments += [*_pulse_moments(before[layer]), cirq.Moment(entanglers[layer])]
+    return cirq.Circuit.from_moments(*moments, *_pulse_moments(list(waiting.values())))
 
 
-def _side_by_side(runs: list[list[cirq.Operation]]) -> list[cirq.Moment]:
+def _pulse_moments(runs: list[list[cirq.Operation]]) -> list[cirq.Moment]:
     """Each qubit's run of gates, with its Z rotations slipped between shared layers of pulses."""
     moments = []
     while runs := [run for run in runs if run]:

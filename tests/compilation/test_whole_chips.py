@@ -9,7 +9,7 @@ from qanom.backends.noisy import NoisyBackend
 from qanom.backends.resolve import resolve_backend
 from qanom.calibration.placement import Chip
 from qanom.calibration.regions import best_line
-from qanom.compilation.commuting import side_by_side
+from qanom.compilation.schedule import side_by_side
 from qanom.protocols import InversionTest, ProjectedKernel
 from tests.backends.test_mps import LINE, rows
 from tests.cli.conftest import qanom  # noqa: F401
