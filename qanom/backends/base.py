@@ -183,7 +183,7 @@ class Backend(ABC):
 
     @property
     def scarce(self) -> bool:
-        """Whether its shots cost money or waiting, so that none is ever taken twice unasked."""
+        """Whether its shots cost money or waiting. Then none is measured again unless asked."""
         return self.paid or self.queues
 
     @property
@@ -251,11 +251,11 @@ class Backend(ABC):
         """Refuse, before anything runs, a template that this backend cannot run."""
 
     def max_circuits(self, template: Template, shots: int, form: Form) -> int:
-        """The most circuits in one job, each with all lanes. A crash can lose no more."""
+        """The most circuits in one job, which is all that a crash can lose. Lanes count as one."""
         return max(1, SEGMENT_BYTES // (shots * packed_size(template.n_measured)))
 
     def max_shots_per_circuit(self) -> int | None:
-        """Larger requests are split into several jobs."""
+        """The device's limit, if it has one. More shots are split over several jobs."""
         return None
 
     def snapshot(self) -> dict[str, Any] | None:

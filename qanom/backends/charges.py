@@ -69,7 +69,7 @@ class Receipt:
 
 @dataclass(frozen=True)
 class Charge:
-    """One job as the ledger counts it. A circuit holds an item of every lane.
+    """One job as the ledger counts it. Circuits that run side by side count as one.
 
     `jobs` are the service's: one of qanom's is several where it does not fit in one request.
     """
@@ -95,7 +95,7 @@ class Charge:
         return replace(self, shots=round(factor * self.shots), estimated=estimated)
 
     def as_run(self) -> Charge:
-        """Less the circuits that certainly did not run."""
+        """The charge without the circuits that certainly did not run."""
         run = None if self.receipt is None else self.receipt.circuits_run
         if run is None or run >= self.circuits:
             return self

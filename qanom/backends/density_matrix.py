@@ -31,7 +31,7 @@ _MEASURE, _DISCARD = np.array([[0.5, 0, 0, 0.5], [0.5, 0, 0, -0.5]]), np.array([
 
 
 @dataclass
-class _Chain:
+class _Product:
     """A product of factors, each A + cos(πt) B + sin(πt) C in one symbol t, or a constant A."""
 
     factors: list[tuple[int | None, np.ndarray]] = field(default_factory=list)
@@ -42,14 +42,14 @@ class _Chain:
             symbol, terms = earlier_symbol if symbol is None else symbol, terms @ earlier
         self.factors.append((symbol, terms))
 
-    def absorb(self, other: _Chain, position: int) -> None:
-        """Appends a one-qubit chain to this two-qubit one."""
+    def absorb(self, other: _Product, position: int) -> None:
+        """Appends a one-qubit product to this two-qubit one."""
         identity = np.eye(4)[None]
         for symbol, terms in other.factors:
             self.append(symbol, np.kron(identity, terms) if position else np.kron(terms, identity))
 
     def matrices(self, turns: Sequence[np.ndarray]) -> np.ndarray:
-        """(item or 1, setting or 1, rows, columns)."""
+        """The product at those values: (item or 1, setting or 1, row, column)."""
         product = None
         for symbol, terms in self.factors:
             factor = terms[0][None, None]
@@ -70,8 +70,8 @@ class FusedCircuit:
     def __init__(self, circuit: cirq.AbstractCircuit, symbols: Sequence[str]) -> None:
         import cirq
 
-        self._blocks: list[tuple[tuple[cirq.Qid, ...], _Chain]] = []
-        self._tails = {qubit: _Chain() for qubit in sorted(circuit.all_qubits())}
+        self._blocks: list[tuple[tuple[cirq.Qid, ...], _Product]] = []
+        self._tails = {qubit: _Product() for qubit in sorted(circuit.all_qubits())}
         latest: dict[cirq.Qid, int] = {}
         measured: list[cirq.Qid] = []
         for op in circuit.all_operations():
@@ -83,7 +83,7 @@ class FusedCircuit:
                 a, b = op.qubits
                 if latest.get(a, -1) != latest.get(b, -2):
                     latest[a] = latest[b] = len(self._blocks)
-                    self._blocks.append((op.qubits, _Chain()))
+                    self._blocks.append((op.qubits, _Product()))
                 self._extend(*self._blocks[latest[a]], op, symbols)
         for qubit, tail in self._tails.items():
             tail.append(None, (_MEASURE if qubit in measured else _DISCARD)[None])
@@ -91,11 +91,15 @@ class FusedCircuit:
         self._n_outcomes = 1 << len(measured)
 
     def _extend(
-        self, pair: tuple[cirq.Qid, ...], block: _Chain, op: cirq.Operation, symbols: Sequence[str]
+        self,
+        pair: tuple[cirq.Qid, ...],
+        block: _Product,
+        op: cirq.Operation,
+        symbols: Sequence[str],
     ) -> None:
         for position, qubit in enumerate(pair):
             block.absorb(self._tails[qubit], position)
-            self._tails[qubit] = _Chain()
+            self._tails[qubit] = _Product()
         symbol, terms = _terms(op, symbols)
         if op.qubits != pair:
             terms = terms.reshape(-1, 4, 4, 4, 4).transpose(0, 2, 1, 4, 3).reshape(terms.shape)

@@ -194,7 +194,7 @@ class EngineBackend(ServiceBackend):
         return name
 
     def find(self, job: Job) -> dict[str, Any]:
-        """A job's name is its id, so Engine can tell for certain."""
+        """Engine's id follows from the job's, so a job that is not found never arrived."""
         if (handle := super().find(job)) is None:
             raise self._refusal("it never arrived")
         return handle

@@ -31,7 +31,7 @@ def qualified_name(thing: Any) -> str:
 
 
 def describe_sampler(sampler: Any, seen: tuple[int, ...] = ()) -> dict[str, Any]:
-    """Its noise, float settings and machine names. Integers and lists may be counters."""
+    """Its noise, rates and machine names. Integers and lists are left out: they may be counters."""
     import cirq
 
     facts: dict[str, Any] = {"class": qualified_name(type(sampler))}

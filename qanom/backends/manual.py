@@ -80,7 +80,7 @@ class ManualBackend(Backend):
         return Result(shots, False, failure=failure, cancelled=bool(failure))
 
     def cancel(self, handle: dict[str, Any]) -> None:
-        """The counts that were imported are its result."""
+        """The job ends, and the counts that were imported so far are its result."""
         self._cancelled.add(handle["manual"])
 
     def receipt(self, handle: dict[str, Any]) -> Receipt:
@@ -146,7 +146,7 @@ def take_counts(store: FolderStore, counts: Mapping[str, Mapping[int, int]], bit
 
 
 def withdraw(store: FolderStore, names: Iterable[str]) -> int:
-    """Take those of the circuits that are no longer open out of the outbox. Gives how many are."""
+    """Remove the named circuits from the outbox unless they are open, and count the open ones."""
     _write_index(store, open_ones := open_circuits(store))
     CIRCUITS.make_room(store.path / OUTBOX, [f"{n}.qasm" for n in names if n not in open_ones])
     return len(open_ones)

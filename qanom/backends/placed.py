@@ -23,7 +23,6 @@ from qanom.records import Form, Template
 if TYPE_CHECKING:
     import cirq
 
-
 T = TypeVar("T")
 
 MAX_LANES = 1000

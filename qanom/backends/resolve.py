@@ -45,9 +45,9 @@ def resolve_backend(backend: Any, **options: Any) -> Backend:
 
 
 def from_factory(reference: str, **options: Any) -> Backend:
-    """A `Backend` class, or a function that gives one, XXX takes, or a tuple.
+    """From "module:name", which is a `Backend` class or a function of the user's.
 
-    The tuple is (sampler, device, gateset).
+    The function gives a backend, an SDK's object, or (sampler, device, gateset).
     """
     if not callable(factory := imported(reference, "backend")):
         raise QanomError(f"{reference} is neither a function nor a class.")

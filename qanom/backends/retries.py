@@ -47,7 +47,7 @@ def causes_of(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def http_status(error: BaseException) -> int | None:
-    """Wherever the vendor's client keeps it, which is often only in the innermost error."""
+    """The status, wherever the client keeps it. Often only the innermost error has it."""
     for link in causes_of(error):
         response = getattr(link, "response", None)
         if isinstance(response, dict):  # botocore's

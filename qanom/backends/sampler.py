@@ -31,9 +31,8 @@ class SamplerBackend(PlacedBackend):
 
     Args:
         sampler: Without a device or a gate set it receives the template as it is, or in CZ
-            gates if that is twirled, folded or decoupled. Engine's,
-            IQM's and Pasqal's samplers, and simulators with a virtual device's noise, bring
-            their own device.
+            gates if that is twirled, folded or decoupled. Engine's, IQM's and Pasqal's samplers,
+            and simulators with a virtual device's noise, bring their own device.
         device: Circuits are routed and placed on it, and must pass its validation.
         gateset: The gates to compile to. By default those of the device.
         calibration: Published metrics to place from.

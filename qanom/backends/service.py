@@ -51,7 +51,7 @@ _MAY_PASS = (*TRANSIENT_STATUSES, *range(520, 530))  # with those of Cloudflare'
 
 @dataclass(frozen=True)
 class Submission:
-    """One request for a service's job. No other has its name."""
+    """One request to a service. Its name is unique, so the job can be looked up by it."""
 
     sweeps: Sequence[Sweep]
     shots: int
@@ -108,7 +108,7 @@ class ServiceBackend(PlacedBackend):
         raise QanomError(f"{self.vendor} cannot cancel a job.")
 
     def _receipt(self, ticket: str, was_waiting: bool) -> Receipt | None:
-        """`was_waiting` is what `_cancel` told, if this process called it."""
+        """What the service bills. `was_waiting` is True if this process cancelled it unstarted."""
         return Receipt()
 
     def _secrets(self) -> Sequence[str | None]:

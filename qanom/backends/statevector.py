@@ -64,7 +64,7 @@ class StatevectorBackend(Backend):
         return Engine(self.limit, self.always_mps)
 
     def check(self, template: Template, shots: int, form: Form) -> None:
-        if template.law and lower(template) and (form == "tally" or _has_ancilla(template)):
+        if template.law and (form == "tally" or _reads_one_bit(template)) and lower(template):
             template = template.law.preparation
         self.engine().check(template)
 
@@ -74,7 +74,7 @@ class StatevectorBackend(Backend):
             return "qsim"
         if template.law and form == "tally":
             return "tally"
-        if not _has_ancilla(template) and self.engine().takes_mps(template):
+        if not _reads_one_bit(template) and self.engine().takes_mps(template):
             return "mps"
         if isinstance(template.law, BellLaw):
             return "bell"
@@ -92,7 +92,7 @@ class StatevectorBackend(Backend):
         elif method == "mps":
             work = max(1, shots * self.limit.state_bytes(lowered_for_mps(template)) // 1000)
         by_size = super().max_circuits(template, shots, form)
-        return by_size if _has_ancilla(template) else max(1, min(by_size, _WORK_PER_JOB // work))
+        return by_size if _reads_one_bit(template) else max(1, min(by_size, _WORK_PER_JOB // work))
 
     def probabilities(
         self, job: Job, engine: Engine | None = None
@@ -100,7 +100,7 @@ class StatevectorBackend(Backend):
         """Exact outcome probabilities, for one slice of the job's circuits after another."""
         template, lowered = job.template, lower(job.template)
         assert lowered is not None
-        if _has_ancilla(template):
+        if _reads_one_bit(template):
             yield slice(None), _hit_probabilities(job, engine or self.engine())
         else:
             yield from simulator.probabilities(lowered, job)
@@ -153,8 +153,8 @@ def _drawer(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1)
 
 
-def _has_ancilla(template: Template) -> bool:
-    """Whether its one measured bit follows from a fidelity, which spares the wide register."""
+def _reads_one_bit(template: Template) -> bool:
+    """Whether it measures one bit that follows from a fidelity, as the swap test does."""
     return template.law is not None and template.n_measured == 1
 
 

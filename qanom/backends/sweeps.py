@@ -47,7 +47,7 @@ def in_requests(sweeps: Sequence[Sweep], most_rows: int) -> list[list[Sweep]]:
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a job's circuits stand in its sweep. It is plain JSON, for a handle."""
+    """Which row and lane of a sweep each circuit of a job has. It is plain JSON, for a handle."""
 
     lane_of_item: list[int]
     n_lanes: int

@@ -17,7 +17,7 @@ _LEAST_SCALE = 0.2
 
 
 def lanes_of(keys: np.ndarray, n_lanes: int) -> np.ndarray:
-    """From each item's content alone, so no lane depends on the other rows or on the jobs."""
+    """Each item's lane, from its content alone, so that other rows and jobs do not change it."""
     return (mix(keys, n_lanes) % np.uint64(n_lanes)).astype(int)
 
 
@@ -46,12 +46,13 @@ def responses(
     settings: np.ndarray,
     errors: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Scale (lane, qubit) and offset (lane, setting, qubit) in: measured = scale ideal + offset.
+    """Fit each lane's ⟨Z⟩ on the known row as: measured = scale × ideal + offset.
 
-    Random errors shorten a qubit's Bloch vector, and coherent ones move it. The offsets are shrunk
-    by the share of them that is shot noise, so they vanish on a device that has none. They are 0
-    for those of `settings` in which the reference row was not measured. A scale that its
-    shot noise hides is NaN. What was measured is moved by `errors` of its standard errors.
+    It gives the scale (lane, qubit), which is NaN where shot noise hides it, and the offset (lane,
+    setting, qubit), which is 0 in settings where the known row was not measured. Random errors
+    shorten a Bloch vector, and coherent ones move it. Offsets are shrunk by their share of shot
+    noise, so they vanish without coherent errors. For a redraw of the calibration, `errors` moves
+    each measured value by that many standard errors.
     """
     read_one = share_of_ones(references)
     if_zero, if_one = (confusion[:, None, :, 1, prepared] for prepared in (0, 1))

@@ -154,7 +154,7 @@ class Chip:
         return loss
 
     def _site_losses(self, workload: Workload) -> np.ndarray:
-        """(site, qubit). A gate's published error already holds the decay during it."""
+        """The loss of each (site, qubit). A gate's published error includes the decay during it."""
         idle_nanos = (
             workload.idle_pulse_layers * self.snapshot.one_qubit_nanos
             + workload.idle_entangler_layers * self.snapshot.two_qubit_nanos
@@ -229,7 +229,7 @@ def _decay_per_nano(qubit: QubitMetrics, pulse_nanos: float) -> float | None:
 
 
 def _losses(errors: Iterable[float | None]) -> np.ndarray:
-    """A part without a metric may be broken, so it counts as twice the worst that has one."""
+    """-log(1 - error). An unknown error counts as twice the worst, as the part may be broken."""
     known = np.array(list(errors), float)
     filled = np.nan_to_num(known, nan=2 * np.nanmax(known, initial=0))
     return -np.log1p(-np.minimum(filled, 0.999))

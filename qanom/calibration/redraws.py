@@ -21,14 +21,17 @@ N_REDRAWS = 16
 
 
 def redraw_signs(seed: int, redraw: int, n_lanes: int, count: int) -> np.ndarray:
-    """±1 for `count` rates on each lane. Those of a lane are orthogonal, as far as they can be."""
+    """±1 for `count` rates on each lane. Over the redraws, up to 16 rates' signs are orthogonal."""
     of_lane, rates = mix(seed, np.arange(n_lanes))[:, None], np.arange(count, dtype=np.uint64)
     columns = (of_lane >> 8) + rates & N_REDRAWS - 1
     return 1.0 - 2 * ((np.bitwise_count(columns & redraw) + mix(of_lane, rates) % 2) % 2)
 
 
 def redrawn_confusion(confusion: np.ndarray, shots: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    """`shots` is (lane, prepared), and `signs` (lane, qubit, prepared)."""
+    """Each rate moved by ± its standard error.
+
+    `shots` is (lane, prepared), and `signs` (lane, qubit, prepared).
+    """
     shots = shots[:, None].astype(float)
     rate = (confusion[:, :, 1] * shots + 0.5) / (shots + 1)
     step = signs * np.sqrt(rate * (1 - rate) / shots)
@@ -36,7 +39,7 @@ def redrawn_confusion(confusion: np.ndarray, shots: np.ndarray, signs: np.ndarra
 
 
 def with_calibration_error(estimate: Estimate, redrawn: Callable[[int], Estimate]) -> Estimate:
-    """The same values. `redrawn` is called only once their errors are asked for."""
+    """The estimate with the calibration's error added. `redrawn` is called only on demand."""
 
     def estimates() -> Iterator[Estimate]:
         return map(redrawn, range(N_REDRAWS))

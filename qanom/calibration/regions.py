@@ -58,7 +58,7 @@ def best_line(loss: np.ndarray, coupling: np.ndarray, pinned: np.ndarray, length
 
 
 def best_patch(loss: np.ndarray, coupling: np.ndarray, pinned: np.ndarray, size: int) -> list[int]:
-    """Connected qubits, or none. From each start it takes the best coupled neighbour, and again."""
+    """Connected qubits of low loss, or none. It grows a patch greedily from every qubit."""
     links = np.where(np.isfinite(loss), coupling, np.inf)
     best: tuple[float, list[int]] = np.inf, []
     loss = loss - pinned * (1 + np.where(np.isfinite(loss), loss, 0).sum())

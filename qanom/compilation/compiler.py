@@ -67,7 +67,7 @@ def compile_template(
 
 
 def _working_chip(target: Target, exclude: Sequence[str], pin: Sequence[str], needed: int) -> Chip:
-    """A faulty qubit is left out, unless it is pinned and the other pinned ones are too few."""
+    """The chip without its faulty qubits. It refuses a pinned one that cannot be spared."""
     assert target.snapshot is not None
     working = [name for name in pin if name not in target.faulty]
     if len(working) < min(len(pin), needed):

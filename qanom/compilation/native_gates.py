@@ -12,7 +12,7 @@ import sympy
 
 from qanom.errors import QanomError
 
-# A gate set that takes this takes them all. One that takes H also claims the PhasedXZ equal to H.
+# A generic pulse, to ask whether a gate set takes every one. A special one may just equal its H.
 ANY_PULSE = cirq.PhasedXZGate(x_exponent=0.3, z_exponent=0.2, axis_phase_exponent=0.1)
 
 _PAIR = cirq.LineQubit.range(2)
@@ -154,7 +154,7 @@ class SweptSymbols:
         self._frames: defaultdict[cirq.Qid, Any] = defaultdict(float)
 
     def rewritten(self, operations: Iterable[cirq.Operation]) -> Iterator[cirq.Operation]:
-        """Each call goes on where the one before has ended."""
+        """The gates with plain symbols. The frames carry over from one call to the next."""
         for op in operations:
             gate, qubit = op.gate, op.qubits[0]
             if self.in_frames and isinstance(gate, cirq.ZPowGate):
@@ -210,7 +210,7 @@ def _synthesise(
 
 
 def _as_listed(op: cirq.Operation, gateset: cirq.Gateset) -> cirq.Operation:
-    """A gate set takes whatever equals one of its fixed gates, but a serializer goes by type."""
+    """The gate as the gate set lists it. An equal gate of another type may not serialize."""
     if any(isinstance(family.gate, type) and op in family for family in gateset.gates):
         return op
     return next(family.gate for family in gateset.gates if op in family).on(*op.qubits)  # type: ignore[arg-type]

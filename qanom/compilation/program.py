@@ -19,8 +19,9 @@ from qanom.records import MEASUREMENT_KEY, Job, Template, slots_of, symbol_names
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """`gates` act on sites, which are line qubits, and each lane gives every site a qubit.
+    """A template in native gates, and the qubits that it runs on.
 
+    `gates` act on sites, which are line qubits, and each lane maps the sites to qubits of the chip.
     A swept gate's exponent or axis is one of `symbols`, and stands for one of `expressions`.
     """
 
@@ -82,7 +83,7 @@ class Program:
         return self.bound(np.full(len(self.swept_symbols), 0.3))
 
     def turns(self, job: Job, items: Any) -> list[np.ndarray]:
-        """Each symbol's values for some items. They broadcast to (item, setting)."""
+        """Each symbol's values, in half turns. They broadcast to (item, setting)."""
         sides = [side[items] for side in (job.left, job.right) if side is not None]
         columns = [column[:, None] for side in sides for column in job.points[side].T]
         twirls = np.zeros((1, 1), int) if job.twirls is None else job.twirls
@@ -98,7 +99,7 @@ class Program:
         return np.column_stack([np.broadcast_to(t, shape).ravel() for t in self.turns(job, items)])
 
     def sweep_table(self, job: Job) -> np.ndarray:
-        """A row for each turn and setting. A lane with no item left repeats the job's last."""
+        """The values of all lanes, a row for each run. An idle lane repeats the job's last item."""
         lanes = job.lanes_among(len(self.lanes))
         slots = slots_of(lanes)
         items = np.full((len(self.lanes), slots.max() + 1), job.shape[0] - 1)

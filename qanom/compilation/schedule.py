@@ -15,10 +15,10 @@ _DIAGONAL = cirq.ZPowGate, cirq.ZZPowGate, cirq.CZPowGate
 
 
 def side_by_side(operations: Sequence[cirq.Operation]) -> list[cirq.Operation]:
-    """Reorders commuting gates, if that takes fewer steps: on a line two, and not one a gate.
+    """Reorders commuting gates if that lowers the depth. Those along a line then take two steps.
 
-    Diagonal gates between the same two rounds of other gates commute. They run by the colours of
-    their couplers, and every second such layer in reverse, which keeps the light cones narrow.
+    Diagonal gates between the same two rounds of other gates commute. They are ordered by an edge
+    colouring, which is reversed in every second layer to keep the light cones narrow.
     """
     colour_of: dict[frozenset[cirq.Qid], int] = {}
     taken: defaultdict[cirq.Qid, set[int]] = defaultdict(set)

@@ -82,7 +82,7 @@ def _sweep_of(program: Program) -> tuple[int, str]:
 
 
 def _check_symbols(expressions: Sequence[Any], template: Template) -> None:
-    """They become Python code, and a run may come from anyone."""
+    """Refuse unknown symbols: their names become Python code, and a run may come from anyone."""
     names = cirq.parameter_names(list(expressions)) | set(template.symbols)
     if not all(re.fullmatch(r"[xyuw]\d+", name) for name in names):
         raise DamagedRunError("A compiled circuit of the run has symbols that qanom never makes.")

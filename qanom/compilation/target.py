@@ -20,7 +20,7 @@ _CZ_AND_ROTATIONS = cirq.CZTargetGateset(additional_gates=[cirq.ZPowGate])
 
 
 def _entanglers() -> dict[str, tuple[cirq.Gate, Any]]:
-    """Each with its gate set, by its name in Google's metrics.
+    """Google's two-qubit gates with their gate sets, by their names in a calibration.
 
     CZ follows sqrt-iSWAP because the devices that take both do not calibrate it, and SYC is last
     because a swept ZZ takes the most of it.

@@ -24,7 +24,7 @@ _LARGEST_BOND = 2**62
 
 
 def matrices(gate: Gate, values: Values) -> np.ndarray:
-    """(row or 1, out, in)."""
+    """The gate's unitary for each row of values: (row or 1, out, in)."""
     if not gate.slot:
         return gate.parts.sum(axis=0)[None]
     phases = np.exp(1j * np.pi * values[gate.slot][:, gate.symbol, None] * gate.turns)
@@ -36,7 +36,7 @@ def is_diagonal(gate: Gate) -> bool:
 
 
 @dataclass(eq=False)
-class Layer:
+class GateGroup:
     """Gates that follow each other on the same few qubits, and act as one."""
 
     qubits: tuple[int, ...]
@@ -47,7 +47,7 @@ class Layer:
         return all(map(is_diagonal, self.gates))
 
     def operator(self, values: Values, qubits: Sequence[int]) -> np.ndarray:
-        """(row or 1, then out and in as one axis for each of those qubits)."""
+        """Its unitary, with one axis (out, in) for each of those qubits: (row or 1, 4, ...)."""
         width, product = len(qubits), None
         for gate in self.gates:
             idle = [qubit for qubit in qubits if qubit not in gate.qubits]
@@ -65,7 +65,7 @@ class Layer:
 
     @cached_property
     def spans(self) -> dict[int, np.ndarray]:
-        """For each qubit, an orthonormal basis (term, 4) of all that the layer can do to it."""
+        """For each qubit, an orthonormal basis (term, 4) of the operators that act on it."""
         rng, most = np.random.default_rng(0), 1 + max(gate.symbol for gate in self.gates)
         trials = self.operator(defaultdict(lambda: rng.random((_TRIALS, most))), self.qubits)
         spans = {}
@@ -77,32 +77,35 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """`layers` make the state, and `tails` are each qubit's last gates, which a setting chooses."""
+    """A circuit laid out for a matrix product state.
+
+    `groups` prepare the state. `tails` are each qubit's last gates, which choose its basis.
+    """
 
     qubit_of_site: Sequence[int]
-    layers: Sequence[Layer]
+    groups: Sequence[GateGroup]
     tails: Sequence[Sequence[Gate]]
 
     @cached_property
     def site_of_qubit(self) -> list[int]:
         return np.argsort(self.qubit_of_site).tolist()
 
-    def carrier(self, layer: Layer) -> tuple[list[int], int]:
-        """A layer's qubits along the chain, and which of them takes the coefficients."""
-        qubits = sorted(layer.qubits, key=self.site_of_qubit.__getitem__)
-        first, last = (len(layer.spans[qubits[end]]) for end in (0, -1))
+    def carrier(self, group: GateGroup) -> tuple[list[int], int]:
+        """A group's qubits along the chain, and which one's tensor holds the group's values."""
+        qubits = sorted(group.qubits, key=self.site_of_qubit.__getitem__)
+        first, last = (len(group.spans[qubits[end]]) for end in (0, -1))
         return qubits, 1 if len(qubits) == 3 or first <= last else 0
 
     @cached_property
     def _bonds(self) -> tuple[list[int], int]:
         bonds, largest = [1] * (len(self.qubit_of_site) + 1), 1
-        for layer in self.layers:
-            if len(layer.qubits) == 1:
+        for group in self.groups:
+            if len(group.qubits) == 1:
                 continue
-            qubits, carrier = self.carrier(layer)
+            qubits, carrier = self.carrier(group)
             sites = [self.site_of_qubit[qubit] for qubit in qubits]
             for cut in range(sites[0] + 1, sites[-1] + 1):
-                bonds[cut] *= len(layer.spans[qubits[0 if cut <= sites[carrier] else -1]])
+                bonds[cut] *= len(group.spans[qubits[0 if cut <= sites[carrier] else -1]])
             for cut in range(sites[0] + 1, sites[-1] + 1):
                 bonds[cut] = min(bonds[cut], 2 * bonds[cut - 1])
             for cut in range(sites[-1], sites[0], -1):
@@ -113,32 +116,32 @@ class Chain:
 
     @property
     def bonds(self) -> list[int]:
-        """Those of the exact state, before each site and after the last."""
+        """The bond dimensions of the exact state, before each site and after the last."""
         return self._bonds[0]
 
     @property
     def largest_bond(self) -> int:
-        """At any time, without truncation."""
+        """The largest bond dimension at any time, without truncation."""
         return self._bonds[1]
 
     @property
     def slots(self) -> set[str]:
-        """Those that the state before the tails depends on."""
-        return {gate.slot for layer in self.layers for gate in layer.gates}
+        """The kinds of symbol that the state before the tails depends on."""
+        return {gate.slot for group in self.groups for gate in group.gates}
 
 
 @lru_cache(maxsize=32)
 def chain_of(lowered: GateList) -> Chain:
     """With the qubits in their own order, or in one that brings coupled qubits closer."""
     n_qubits, (gates, tails) = lowered.n_qubits, _without_tails(lowered)
-    layers = _fused(gates)
-    pairs = [(layer.qubits[0], other) for layer in layers for other in layer.qubits[1:]]
-    chains = [Chain(range(n_qubits), layers, tails)]
+    groups = _fused(gates)
+    pairs = [(group.qubits[0], other) for group in groups for other in group.qubits[1:]]
+    chains = [Chain(range(n_qubits), groups, tails)]
     if any(abs(a - b) > 1 for a, b in pairs):
         from scipy.sparse import csgraph, csr_array
 
         graph = csr_array((np.ones(len(pairs)), np.transpose(pairs)), (n_qubits, n_qubits))
-        chains.append(Chain(csgraph.reverse_cuthill_mckee(graph).tolist(), layers, tails))
+        chains.append(Chain(csgraph.reverse_cuthill_mckee(graph).tolist(), groups, tails))
     return min(chains, key=lambda chain: chain.largest_bond)
 
 
@@ -154,42 +157,44 @@ def _without_tails(lowered: GateList) -> tuple[list[Gate], list[list[Gate]]]:
     return gates[::-1], tails
 
 
-def _fused(gates: Sequence[Gate]) -> list[Layer]:
-    """A gate joins the latest layer on just its qubits, if it can be moved back to there."""
-    layers: list[Layer] = []
-    on: defaultdict[int, list[Layer]] = defaultdict(list)
+def _fused(gates: Sequence[Gate]) -> list[GateGroup]:
+    """A gate joins the latest group on just its qubits, if it can be moved back to there."""
+    groups: list[GateGroup] = []
+    on: defaultdict[int, list[GateGroup]] = defaultdict(list)
 
-    def host_of(gate: Gate) -> Layer | None:
+    def host_of(gate: Gate) -> GateGroup | None:
         own, diagonal, found = set(gate.qubits), is_diagonal(gate), []
         for qubit in gate.qubits:
-            for layer in reversed(on[qubit]):
-                if set(layer.qubits) == own:
-                    found.append(layer)
+            for group in reversed(on[qubit]):
+                if set(group.qubits) == own:
+                    found.append(group)
                     break
-                if not (diagonal and len(own) > 1 and layer.is_diagonal):
+                if not (diagonal and len(own) > 1 and group.is_diagonal):
                     break
         return found[0] if len(found) == len(own) and len(set(found)) == 1 else None
 
     for gate in gates:
         host = host_of(gate)
         if host is None and len(gate.qubits) > 1:
-            host = _reopened(gate, layers, on)
+            host = _reopened(gate, groups, on)
         if host is None:
-            layers.append(host := Layer(gate.qubits))
+            groups.append(host := GateGroup(gate.qubits))
             for qubit in gate.qubits:
                 on[qubit].append(host)
         host.gates.append(gate)
-    return layers
+    return groups
 
 
-def _reopened(gate: Gate, layers: list[Layer], on: Mapping[int, list[Layer]]) -> Layer | None:
-    """The layer on the gate's qubits that only one-qubit gates follow. It takes those in."""
+def _reopened(
+    gate: Gate, groups: list[GateGroup], on: Mapping[int, list[GateGroup]]
+) -> GateGroup | None:
+    """A group on the gate's qubits that only one-qubit gates follow, with those absorbed."""
     between = [on[q][-1] for q in gate.qubits if on[q] and len(on[q][-1].qubits) == 1]
-    earlier = [[layer for layer in on[q][-2:] if layer not in between] for q in gate.qubits]
+    earlier = [[group for group in on[q][-2:] if group not in between] for q in gate.qubits]
     hosts = {each[-1] if each else None for each in earlier}
     if len(hosts) > 1 or (host := hosts.pop()) is None or set(host.qubits) != set(gate.qubits):
         return None
-    for layer in between:
-        host.gates += layer.gates
-        layers.remove(on[layer.qubits[0]].pop())
+    for group in between:
+        host.gates += group.gates
+        groups.remove(on[group.qubits[0]].pop())
     return host

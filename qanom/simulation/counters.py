@@ -24,5 +24,20 @@ def uniform(counter: np.uint64) -> float:
     return (float(np.int64(scramble(counter) >> _U(12))) + 0.5) * 2.0**-52
 
 
+@compiled
+def fill_draws(streams: np.ndarray, number: int, draws: np.ndarray) -> None:
+    """Each shot's uniform number for that step."""
+    offset = _U(number) * STEP
+    for k in range(_U(len(draws))):
+        draws[k] = uniform(streams[k] + offset)
+
+
+@compiled
+def start_streams(counter: np.uint64, first: int, streams: np.ndarray) -> None:
+    """A stream of random numbers for each shot, from shot `first` on."""
+    for k in range(len(streams)):
+        streams[k] = scramble(counter + _U(first + k) * STEP)
+
+
 def counters_of(seeds: np.ndarray, first_shot: int) -> np.ndarray:
     return seeds + _U(first_shot * int(STEP) % 2**64)

@@ -18,7 +18,7 @@ from qanom.simulation import fidelity, simulator
 from qanom.simulation.chains import Values, chain_of
 from qanom.simulation.counters import counters_of
 from qanom.simulation.lowering import lower
-from qanom.simulation.mps import BondLimit, ProductStates, tail_matrices
+from qanom.simulation.mps import BondLimit, MatrixProductStates, tail_matrices
 from qanom.simulation.mps_loops import draw_bits, fill_fidelities
 from qanom.simulation.simulator import as_complex, slices
 
@@ -109,7 +109,7 @@ class Engine:
         return found
 
     def mps_shots(self, job: Job) -> Measurements:
-        """The settings of an item share its state, unless they act before its last gates."""
+        """A job's shots. An item's settings share its state, if they only choose the bases."""
         lowered, (n_items, n_settings) = lowered_for_mps(job.template), job.shape
         chain, counters = chain_of(lowered), counters_of(job.seeds, job.first_shot)
         sites = [chain.site_of_qubit[qubit] for qubit in lowered.measured]
@@ -136,8 +136,8 @@ class Engine:
         _on_threads(fill, self.limit.batches(lowered, n_items, thread_count()))
         return Measurements(packed, len(sites), np.full(job.shape, job.shots))
 
-    def _states(self, lowered: GateList, values: Values) -> ProductStates:
-        states = ProductStates.of(lowered, values, len(values["x"]), self.limit)
+    def _states(self, lowered: GateList, values: Values) -> MatrixProductStates:
+        states = MatrixProductStates.of(lowered, values, len(values["x"]), self.limit)
         self.discarded = max(self.discarded, float(states.discarded.max()))
         return states
 

@@ -27,7 +27,7 @@ def _square(total: np.ndarray, forward: np.ndarray, backward: np.ndarray) -> Non
 
 
 def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """By Gauss's three real products. Where a is b, symmetry halves that work."""
+    """|⟨a|b⟩|² from three real matrix products. Where a is b, symmetry halves that work."""
 
     def of_sums(part: slice) -> np.ndarray:
         left = a[:, 0, part] + a[:, 1, part]

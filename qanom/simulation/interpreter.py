@@ -140,7 +140,7 @@ def fill_probabilities(
     outcome_of_state: np.ndarray,
     probabilities: np.ndarray,
 ) -> None:
-    """Circuits in a row that have the same left point share the state after the prefix."""
+    """Successive circuits with the same left point share the state after the prefix."""
     state = np.empty(len(outcome_of_state), np.complex128)
     shared, diagonal = np.empty_like(state), np.empty_like(state)
     for circuit in range(len(rows)):

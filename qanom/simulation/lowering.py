@@ -82,7 +82,7 @@ def _gates(operation: cirq.Operation) -> Iterator[Gate]:
 
 
 def _rotation(operation: cirq.Operation, symbol: Any) -> Gate | None:
-    """None unless it is a power of a fixed gate, controlled or not, and linear in the symbol."""
+    """The operation as a power of a fixed gate, linear in the symbol, or None if it is not one."""
     import cirq
 
     try:

@@ -11,7 +11,7 @@ import numpy as np
 from qanom.errors import QanomError
 from qanom.limits import MAX_SIMULATED_QUBITS, check_count, check_memory
 from qanom.records import GateList
-from qanom.simulation.chains import Chain, Layer, Values, chain_of, matrices
+from qanom.simulation.chains import Chain, GateGroup, Values, chain_of, matrices
 from qanom.simulation.simulator import slices
 
 DEFAULT_BOND = 256
@@ -59,8 +59,8 @@ class BondLimit:
 
 
 @dataclass
-class ProductStates:
-    """`tensors[site]` is (row, left bond, bit, right bond). Each is an isometry from the left.
+class MatrixProductStates:
+    """`tensors[site]` is (row, left bond, bit, right bond). They are right-canonical.
 
     `discarded` is the weight that each row has lost to truncation.
     """
@@ -70,16 +70,18 @@ class ProductStates:
     discarded: np.ndarray = field(default_factory=lambda: np.zeros(1))
 
     @classmethod
-    def of(cls, lowered: GateList, values: Values, n_rows: int, limit: BondLimit) -> ProductStates:
+    def of(
+        cls, lowered: GateList, values: Values, n_rows: int, limit: BondLimit
+    ) -> MatrixProductStates:
         """The states before the chain's tails, the last one-qubit gates."""
         chain = chain_of(lowered)
         states = cls(chain, [np.eye(2, 1, dtype=complex)[None, None]] * lowered.n_qubits)
-        for layer in chain.layers:
-            sites = [chain.site_of_qubit[qubit] for qubit in layer.qubits]
+        for group in chain.groups:
+            sites = [chain.site_of_qubit[qubit] for qubit in group.qubits]
             crossed = states.tensors[min(sites) : max(sites)]
             if any(tensor.shape[3] > limit.max_bond for tensor in crossed):
                 states._truncate(limit)
-            states._apply(layer, values)
+            states._apply(group, values)
         if states.bonds.max() > limit.max_bond:
             states._truncate(limit)
         states._make_isometries()
@@ -106,13 +108,13 @@ class ProductStates:
             left = tensor.reshape(rows, -1, right).conj().mT @ weighted.reshape(rows, -1, right)
         return np.stack(vectors, axis=1)[:, self.chain.site_of_qubit]
 
-    def _apply(self, layer: Layer, values: Values) -> None:
+    def _apply(self, group: GateGroup, values: Values) -> None:
         tensors, site_of = self.tensors, self.chain.site_of_qubit
-        if len(layer.qubits) == 1:
-            site, turn = site_of[layer.qubits[0]], layer.operator(values, layer.qubits)
+        if len(group.qubits) == 1:
+            site, turn = site_of[group.qubits[0]], group.operator(values, group.qubits)
             tensors[site] = _acted_on(tensors[site], turn.reshape(-1, 1, 2, 2, 1))
             return
-        factors = dict(_factors(self.chain, layer, values))
+        factors = dict(_factors(self.chain, group, values))
         first, last, terms = min(factors), max(factors), 1
         for site in range(first, last + 1):
             passing = np.einsum("ab,ij->aijb", np.eye(terms), np.eye(2))[None]
@@ -167,18 +169,18 @@ class ProductStates:
 
 
 def tail_matrices(chain: Chain, values: Values, n_settings: int) -> np.ndarray:
-    """(setting, site, out, in)."""
+    """The product of each site's last gates: (setting, site, out, in)."""
     start = np.tile(np.eye(2, dtype=complex), (n_settings, 1, 1))
     tails = (chain.tails[qubit] for qubit in chain.qubit_of_site)
     products = [reduce(lambda so_far, g: matrices(g, values) @ so_far, t, start) for t in tails]
     return np.stack(products, axis=1)
 
 
-def _factors(chain: Chain, layer: Layer, values: Values) -> Iterator[tuple[int, np.ndarray]]:
-    """Each site of a layer, with its operators (row or 1, left term, out, in, right term)."""
-    qubits, carrier = chain.carrier(layer)
-    sites, core = [chain.site_of_qubit[qubit] for qubit in qubits], layer.operator(values, qubits)
-    first, last = layer.spans[qubits[0]], layer.spans[qubits[-1]]
+def _factors(chain: Chain, group: GateGroup, values: Values) -> Iterator[tuple[int, np.ndarray]]:
+    """Each site of a group, with its operators (row or 1, left term, out, in, right term)."""
+    qubits, carrier = chain.carrier(group)
+    sites, core = [chain.site_of_qubit[qubit] for qubit in qubits], group.operator(values, qubits)
+    first, last = group.spans[qubits[0]], group.spans[qubits[-1]]
     if carrier:
         core = np.einsum("tk,rk...->rt...", first.conj(), core)
         yield sites[0], first.T.reshape(1, 1, 2, 2, -1)
@@ -189,7 +191,7 @@ def _factors(chain: Chain, layer: Layer, values: Values) -> Iterator[tuple[int, 
 
 
 def _acted_on(tensor: np.ndarray, factor: np.ndarray) -> np.ndarray:
-    """Both are (row or 1, left, ..., right), and their bonds multiply."""
+    """One site of an operator applied to one site of a state. Their bond dimensions multiply."""
     parts = tensor[:, :, None, None, :, :, None], factor[:, None, :, :, :, None, :]
     product = parts[0][:, :, :, :, 0] * parts[1][:, :, :, :, 0]
     product += parts[0][:, :, :, :, 1] * parts[1][:, :, :, :, 1]

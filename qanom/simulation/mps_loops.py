@@ -3,7 +3,7 @@
 import numpy as np
 
 from qanom.native import compiled
-from qanom.simulation.counters import STEP, scramble, uniform
+from qanom.simulation.counters import fill_draws, start_streams
 
 _U = np.uint64
 _SHOTS_AT_ONCE = 128
@@ -49,24 +49,10 @@ def choose_bits(halves: np.ndarray, draws: np.ndarray, kept: np.ndarray, bits: n
 
 
 @compiled
-def fill_draws(streams: np.ndarray, number: int, draws: np.ndarray) -> None:
-    """Each shot's uniform number for that step."""
-    offset = _U(number) * STEP
-    for k in range(_U(len(draws))):
-        draws[k] = uniform(streams[k] + offset)
-
-
-@compiled
-def start_streams(counter: np.uint64, first: int, streams: np.ndarray) -> None:
-    for k in range(len(streams)):
-        streams[k] = scramble(counter + _U(first + k) * STEP)
-
-
-@compiled
 def draw_bits(
     states: np.ndarray, bonds: np.ndarray, turns: np.ndarray, counters: np.ndarray, bits: np.ndarray
 ) -> None:
-    """`bits` (row, setting, shot, site), one site after another, each given those before it."""
+    """Fills `bits` (row, setting, shot, site), drawing each site given those before it."""
     n_shots, most = bits.shape[2], bonds.max()
     size = -(-n_shots // -(-n_shots // _SHOTS_AT_ONCE))
     left, halves = np.empty((most, 2, size)), np.empty((2, most, 2, size))
@@ -98,7 +84,7 @@ def draw_bits(
 def fill_fidelities(
     rows: np.ndarray, columns: np.ndarray, bonds: np.ndarray, found: np.ndarray
 ) -> None:
-    """`rows` is (row, entry), and `columns` (entry, real or imaginary, column)."""
+    """|⟨row|column⟩|². `rows` is (row, entry), and `columns` (entry, real or imaginary, column)."""
     most, size = bonds.max(), columns.shape[2]
     left, half = np.empty((most, most, 2, size)), np.empty((2, size))
     right = np.empty_like(left)

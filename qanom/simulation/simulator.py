@@ -19,7 +19,7 @@ _PROBABILITIES_AT_ONCE = 1 << 21
 
 @lru_cache(maxsize=32)
 def _programs(lowered: GateList) -> tuple[StepTable, StepTable]:
-    """The prefix, which depends on the left point alone, and the rest."""
+    """The circuit in two parts: a prefix that depends on the left point alone, and the rest."""
     prefix, suffix, touched = [], [], set[int]()
     for gate in lowered.gates:
         if gate.slot in ("x", "") and touched.isdisjoint(gate.qubits):

@@ -30,7 +30,7 @@ def _entry(key: list[str], text: str) -> tuple[str, str]:
 
 
 def remembered(template: Template, what: str, compute: Callable[[], Any]) -> Any:
-    """`compute()`, which gives JSON. The cache may be deleted, damaged or unwritable."""
+    """The JSON that `compute` gives, from a cache that may be deleted, damaged or unwritable."""
     if not template.stock:
         return compute()
     import joblib

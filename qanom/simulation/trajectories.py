@@ -1,6 +1,6 @@
 """Shots of a noisy circuit of any width, each from a trajectory of its own.
 
-A qubit's outcome depends only on the gates in its past light cone. So a sweep along the circuit
+A qubit's outcome depends only on the gates in its past light cone. So a pass along the qubits
 runs those, measures the qubit and forgets it. A shallow circuit on a line then has only a few
 qubits alive at a time, and their state vector is all that is held. Every channel is exact.
 """
@@ -19,7 +19,7 @@ from qanom.measurements.packed import packed_size
 from qanom.native import in_parallel
 from qanom.simulation.counters import counters_of
 from qanom.simulation.simulator import slices
-from qanom.simulation.trajectory_loops import CHANNEL, GROW, MEASURE, PHASE, run_sweep
+from qanom.simulation.trajectory_loops import CHANNEL, GROW, MEASURE, PHASE, run_trajectories
 
 if TYPE_CHECKING:
     import cirq
@@ -156,7 +156,9 @@ class LightCones:
         def fill(own: slice) -> None:
             for part in slices(len(packed[own]), _BITS_AT_ONCE // (n_shots * width)):
                 bits = np.empty((len(packed[own][part]), n_shots, width), np.uint8)
-                run_sweep(*program, self.most_alive, phases[own][part], counters[own][part], bits)
+                run_trajectories(
+                    *program, self.most_alive, phases[own][part], counters[own][part], bits
+                )
                 packed[own][part] = np.packbits(bits, axis=2)
 
         in_parallel(fill, len(table), n_shots * self.work)
@@ -194,7 +196,7 @@ def _known_channel(gate: Any) -> np.ndarray:
 
 
 def _kraus(channel: np.ndarray) -> np.ndarray:
-    """Orthogonal operators, from the likeliest on."""
+    """The channel's canonical Kraus operators, the likeliest first."""
     side = round(len(channel) ** 0.5)
     choi = channel.reshape([side] * 4).swapaxes(1, 2).reshape(channel.shape)
     weights, vectors = np.linalg.eigh(choi)

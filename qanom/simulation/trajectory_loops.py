@@ -1,15 +1,10 @@
-"""The compiled sweep of noisy trajectories. A state is (amplitude, real or imaginary, shot)."""
+"""The compiled loops of noisy trajectories. A state is (amplitude, real or imaginary, shot)."""
 
 import numpy as np
 
 from qanom.native import compiled
-from qanom.simulation.mps_loops import (
-    add_product,
-    add_squares,
-    choose_bits,
-    fill_draws,
-    start_streams,
-)
+from qanom.simulation.counters import fill_draws, start_streams
+from qanom.simulation.mps_loops import add_product, add_squares, choose_bits
 
 GROW, PHASE, CHANNEL, MEASURE = range(4)
 
@@ -54,7 +49,7 @@ def _jump(
     shot: int,
     result: np.ndarray,
 ) -> float:
-    """One shot takes the operator within whose weight `left` falls. It gives that weight."""
+    """A quantum jump of one shot, by the Kraus operator that `left` picks. Gives the new norm²."""
     weight = 0.0
     for number in range(1, len(operators)):
         weight = 0.0
@@ -75,7 +70,7 @@ def _jump(
 
 
 @compiled
-def run_sweep(
+def run_trajectories(
     steps: np.ndarray,
     numbers: np.ndarray,
     most_alive: int,

@@ -15,7 +15,7 @@ from qanom.protocols import InversionTest, ProjectedKernel, RandomizedMeasuremen
 from qanom.simulation.chains import chain_of
 from qanom.simulation.engines import Engine
 from qanom.simulation.lowering import lower
-from qanom.simulation.mps import BondLimit, ProductStates
+from qanom.simulation.mps import BondLimit, MatrixProductStates
 from tests.backends.test_statevector import assert_drawn_from, cirq_probabilities, job_of
 
 LINE = IQPFeatureMap(entanglement="line")
@@ -47,7 +47,7 @@ def test_any_circuit_gives_cirqs_states_with_the_bonds_that_were_foreseen(seed):
     template, values = feature_map.preparation(3), feature_map.parameters(X)
     for engine in (Engine(), Engine(always_mps=True)):
         assert np.allclose(engine.bloch_vectors(template, values), expected, atol=1e-5)
-    built = ProductStates.of(lower(template), {"x": values}, 3, BondLimit())
+    built = MatrixProductStates.of(lower(template), {"x": values}, 3, BondLimit())
     assert (np.array(built.bonds) <= chain_of(lower(template)).bonds).all()
 
 

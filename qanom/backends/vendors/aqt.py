@@ -20,7 +20,6 @@ from qanom.records import Form, Template
 if TYPE_CHECKING:
     import cirq
 
-
 # From the schema of AQT's API.
 _MOST_SHOTS, _MOST_GATES, _MOST_QUBITS = 2000, 2000, 31
 

@@ -97,7 +97,7 @@ class BraketBackend(ServiceBackend):
 
     @property
     def _program_sets(self) -> Any:
-        """The device's limits on them, if it takes them."""
+        """The device's limits on program sets, or None if it takes none."""
         return self.device.properties.action.get(_PROGRAM_SET) if self.queues else None
 
     def _noise(self) -> str | None:

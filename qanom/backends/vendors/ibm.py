@@ -78,7 +78,7 @@ class IBMBackend(QiskitBackend):
         return [(service.active_account() or {}).get("token")] if service else []
 
     def _snapshot(self) -> Snapshot:
-        """The target has only the mean of a qubit's two readout errors, and no date."""
+        """With the date and each qubit's two readout errors. The target has only their mean."""
         snapshot, properties = super()._snapshot(), self.backend.properties()
         if properties is None:
             return snapshot

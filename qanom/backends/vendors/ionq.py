@@ -24,7 +24,6 @@ from qanom.records import Form, Template
 if TYPE_CHECKING:
     import cirq
 
-
 _TIMEOUT_SECONDS = 60
 _PAGE = 100
 _FEWEST_DEBIASED_SHOTS = 500

@@ -166,7 +166,7 @@ class QiskitBackend(ServiceBackend):
         return Footprint.of((len(step.qubits) for step in gates), self._shot_seconds(length))
 
     def _shot_seconds(self, length: float) -> float:
-        """With the delay before the next shot, which IBM's devices and their fakes state."""
+        """The circuit's length plus the delay between shots, which IBM's devices state."""
         stated = self.backend.configuration() if comes_from(self.backend, "qiskit_ibm_") else None
         return length + getattr(stated, "default_rep_delay", USUAL_SHOT_SECONDS)
 
