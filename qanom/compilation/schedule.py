@@ -44,7 +44,12 @@ def side_by_side(operations: Sequence[cirq.Operation]) -> list[cirq.Operation]:
 
 
 def _steps(operations: list[cirq.Operation]) -> int:
-    return len(cirq.Circuit(op for op in operations if len(op.qubits) == 2))
+    """The depth in two-qubit gates. Building a circuit to count its moments takes longer."""
+    depth: defaultdict[cirq.Qid, int] = defaultdict(int)
+    for op in operations:
+        if len(op.qubits) == 2:
+            depth |= dict.fromkeys(op.qubits, 1 + max(depth[qubit] for qubit in op.qubits))
+    return max(depth.values(), default=0)
 
 
 def is_virtual(op: cirq.Operation) -> bool:
