@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from qanom import compilation
 from qanom.backends.base import Backend
 from qanom.backends.charges import Receipt
 from qanom.errors import JobCancelledError, JobRefusedError, QanomError
@@ -50,9 +51,9 @@ class ManualBackend(Backend):
         return ManualBackend(store)
 
     def check(self, template: Template, shots: int, form: Form) -> None:
-        from qanom.compilation.qasm import as_qasm
-
-        as_qasm(template.circuit, template.symbols, np.empty((0, len(template.symbols))))
+        compilation.as_qasm(
+            template.circuit, template.symbols, np.empty((0, len(template.symbols)))
+        )
 
     def submit(self, job: Job) -> dict[str, Any]:
         if not isinstance(self.store, FolderStore):
@@ -79,7 +80,7 @@ class ManualBackend(Backend):
         return Result(shots, False, failure=failure, cancelled=bool(failure))
 
     def cancel(self, handle: dict[str, Any]) -> None:
-        """The counts that were imported are its result."""
+        """The job ends, and the counts that were imported so far are its result."""
         self._cancelled.add(handle["manual"])
 
     def receipt(self, handle: dict[str, Any]) -> Receipt:
@@ -87,13 +88,13 @@ class ManualBackend(Backend):
         return Receipt(circuits_run=len(np.unique(_received(self.store, handle["manual"])[0])))
 
     def left_waiting(self, jobs: Sequence[Job]) -> str:
-        from qanom.compilation.qasm import as_qasm
-
         assert isinstance(self.store, FolderStore)
         outbox, open_ones = self.store.path / OUTBOX, open_circuits(self.store)
         outbox.mkdir(exist_ok=True)
         for job in jobs:
-            texts = as_qasm(job.template.circuit, job.template.symbols, job.parameter_table())
+            texts = compilation.as_qasm(
+                job.template.circuit, job.template.symbols, job.parameter_table()
+            )
             for number, text in enumerate(texts):
                 path = outbox / f"{_name(job.id, number)}.qasm"
                 if path.stem in open_ones and not (path.exists() and path.stat().st_size):
@@ -145,7 +146,7 @@ def take_counts(store: FolderStore, counts: Mapping[str, Mapping[int, int]], bit
 
 
 def withdraw(store: FolderStore, names: Iterable[str]) -> int:
-    """Take those of the circuits that are no longer open out of the outbox. Gives how many are."""
+    """Remove the named circuits from the outbox unless they are open, and count the open ones."""
     _write_index(store, open_ones := open_circuits(store))
     CIRCUITS.make_room(store.path / OUTBOX, [f"{n}.qasm" for n in names if n not in open_ones])
     return len(open_ones)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qanom import compilation
 from qanom.backends.rehearsal import RehearsalBackend, misreading
 from qanom.errors import QanomError
 from qanom.records import Template
@@ -15,7 +16,6 @@ from qanom.records import Template
 if TYPE_CHECKING:
     import cirq
 
-    from qanom.compilation import Target
 
 Readout = float | Sequence[float]
 
@@ -54,11 +54,11 @@ class NoisyBackend(RehearsalBackend):
         drift_tilt: float = 0.0,
     ) -> None:
         super().__init__()
-        self.over_rotation = _within("over_rotation", over_rotation, 1)
-        self.idle_dephasing = _within("idle_dephasing", idle_dephasing, np.pi)
-        self.drift_phase = _within("drift_phase", drift_phase, np.pi)
-        self.drift_tilt = _within("drift_tilt", drift_tilt, np.pi)
-        self.depolarizing = _rate("depolarizing", depolarizing)
+        self.over_rotation = _within("over_rotation", over_rotation, -1, 1)
+        self.idle_dephasing = _within("idle_dephasing", idle_dephasing, -np.pi, np.pi)
+        self.drift_phase = _within("drift_phase", drift_phase, -np.pi, np.pi)
+        self.drift_tilt = _within("drift_tilt", drift_tilt, -np.pi, np.pi)
+        self.depolarizing = _within("depolarizing", depolarizing, 0, 1)
         # A drifted device's shots have an age, so that they can be measured anew.
         self.reproducible = not (self.drift_phase or self.drift_tilt)
         listed = isinstance(readout_error, Sequence | np.ndarray) and not all(
@@ -90,24 +90,18 @@ class NoisyBackend(RehearsalBackend):
         readout = [np.mean(self._readout_error(qubit)) for qubit in program.measured_qubits(0)]
         return program.forecast() | {"fidelity": float(np.prod(1 - np.array(gates + readout)))}
 
-    def _load_target(self) -> Target:
-        import cirq
-
-        from qanom.compilation import Target
-
-        return Target(cirq.CZTargetGateset(additional_gates=[cirq.ZPowGate]))
+    def _load_target(self) -> compilation.Target:
+        return compilation.Target()
 
     def _add_noise(self, circuit: cirq.Circuit) -> cirq.Circuit:
         import cirq
-
-        from qanom.compilation.schedule import is_virtual
 
         *moments, (measurement,) = circuit
         qubits, noisy = circuit.all_qubits(), []
         for moment in moments:
             for op in moment:
-                noisy += [op] if is_virtual(op) else [op, *self._errors_of(op)]
-            if self.idle_dephasing and not all(map(is_virtual, moment)):
+                noisy += [op] if compilation.is_virtual(op) else [op, *self._errors_of(op)]
+            if self.idle_dephasing and not all(map(compilation.is_virtual, moment)):
                 noisy += cirq.rz(self.idle_dephasing).on_each(sorted(qubits - moment.qubits))
         for qubit in measurement.qubits:
             if self.drift_tilt:
@@ -134,26 +128,16 @@ class NoisyBackend(RehearsalBackend):
             yield cirq.depolarize(error, len(op.qubits)).on(*op.qubits)
 
     def _gate_error(self, op: cirq.Operation) -> float:
-        from qanom.compilation.schedule import is_virtual
-
-        share = 1.0 if len(op.qubits) == 2 else 0.0 if is_virtual(op) else _PULSE_SHARE
+        share = 1.0 if len(op.qubits) == 2 else 0.0 if compilation.is_virtual(op) else _PULSE_SHARE
         return share * self.depolarizing
 
     def _readout_error(self, qubit: Any) -> tuple[float, float]:
         return self._readout_of_qubit.get(qubit.x, self._readout)
 
 
-def _rate(name: str, value: Any) -> float:
-    if not (isinstance(value, numbers.Real) and 0 <= float(value) <= 1):
-        raise QanomError(f"{name} must be a probability from 0 to 1, not {value!r}.")
-    return float(value)
-
-
-def _within(name: str, value: Any, limit: float) -> float:
-    if not (isinstance(value, numbers.Real) and abs(float(value)) <= limit):
-        raise QanomError(
-            f"{name} must be a number from {-limit:.3g} to {limit:.3g}, not {value!r}."
-        )
+def _within(name: str, value: Any, least: float, most: float) -> float:
+    if not (isinstance(value, numbers.Real) and least <= float(value) <= most):
+        raise QanomError(f"{name} must be a number from {least:.3g} to {most:.3g}, not {value!r}.")
     return float(value)
 
 
@@ -161,4 +145,4 @@ def _pair(value: Any) -> tuple[float, float]:
     rates = [value] * 2 if np.isscalar(value) or value is None else list(value)
     if len(rates) != 2:
         raise QanomError(f"readout_error must be one rate or a pair of rates, not {value!r}.")
-    return _rate("readout_error", rates[0]), _rate("readout_error", rates[1])
+    return _within("readout_error", rates[0], 0, 1), _within("readout_error", rates[1], 0, 1)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from qanom import compilation
 from qanom.errors import JobLostError
 from qanom.measurements.packed import Measurements, packed_size
 from qanom.records import MEASUREMENT_KEY, Job, slots_of
@@ -16,18 +17,16 @@ from qanom.records import MEASUREMENT_KEY, Job, slots_of
 if TYPE_CHECKING:
     import cirq
 
-    from qanom.compilation import Program
-
 
 @dataclass(frozen=True)
 class Sweep:
     """What a device runs for a job: one circuit of all lanes, and a row of its values each time."""
 
-    program: Program
+    program: compilation.Program
     table: np.ndarray
 
     @classmethod
-    def of(cls, job: Job, program: Program) -> Sweep:
+    def of(cls, job: Job, program: compilation.Program) -> Sweep:
         return cls(program, program.sweep_table(job))
 
     def points(self) -> cirq.Zip:
@@ -48,7 +47,7 @@ def in_requests(sweeps: Sequence[Sweep], most_rows: int) -> list[list[Sweep]]:
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a job's circuits stand in its sweep. It is plain JSON, for a handle."""
+    """Which row and lane of a sweep each circuit of a job has. It is plain JSON, for a handle."""
 
     lane_of_item: list[int]
     n_lanes: int
@@ -100,6 +99,8 @@ def _checked(bits: np.ndarray, width: int) -> np.ndarray:
 def sweep_of(symbols: Sequence[str], table: np.ndarray) -> cirq.Zip:
     import cirq
 
+    if not symbols:  # Cirq would take that for a sweep of no rows
+        symbols, table = ["unused"], np.zeros((len(table), 1))
     return cirq.Zip(*map(cirq.Points, symbols, table.T.tolist()))
 
 

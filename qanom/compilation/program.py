@@ -12,15 +12,16 @@ import numpy as np
 import sympy
 
 from qanom.calibration.snapshot import qubit_name
-from qanom.compilation.lowering import with_native_pulses
+from qanom.compilation.native_gates import with_native_pulses
 from qanom.compilation.schedule import physical_moments
 from qanom.records import MEASUREMENT_KEY, Job, Template, slots_of, symbol_names
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """`gates` act on sites, which are line qubits, and each lane gives every site a qubit.
+    """A template in native gates, and the qubits that it runs on.
 
+    `gates` act on sites, which are line qubits, and each lane maps the sites to qubits of the chip.
     A swept gate's exponent or axis is one of `symbols`, and stands for one of `expressions`.
     """
 
@@ -34,6 +35,10 @@ class Program:
     one_gate_a_moment: bool = False
     # A gate set that has no gate to sweep. Only `bound` circuits are then native to it.
     finishing: cirq.CompilationTargetGateset | None = None
+
+    @property
+    def key(self) -> str:
+        return self.template.key
 
     @property
     def symbols(self) -> tuple[str, ...]:
@@ -74,11 +79,11 @@ class Program:
         return with_native_pulses(circuit, self.finishing) if self.finishing else circuit
 
     def example(self) -> cirq.Circuit:
-        """`circuit` with values that spare it no gate."""
+        """`circuit` with generic values, at which none of its gates vanishes."""
         return self.bound(np.full(len(self.swept_symbols), 0.3))
 
     def turns(self, job: Job, items: Any) -> list[np.ndarray]:
-        """Each symbol's values for some items. They broadcast to (item, setting)."""
+        """Each symbol's values, in half turns. They broadcast to (item, setting)."""
         sides = [side[items] for side in (job.left, job.right) if side is not None]
         columns = [column[:, None] for side in sides for column in job.points[side].T]
         twirls = np.zeros((1, 1), int) if job.twirls is None else job.twirls
@@ -94,7 +99,7 @@ class Program:
         return np.column_stack([np.broadcast_to(t, shape).ravel() for t in self.turns(job, items)])
 
     def sweep_table(self, job: Job) -> np.ndarray:
-        """A row for each turn and setting. A lane with no item left repeats the job's last."""
+        """The values of all lanes, a row for each run. An idle lane repeats the job's last item."""
         lanes = job.lanes_among(len(self.lanes))
         slots = slots_of(lanes)
         items = np.full((len(self.lanes), slots.max() + 1), job.shape[0] - 1)

@@ -10,7 +10,7 @@ from typing import Any
 import cirq
 import numpy as np
 
-from qanom.compilation.lowering import with_native_pulses
+from qanom.compilation.native_gates import with_native_pulses
 from qanom.compilation.program import Program
 from qanom.errors import DamagedRunError
 from qanom.identity import digest
@@ -82,7 +82,7 @@ def _sweep_of(program: Program) -> tuple[int, str]:
 
 
 def _check_symbols(expressions: Sequence[Any], template: Template) -> None:
-    """They become Python code, and a run may come from anyone."""
+    """Refuse unknown symbols: their names become Python code, and a run may come from anyone."""
     names = cirq.parameter_names(list(expressions)) | set(template.symbols)
     if not all(re.fullmatch(r"[xyuw]\d+", name) for name in names):
         raise DamagedRunError("A compiled circuit of the run has symbols that qanom never makes.")

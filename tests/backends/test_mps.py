@@ -8,13 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qanom import CircuitFeatureMap, IQPFeatureMap, QanomError, QuantumKernel, open_run
+from qanom.backends.distributed import on_cluster
 from qanom.backends.mps import MPSBackend
 from qanom.backends.statevector import StatevectorBackend
 from qanom.protocols import InversionTest, ProjectedKernel, RandomizedMeasurements, SwapTest
 from qanom.simulation.chains import chain_of
 from qanom.simulation.engines import Engine
 from qanom.simulation.lowering import lower
-from qanom.simulation.mps import BondLimit, ProductStates
+from qanom.simulation.mps import BondLimit, MatrixProductStates
 from tests.backends.test_statevector import assert_drawn_from, cirq_probabilities, job_of
 
 LINE = IQPFeatureMap(entanglement="line")
@@ -46,7 +47,7 @@ def test_any_circuit_gives_cirqs_states_with_the_bonds_that_were_foreseen(seed):
     template, values = feature_map.preparation(3), feature_map.parameters(X)
     for engine in (Engine(), Engine(always_mps=True)):
         assert np.allclose(engine.bloch_vectors(template, values), expected, atol=1e-5)
-    built = ProductStates.of(lower(template), {"x": values}, 3, BondLimit())
+    built = MatrixProductStates.of(lower(template), {"x": values}, 3, BondLimit())
     assert (np.array(built.bonds) <= chain_of(lower(template)).bonds).all()
 
 
@@ -171,3 +172,12 @@ def test_randomized_shots_of_a_wide_register_give_a_subsets_kernel():
     assert (abs(found.value - expected) < 5 * found.stderr).all() and found.stderr.max() < 0.1
     with pytest.raises(QanomError, match="only noise"):
         QuantumKernel(product, "randomized")(X)
+
+
+def test_on_a_cluster_it_keeps_its_bond_and_its_shots():
+    pytest.importorskip("distributed")
+    X, backend = rows(3, 6), MPSBackend(max_bond=2, max_discarded=0.9)
+    with on_cluster(backend, 1, None) as spread:
+        for protocol in ("exact", "inversion"):
+            alone = QuantumKernel(LINE, protocol, backend)(X)
+            np.testing.assert_array_equal(QuantumKernel(LINE, protocol, spread)(X), alone)

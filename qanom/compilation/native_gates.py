@@ -1,4 +1,4 @@
-"""Lowers routed gates to a gate set, and leaves the symbolic rotations as they are."""
+"""Writes gates in a device's gate set, in such a way that their symbols can be swept."""
 
 from __future__ import annotations
 
@@ -12,13 +12,62 @@ import sympy
 
 from qanom.errors import QanomError
 
-# A gate set that takes this takes them all. One that takes H also claims the PhasedXZ equal to H.
+# A generic pulse, to ask whether a gate set takes every one. A special one may just equal its H.
 ANY_PULSE = cirq.PhasedXZGate(x_exponent=0.3, z_exponent=0.2, axis_phase_exponent=0.1)
 
 _PAIR = cirq.LineQubit.range(2)
 
 
-def lower(
+def isolate_symbols(operations: Iterable[cirq.Operation]) -> list[cirq.Operation]:
+    """The same unitary in gates on one or two qubits, with symbols only in Z and ZZ rotations."""
+    return [
+        piece
+        for op in operations
+        for piece in cirq.decompose(
+            op.untagged, keep=_is_simple, intercepting_decomposer=_rewrite, on_stuck_raise=_refusal
+        )
+        if piece.qubits
+    ]
+
+
+def _is_simple(op: cirq.Operation) -> bool:
+    if op.qubits and cirq.is_parameterized(op):
+        return type(op.gate) in (cirq.ZPowGate, cirq.ZZPowGate)
+    return not op.qubits or (len(op.qubits) <= 2 and cirq.has_unitary(op))
+
+
+def _rewrite(op: cirq.Operation) -> Any:
+    gate, qubits = op.gate, op.qubits
+    if isinstance(gate, cirq.ZPowGate):
+        return cirq.Z(*qubits) ** gate.exponent
+    if isinstance(gate, cirq.XPowGate):
+        return [cirq.H(*qubits), cirq.Z(*qubits) ** gate.exponent, cirq.H(*qubits)]
+    if isinstance(gate, cirq.YPowGate):
+        quarter = cirq.X(*qubits) ** 0.5
+        return [quarter, cirq.Z(*qubits) ** gate.exponent, quarter**-1]
+    if isinstance(gate, cirq.CZPowGate):
+        half = gate.exponent / 2
+        return [(cirq.Z**half).on_each(qubits), cirq.ZZ(*qubits) ** -half]
+    if isinstance(gate, cirq.ControlledGate) and isinstance(gate.sub_gate, cirq.GlobalPhaseGate):
+        base, exponent = sympy.sympify(gate.sub_gate.coefficient).as_base_exp()
+        if base.is_number and list(gate.control_values.expand()) == [(1,) * len(qubits)]:
+            turn = cirq.Z(qubits[-1]) ** (exponent * np.angle(complex(base)) / np.pi)
+            return turn.controlled_by(*qubits[:-1])
+    if gate == cirq.CSWAP:
+        # Cirq's form for line qubits that are not neighbours takes far more gates.
+        control, a, b = qubits
+        return [cirq.CNOT(b, a), cirq.TOFFOLI(control, a, b), cirq.CNOT(b, a)]
+    return NotImplemented
+
+
+def _refusal(op: cirq.Operation) -> QanomError:
+    return QanomError(
+        f"The gate {op} cannot be compiled for a device. Give it a decomposition into Cirq's "
+        "one- and two-qubit gates."
+    )
+
+
+def to_native(
     operations: Iterable[cirq.Operation], gateset: cirq.CompilationTargetGateset
 ) -> Iterator[cirq.Operation]:
     """Native two-qubit gates, symbolic rotations, and the fewest native gates between them."""
@@ -92,29 +141,48 @@ def without_z_gates(circuit: cirq.Circuit) -> cirq.Circuit:
     return cirq.map_operations(circuit, rewrite)
 
 
-def in_rotating_frames(
-    operations: Iterable[cirq.Operation], axes: dict[Any, Any]
-) -> Iterator[cirq.Operation]:
-    """PhasedX pulses and CZs alone: a Z rotation turns the axes of its qubit's later pulses.
+class SweptSymbols:
+    """Gives each swept angle a plain symbol, since not every sampler can sweep an expression.
 
-    What is left of it at the end would change no outcome. A swept axis is a new symbol, whose
-    expression is put in `axes`: Cirq takes very long to test a long one for being constant.
+    With `in_frames`, a Z rotation becomes no gate: it turns the axes of its qubit's later pulses.
+    What is left of it at the end would change no outcome.
     """
-    frames: defaultdict[cirq.Qid, Any] = defaultdict(float)
-    for op in operations:
-        qubit = op.qubits[0]
-        if len(op.qubits) == 2:
-            yield op
-        elif isinstance(op.gate, cirq.ZPowGate):
-            frames[qubit] += op.gate.exponent
-        else:
-            gate = cirq.PhasedXZGate.from_matrix(cirq.unitary(op))
-            axis = gate.axis_phase_exponent - frames[qubit]
-            if cirq.is_parameterized(axis):
-                name = sympy.Symbol(f"axis{len(axes)}")
-                axes[name], axis = axis, name
-            yield cirq.PhasedXPowGate(phase_exponent=axis, exponent=gate.x_exponent).on(qubit)
-            frames[qubit] += gate.z_exponent
+
+    def __init__(self, in_frames: bool) -> None:
+        self.in_frames = in_frames
+        self.symbol_of: dict[sympy.Expr, sympy.Symbol] = {}
+        self._frames: defaultdict[cirq.Qid, Any] = defaultdict(float)
+
+    def rewritten(self, operations: Iterable[cirq.Operation]) -> Iterator[cirq.Operation]:
+        """The gates with plain symbols. The frames carry over from one call to the next."""
+        for op in operations:
+            gate, qubit = op.gate, op.qubits[0]
+            if self.in_frames and isinstance(gate, cirq.ZPowGate):
+                self._frames[qubit] += gate.exponent
+            elif self.in_frames and len(op.qubits) == 1:
+                gate = cirq.PhasedXZGate.from_matrix(cirq.unitary(op))
+                axis = gate.axis_phase_exponent - self._frames[qubit]
+                self._frames[qubit] += gate.z_exponent
+                yield self._pulse(axis, gate.x_exponent).on(qubit)
+            elif isinstance(gate, cirq.EigenGate) and cirq.is_parameterized(op):
+                yield type(gate)(exponent=self._plain(gate.exponent)).on(*op.qubits)
+            elif isinstance(gate, cirq.PhasedXPowGate) and cirq.is_parameterized(op):
+                yield self._pulse(gate.phase_exponent, gate.exponent).on(qubit)
+            else:
+                yield op
+
+    def identity_gate(self) -> cirq.Gate:
+        """A swept gate that does nothing."""
+        zero = sympy.Integer(0)
+        return self._pulse(zero, 0) if self.in_frames else cirq.Z ** self._plain(zero)
+
+    def _pulse(self, axis: Any, turn: Any) -> cirq.Gate:
+        return cirq.PhasedXPowGate(phase_exponent=self._plain(axis), exponent=turn)
+
+    def _plain(self, angle: Any) -> Any:
+        if not cirq.is_parameterized(angle):
+            return angle
+        return self.symbol_of.setdefault(angle, sympy.Symbol(f"t{len(self.symbol_of)}"))
 
 
 def with_native_pulses(
@@ -142,7 +210,7 @@ def _synthesise(
 
 
 def _as_listed(op: cirq.Operation, gateset: cirq.Gateset) -> cirq.Operation:
-    """A gate set takes whatever equals one of its fixed gates, but a serializer goes by type."""
+    """The gate as the gate set lists it. An equal gate of another type may not serialize."""
     if any(isinstance(family.gate, type) and op in family for family in gateset.gates):
         return op
     return next(family.gate for family in gateset.gates if op in family).on(*op.qubits)  # type: ignore[arg-type]
