@@ -11,7 +11,7 @@ import sys
 
 import numpy as np
 
-from qanom.report.bootstrap import RANKING_METRICS, Interval, RowBootstrap, Scored
+from qanom.app.report.bootstrap import RANKING_METRICS, Interval, RowBootstrap, Scored
 
 SPREAD, SHIFT = np.array([1, 1, 0.5, 2]), np.array([1.5, 0, 1.5, 2])
 

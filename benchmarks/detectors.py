@@ -19,7 +19,7 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks.measuring import print_table
 from qanom import make_detector
-from qanom.report.baselines import BASELINES, baseline_scores
+from qanom.app.report.baselines import BASELINES, baseline_scores
 from qanom.tables import read_table
 
 # Training rows, test rows and their labels, for each seed.

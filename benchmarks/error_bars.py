@@ -20,8 +20,8 @@ from sklearn.base import clone
 from benchmarks.noise import show
 from qanom import IQPFeatureMap, JoinedViews, QuantumKernel, QuantumOneClassSVM
 from qanom.backends.rehearsal import RehearsalBackend
-from qanom.calibration.snapshot import CouplerMetrics, QubitMetrics, Snapshot
-from qanom.compilation import Target
+from qanom.devices.calibration.snapshot import CouplerMetrics, QubitMetrics, Snapshot
+from qanom.devices.compilation import Target
 from qanom.protocols import (
     InversionTest,
     ProjectedKernel,

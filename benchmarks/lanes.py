@@ -15,8 +15,8 @@ from sklearn.metrics import average_precision_score
 
 from qanom import make_detector
 from qanom.backends.resolve import resolve_backend
-from qanom.calibration.lanes import lanes_of
-from qanom.identity import point_keys
+from qanom.core.identity import point_keys
+from qanom.devices.calibration.lanes import lanes_of
 from qanom.mitigation import Mitigation
 
 

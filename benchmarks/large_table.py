@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from benchmarks.measuring import print_table, qanom
-from qanom.report.wording import SHOT_RATE, duration
+from qanom.app.report.wording import SHOT_RATE, duration
 
 PAPER = Path(__file__).parent.parent / "protocols" / "paper-inversion.toml"
 SPLIT = ["--train-size", 500, "--test-size", 125, "--test-anomalies", 6]

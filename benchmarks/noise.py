@@ -21,7 +21,7 @@ from qanom.backends import Backend
 from qanom.backends.google import Rainbow, Weber, WillowPink
 from qanom.backends.noisy import NoisyBackend
 from qanom.backends.resolve import resolve_backend
-from qanom.compilation.schedule import physical_moments
+from qanom.devices.compilation.schedule import physical_moments
 from qanom.errors import DriftError, LostSignalError
 from qanom.protocols import InversionTest, ProjectedKernel, Protocol, RandomizedMeasurements
 from qanom.records import Job, Result

@@ -21,7 +21,7 @@ import numpy as np
 
 from benchmarks.measuring import fastest, print_table
 from qanom import IQPFeatureMap, QuantumKernel, estimate_overlaps
-from qanom.native import thread_count
+from qanom.core.native import thread_count
 from qanom.protocols import Exact, InversionTest, Protocol, RandomizedMeasurements
 
 N_TRAIN, N_TEST = 500, 125

@@ -194,7 +194,7 @@ def detections(draws: int) -> Iterator[list[object]]:
 def draw(found: dict[float, np.ndarray], widths: tuple[int, ...], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    from qanom.drawing import style
+    from qanom.core.drawing import style
 
     with style():
         figure = Figure(figsize=(10, 3.2), layout="constrained")

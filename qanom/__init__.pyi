@@ -1,3 +1,6 @@
+from .app.runs.opening import open_run as open_run
+from .app.settings.building import make_detector as make_detector
+from .app.workflows.loading import load as load
 from .detectors import BlockBasisOneClassSVM as BlockBasisOneClassSVM
 from .detectors import JoinedViews as JoinedViews
 from .detectors import LinearOneClassSVM as LinearOneClassSVM
@@ -11,12 +14,9 @@ from .feature_maps import IQPFeatureMap as IQPFeatureMap
 from .feature_maps import ZZFeatureMap as ZZFeatureMap
 from .kernels import QuantumKernel as QuantumKernel
 from .mitigation import repair_psd as repair_psd
-from .overlaps import estimate_overlaps as estimate_overlaps
-from .runs.opening import open_run as open_run
-from .settings.building import make_detector as make_detector
 from .states import Shadows as Shadows
 from .states import StateDetector as StateDetector
+from .states.overlaps import estimate_overlaps as estimate_overlaps
 from .training import TrainableFeatureMap as TrainableFeatureMap
-from .workflows.loading import load as load
 
 __version__: str

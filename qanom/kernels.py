@@ -13,27 +13,27 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 import numpy as np
 from sklearn.base import clone
 
-from qanom.acquisition.experiment import Experiment
-from qanom.acquisition.needs import Needs
-from qanom.acquisition.reader import look_up
-from qanom.calibration.redraws import N_REDRAWS, with_calibration_error
-from qanom.declaring import with_parameters
+from qanom.core.declaring import with_parameters
+from qanom.core.limits import MAX_QUBITS, check_choice, check_count, check_memory
+from qanom.core.plugins import lookup
+from qanom.devices.calibration.redraws import N_REDRAWS, with_calibration_error
+from qanom.devices.simulation.ideal import IdealSimulator
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
 from qanom.feature_maps.resolve import as_feature_map
-from qanom.lab import UsesLab
-from qanom.limits import MAX_QUBITS, check_choice, check_count, check_memory
+from qanom.lab.experiment import Experiment
+from qanom.lab.measuring import UsesLab
+from qanom.lab.needs import Needs
+from qanom.lab.reader import look_up
+from qanom.lab.samples import Repeated, Samples
 from qanom.mitigation import Mitigation
 from qanom.mitigation.base import combine_variants
 from qanom.mitigation.drift import Correction
 from qanom.mitigation.twirl_plan import Pooled
-from qanom.plugins import lookup
 from qanom.protocols import Protocol, RandomizedMeasurements, SampledProtocol
 from qanom.protocols.base import Request
 from qanom.protocols.projected import gaussian_estimate
 from qanom.records import Estimate
-from qanom.samples import Repeated, Samples
-from qanom.simulation.engines import Engine
 from qanom.tables import aligned
 
 if TYPE_CHECKING:
@@ -244,8 +244,8 @@ class QuantumKernel(UsesLab):
             "columns": request.columns,
             "prepare": lab.session.states,
         }
-        fidelities = partial(lab.simulated, sides[0], partial(Engine.fidelities, **which))
-        vectors = partial(lab.simulated, sides[0], Engine.bloch_vectors)
+        fidelities = partial(lab.simulated, sides[0], partial(IdealSimulator.fidelities, **which))
+        vectors = partial(lab.simulated, sides[0], IdealSimulator.bloch_vectors)
         return [replace(request, fidelities=fidelities, bloch_vectors=vectors)]
 
     def _entries(self, requests: Sequence[Request]) -> Estimate:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from qanom.estimates import Cost as Cost
-from qanom.estimates import Estimate as Estimate
-from qanom.identity import digest, mix, point_keys
+from qanom.core.estimates import Cost as Cost
+from qanom.core.estimates import Estimate as Estimate
+from qanom.core.identity import digest, mix, point_keys
 from qanom.measurements import Counts, Measurements
 
 if TYPE_CHECKING:

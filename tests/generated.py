@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies as st
 
+from qanom.core.plugins import registered
 from qanom.detectors import Detector
-from qanom.plugins import registered
 
 DETECTORS = [n for n, kind in registered(Detector).items() if kind.__module__.startswith("qanom.")]
 COLUMNS = {

@@ -6,8 +6,8 @@ import pytest
 import sklearn.datasets
 
 from qanom import QanomError
-from qanom.datasets import load_split
-from qanom.spec import Data
+from qanom.app.datasets import load_split
+from qanom.core.spec import Data
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ import pytest
 
 import qanom
 from qanom.backends import Backend
+from qanom.core.plugins import registered
 from qanom.detectors import Detector
 from qanom.mitigation import Mitigation
-from qanom.plugins import registered
 from qanom.protocols import Protocol
 
 MODULES = [

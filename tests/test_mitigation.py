@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from qanom import QanomError, QuantumKernel, repair_psd
-from qanom.backends.sampling import draw
 from qanom.backends.statevector import StatevectorBackend
-from qanom.calibration import readout
+from qanom.devices.calibration import readout
+from qanom.devices.simulation.sampling import draw
 from qanom.measurements import Measurements
 from qanom.mitigation import choose_mitigations
 from qanom.protocols import InversionTest, ProjectedKernel, RandomizedMeasurements, SwapTest

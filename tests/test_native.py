@@ -1,6 +1,6 @@
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from qanom import native
+from qanom.core import native
 
 
 def test_a_users_own_limit_on_blas_is_never_raised(monkeypatch):

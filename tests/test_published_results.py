@@ -6,8 +6,8 @@ import pytest
 from sklearn.metrics import average_precision_score, f1_score
 
 from qanom import make_detector
-from qanom.datasets import load_split
-from qanom.spec import Data
+from qanom.app.datasets import load_split
+from qanom.core.spec import Data
 from tests.conftest import ROOT
 
 

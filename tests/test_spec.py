@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from qanom import QanomError, make_detector
 from qanom.cli.options import ALL
-from qanom.spec import SECTION_OF, Spec, read_options
+from qanom.core.spec import SECTION_OF, Spec, read_options
 from tests.conftest import ROOT
 
 valid = st.fixed_dictionaries(

@@ -14,11 +14,11 @@ from typing import Any, Self
 
 from qanom.backends.charges import Charge, Estimated, Footprint, Receipt
 from qanom.backends.retries import with_retries
+from qanom.devices.simulation.ideal import IdealSimulator
+from qanom.devices.simulation.stock import remembered
 from qanom.errors import BackendError, QanomError
 from qanom.measurements.packed import packed_size
 from qanom.records import Form, Job, Result, Template
-from qanom.simulation.engines import Engine
-from qanom.simulation.stock import remembered
 from qanom.store import Store
 
 # Each file costs some 15 ms, and past 32 MB each buffer takes fresh pages from the system.
@@ -239,9 +239,9 @@ class Backend(ABC):
         """The coupled pairs among that many good, connected qubits, if it has a chip."""
         return None
 
-    def engine(self) -> Engine:
+    def ideal_simulator(self) -> IdealSimulator:
         """What simulates a kernel that takes no shots."""
-        return Engine()
+        return IdealSimulator()
 
     def marks(self) -> dict[str, str]:
         """Hashes of settings that its identity leaves out. A run refuses it if they change."""

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from qanom import compilation
 from qanom.backends.base import Backend
 from qanom.backends.charges import Receipt
 from qanom.backends.placed import checked_job_size
 from qanom.backends.retries import http_status
 from qanom.backends.service import CANCELLED, Rows, ServiceBackend, Submission
 from qanom.backends.sweeps import bits_of
+from qanom.devices import compilation
 from qanom.errors import QanomError
 from qanom.records import Form, Job, Template
 

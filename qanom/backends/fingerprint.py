@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from qanom.identity import digest
+from qanom.core.identity import digest
 
 _SECRET = re.compile(r"token|key|secret|password|credential|auth", re.IGNORECASE)
 _BOOKKEEPING = re.compile(r"cache|timeout|delay|elapsed|seconds|started|spent", re.IGNORECASE)

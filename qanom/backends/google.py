@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from qanom import compilation
 from qanom.backends.rehearsal import RehearsalBackend
+from qanom.devices import compilation
 
 if TYPE_CHECKING:
     import cirq

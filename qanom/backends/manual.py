@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from qanom import compilation
 from qanom.backends.base import Backend
 from qanom.backends.charges import Receipt
+from qanom.core.identity import new_id
+from qanom.devices import compilation
 from qanom.errors import JobCancelledError, JobRefusedError, QanomError
-from qanom.identity import new_id
 from qanom.measurements import Measurements
 from qanom.records import Form, Job, Result, Template
 from qanom.store import Document, FolderStore, Store

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qanom import compilation
 from qanom.backends.rehearsal import RehearsalBackend, misreading
+from qanom.devices import compilation
 from qanom.errors import QanomError
 from qanom.records import Template
 

@@ -11,13 +11,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from qanom import __version__, compilation
+from qanom import __version__
 from qanom.backends.base import Backend
 from qanom.backends.charges import Footprint
-from qanom.calibration.snapshot import Snapshot, qubit_name
+from qanom.core.identity import digest
+from qanom.core.limits import check_count
+from qanom.devices import compilation
+from qanom.devices.calibration.snapshot import Snapshot, qubit_name
 from qanom.errors import QanomError
-from qanom.identity import digest
-from qanom.limits import check_count
 from qanom.records import Form, Template
 
 if TYPE_CHECKING:

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qanom.backends.base import Backend
-from qanom.backends.sampling import draw, shots_of
+from qanom.core.identity import mix
+from qanom.core.limits import check_simulable
+from qanom.core.native import thread_count
+from qanom.devices.simulation.sampling import draw, shots_of
 from qanom.errors import QanomError
-from qanom.identity import mix
-from qanom.limits import check_simulable
 from qanom.measurements.packed import outcome_dtype
-from qanom.native import thread_count
 from qanom.records import MEASUREMENT_KEY, Form, Job, Result, Template
 
 if TYPE_CHECKING:

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qanom.backends import density_matrix
 from qanom.backends.placed import PlacedBackend, once_a_template
 from qanom.backends.qsim import QsimTrajectories
-from qanom.backends.sampling import draw, shots_of
+from qanom.core.limits import MAX_SIMULATED_QUBITS, check_simulable
+from qanom.devices.simulation import density_matrix
+from qanom.devices.simulation.sampling import draw, shots_of
+from qanom.devices.simulation.trajectories import MAX_ALIVE, LightCones
 from qanom.errors import QanomError
-from qanom.limits import MAX_SIMULATED_QUBITS, check_simulable
 from qanom.measurements.packed import Measurements, packed_size
 from qanom.records import Form, Job, Result, Template
-from qanom.simulation.trajectories import MAX_ALIVE, LightCones
 
 if TYPE_CHECKING:
     import cirq

@@ -13,8 +13,8 @@ from qanom.backends.vendors.ibm import IBMBackend
 from qanom.backends.vendors.ionq import IonQBackend
 from qanom.backends.vendors.iqm import IQMBackend
 from qanom.backends.vendors.qiskit import QiskitBackend
+from qanom.core.plugins import imported, lookup, names, registered
 from qanom.errors import QanomError
-from qanom.plugins import imported, lookup, names, registered
 
 _BY_PACKAGE: dict[str, type[Backend]] = {
     "qiskit_ibm_runtime.ibm_backend": IBMBackend,

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qanom import compilation
 from qanom.backends.base import Backend
 from qanom.backends.charges import Footprint
 from qanom.backends.fingerprint import describe_sampler, qualified_name, sampler_marks
@@ -15,10 +14,11 @@ from qanom.backends.google import virtual_device_of
 from qanom.backends.placed import PlacedBackend, checked_job_size
 from qanom.backends.service import comes_from
 from qanom.backends.sweeps import Layout, Sweep, bits_of, sweep_of
+from qanom.core.identity import digest
+from qanom.core.plugins import subclasses
+from qanom.devices import compilation
 from qanom.errors import QanomError
-from qanom.identity import digest
 from qanom.measurements import Measurements
-from qanom.plugins import subclasses
 from qanom.records import Form, Job, Result, Template
 
 if TYPE_CHECKING:
@@ -74,7 +74,8 @@ class SamplerBackend(PlacedBackend):
         _check_type("gate set", gateset, is_target, "cirq.CompilationTargetGateset")
         noise = getattr(sampler, "noise", cirq.NO_NOISE)
         if device is None:
-            device, calibration = virtual_device_of(noise) or (_own_device(sampler), calibration)
+            device, published = virtual_device_of(noise) or (_own_device(sampler), None)
+            calibration = published if calibration is None else calibration
         if gateset is None and comes_from(sampler, "cirq_ionq."):
             from cirq_ionq import IonQTargetGateset
 

@@ -26,6 +26,7 @@ from qanom.backends.retries import (
     with_retries,
 )
 from qanom.backends.sweeps import Layout, Sweep, in_requests
+from qanom.core.identity import new_id
 from qanom.errors import (
     BackendError,
     JobCancelledError,
@@ -35,7 +36,6 @@ from qanom.errors import (
     PartlyAcceptedError,
     QanomError,
 )
-from qanom.identity import new_id
 from qanom.records import Job, Result, Template
 
 T = TypeVar("T")

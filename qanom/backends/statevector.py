@@ -11,16 +11,16 @@ import numpy as np
 
 from qanom.backends.base import SEGMENT_BYTES, Backend
 from qanom.backends.qsim import QsimBackend
-from qanom.backends.sampling import draw, draw_bell, draw_counts, shots_of
+from qanom.core.native import thread_count
+from qanom.devices.simulation import simulator
+from qanom.devices.simulation.fidelity import pair_fidelities
+from qanom.devices.simulation.ideal import IdealSimulator, lowered_for_mps
+from qanom.devices.simulation.lowering import lower
+from qanom.devices.simulation.mps import DEFAULT_BOND, BondLimit
+from qanom.devices.simulation.sampling import draw, draw_bell, draw_counts, shots_of
 from qanom.measurements import Counts
-from qanom.native import thread_count
 from qanom.protocols.swap import BellLaw
 from qanom.records import Form, Job, Result, Shots, Template
-from qanom.simulation import simulator
-from qanom.simulation.engines import Engine, lowered_for_mps
-from qanom.simulation.fidelity import pair_fidelities
-from qanom.simulation.lowering import lower
-from qanom.simulation.mps import DEFAULT_BOND, BondLimit
 
 # A binomial draw costs about as much as this many single shots.
 _SHOTS_PER_BINOMIAL = 24
@@ -60,13 +60,13 @@ class StatevectorBackend(Backend):
     def identity(self) -> dict[str, Any]:
         return {"name": self.name} | (asdict(self.limit) if self.limit.max_discarded else {})
 
-    def engine(self) -> Engine:
-        return Engine(self.limit, self.always_mps)
+    def ideal_simulator(self) -> IdealSimulator:
+        return IdealSimulator(self.limit, self.always_mps)
 
     def check(self, template: Template, shots: int, form: Form) -> None:
         if template.law and (form == "tally" or _reads_one_bit(template)) and lower(template):
             template = template.law.preparation
-        self.engine().check(template)
+        self.ideal_simulator().check(template)
 
     def _method(self, template: Template, shots: int, form: Form) -> _Method:
         """How a job's shots are drawn."""
@@ -74,7 +74,7 @@ class StatevectorBackend(Backend):
             return "qsim"
         if template.law and form == "tally":
             return "tally"
-        if not _reads_one_bit(template) and self.engine().takes_mps(template):
+        if not _reads_one_bit(template) and self.ideal_simulator().takes_mps(template):
             return "mps"
         if isinstance(template.law, BellLaw):
             return "bell"
@@ -95,13 +95,13 @@ class StatevectorBackend(Backend):
         return by_size if _reads_one_bit(template) else max(1, min(by_size, _WORK_PER_JOB // work))
 
     def probabilities(
-        self, job: Job, engine: Engine | None = None
+        self, job: Job, ideal: IdealSimulator | None = None
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """Exact outcome probabilities, for one slice of the job's circuits after another."""
         template, lowered = job.template, lower(job.template)
         assert lowered is not None
         if _reads_one_bit(template):
-            yield slice(None), _hit_probabilities(job, engine or self.engine())
+            yield slice(None), _hit_probabilities(job, ideal or self.ideal_simulator())
         else:
             yield from simulator.probabilities(lowered, job)
 
@@ -123,21 +123,21 @@ class StatevectorBackend(Backend):
     def run(self, job: Job) -> Result:
         if (method := self._method(job.template, job.shots, job.form)) == "qsim":
             return QsimBackend().run(job)
-        shots = self._shots(job, method, engine := self.engine())
-        details = {"discarded_weight": engine.discarded} if engine.discarded else {}
+        shots = self._shots(job, method, ideal := self.ideal_simulator())
+        details = {"discarded_weight": ideal.discarded} if ideal.discarded else {}
         return Result(shots, True, details)
 
-    def _shots(self, job: Job, method: _Method, engine: Engine) -> Shots:
+    def _shots(self, job: Job, method: _Method, ideal: IdealSimulator) -> Shots:
         if method == "mps":
-            return engine.mps_shots(job)
+            return ideal.mps_shots(job)
         if method == "bell":
             return shots_of(draw_bell(job), job)
         seeds, numbers = job.seeds.ravel(), (job.shots, job.first_shot)
         if method == "tally":
-            data = draw_counts(_hit_probabilities(job, engine), seeds, *numbers)[:, :1]
+            data = draw_counts(_hit_probabilities(job, ideal), seeds, *numbers)[:, :1]
         else:
             sample = draw if method == "outcomes" else draw_counts
-            batches = self.probabilities(job, engine)
+            batches = self.probabilities(job, ideal)
             parts = [sample(shares, seeds[part], *numbers) for part, shares in batches]
             data = parts[0] if len(parts) == 1 else np.concatenate(parts)
         if method == "outcomes":
@@ -158,12 +158,12 @@ def _reads_one_bit(template: Template) -> bool:
     return template.law is not None and template.n_measured == 1
 
 
-def _hit_probabilities(job: Job, engine: Engine) -> np.ndarray:
+def _hit_probabilities(job: Job, ideal: IdealSimulator) -> np.ndarray:
     """For each pair, the chances that a shot counts for its tally, and that it does not."""
     law = job.template.law
     assert law is not None and job.right is not None
     fidelity = pair_fidelities(
-        partial(engine.fidelities, law.preparation, job.points), job.left, job.right
+        partial(ideal.fidelities, law.preparation, job.points), job.left, job.right
     )
     # Rounding hides the last bits of a matrix product, which depend on its shape.
     hit = np.round(law.offset + law.slope * fidelity, 12)

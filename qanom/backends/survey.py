@@ -12,10 +12,10 @@ import numpy as np
 from qanom.backends.base import Backend
 from qanom.backends.charges import Charge
 from qanom.backends.placed import PlacedBackend
-from qanom.calibration.readout import confusion_matrices, readout_job
-from qanom.calibration.snapshot import Snapshot, qubit_name
+from qanom.core.identity import digest, mix, new_id
+from qanom.devices.calibration.readout import confusion_matrices, readout_job
+from qanom.devices.calibration.snapshot import Snapshot, qubit_name
 from qanom.errors import QanomError
-from qanom.identity import digest, mix, new_id
 from qanom.records import Cost, Job, Shots, Template
 
 if TYPE_CHECKING:

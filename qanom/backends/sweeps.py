@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qanom import compilation
+from qanom.devices import compilation
 from qanom.errors import JobLostError
 from qanom.measurements.packed import Measurements, packed_size
 from qanom.records import MEASUREMENT_KEY, Job, slots_of

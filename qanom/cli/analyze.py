@@ -26,6 +26,6 @@ def command(run: Path, output: Path | None, report: bool, as_json: bool, **flags
     needs no normal ones.
     """
     given = options.given(flags)
-    from qanom.workflows.analyzing import analyze
+    from qanom.app.workflows.analyzing import analyze
 
     show(analyze(run, given, output, report=report), as_json, DETAILS)

@@ -44,8 +44,8 @@ def command(output: Path, shots: int, as_json: bool, **options: Any) -> None:
 
     Writes a dated snapshot, which `qanom run --snapshot` takes, and a picture of the chip.
     """
-    from qanom.spec import Spec
-    from qanom.workflows.calibrating import calibrate
+    from qanom.app.workflows.calibrating import calibrate
+    from qanom.core.spec import Spec
 
     spec = Spec().updated(given(options))
     show(calibrate(spec, output, shots), as_json)

@@ -19,7 +19,7 @@ def command(run: Path, backend: str | None, force: bool, as_json: bool) -> None:
 
     A job that its service has lost is given up. `qanom run` resumes the run.
     """
-    from qanom.workflows.cancelling import cancel, pending_message
+    from qanom.app.workflows.cancelling import cancel, pending_message
 
     result = cancel(run, backend, force)
     shown = {name: value for name, value in result.items() if value or name == "cancelled_jobs"}

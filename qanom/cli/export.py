@@ -64,22 +64,22 @@ def command(
         if what != owner and source(name) is not click.core.ParameterSource.DEFAULT:
             raise click.UsageError(f"--{name.replace('_', '-')} applies to --what {owner} only.")
     if what == "kernel":
-        from qanom.workflows.exporting import export_kernel
+        from qanom.app.workflows.exporting import export_kernel
 
         show(export_kernel(run, output, given, component), as_json)
     elif what == "physics":
-        from qanom.workflows.exporting import export_physics
+        from qanom.app.workflows.exporting import export_physics
 
         show(export_physics(run, output, given, paulis, target), as_json)
     elif what == "run":
-        from qanom.workflows.archiving import export_run
+        from qanom.app.workflows.archiving import export_run
 
         show(export_run(run, output, with_carried, with_scored), as_json)
     elif what == "shadows":
-        from qanom.workflows.exporting import export_shadows
+        from qanom.app.workflows.exporting import export_shadows
 
         show(export_shadows(run, output), as_json)
     else:
-        from qanom.workflows.circuits import export_circuits
+        from qanom.app.workflows.circuits import export_circuits
 
         show(export_circuits(run, output, limit), as_json)

@@ -41,9 +41,9 @@ def command(
     Into a run of the manual backend, a JSON file holds {"CIRCUIT": {"0101": 12}} for some or all
     of the circuits in RUN/outbox.
     """
+    from qanom.app.workflows.counts import import_counts
+    from qanom.app.workflows.importing import import_files
     from qanom.backends.manual import is_manual
-    from qanom.workflows.counts import import_counts
-    from qanom.workflows.importing import import_files
 
     if not is_manual(folder):
         show(import_files(files, folder, qubits, bit_order, same_settings), as_json)

@@ -15,7 +15,7 @@ _LATEST_JOBS = 20
 @json_option
 def command(run: Path, verify: bool, as_json: bool) -> None:
     """Show what a run holds, what it lacks, and what its jobs have used."""
-    from qanom.runs.status import damage_message, status
+    from qanom.app.runs.status import damage_message, status
 
     result = status(run, verify)
     if not as_json and (earlier := len(result["ended"]) - _LATEST_JOBS) > 0:

@@ -1,4 +1,4 @@
-"""A flag for each setting of a spec. `qanom.spec` checks their values."""
+"""A flag for each setting of a spec. `qanom.core.spec` checks their values."""
 
 import re
 from collections import deque
@@ -158,7 +158,7 @@ def settings(*names: str) -> Callable[[Any], Any]:
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     """The settings that the user named, in the spec file or as flags."""
-    from qanom.spec import read_options
+    from qanom.core.spec import read_options
 
     named: dict[str, Any] = {}
     for path in flags.get("spec", ()):
@@ -192,7 +192,7 @@ def without_plugin_flags(
 
 def _merged(name: str, values: tuple[str, ...]) -> Any:
     """Of a flag that may have been given more than once."""
-    from qanom.spec import LIST_SETTINGS
+    from qanom.core.spec import LIST_SETTINGS
 
     last, values = values[-1], tuple(dict.fromkeys(values))
     if name in ("anomaly_value", "normal_value"):

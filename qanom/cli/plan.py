@@ -27,7 +27,7 @@ def command(
 ) -> None:
     """Print what `run` would cost. Measures nothing."""
     given = options.given(flags)
-    from qanom.workflows.planning import plan
+    from qanom.app.workflows.planning import plan
 
     result = plan(given, folder, budget=budget, target_error=target_error)
     show(result, as_json, ("options", "new_circuits", "seconds", "device_seconds", "bytes"))

@@ -46,7 +46,7 @@ def _run_options(*names: str) -> Callable[[Any], Any]:
 def _run(folder: Path, as_json: bool, **flags: Any) -> None:
     how = {name: flags.pop(name) for name in ("repair", "report", "wait", "jobs", "scheduler")}
     given = options.given(flags)
-    from qanom.workflows.running import run
+    from qanom.app.workflows.running import run
 
     show(run(folder, given, **how), as_json, DETAILS)
 

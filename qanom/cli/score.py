@@ -38,6 +38,6 @@ def command(run: Path, table: Path, output: Path, wait: bool, as_json: bool, **f
     given = options.given(flags | {"no_wait": not wait or None})
     if given.keys() >= {"fresh", "since"}:
         raise click.UsageError("Give --fresh or --since, not both.")
-    from qanom.workflows.scoring import score
+    from qanom.app.workflows.scoring import score
 
     show(score(run, table, output, given), as_json, DETAILS)

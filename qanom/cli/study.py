@@ -38,8 +38,8 @@ def command(
     spec: Path, folder: Path, jobs: int | None, scheduler: str | None, as_json: bool, **choices: Any
 ) -> None:
     """Run a grid of experiments. Run it again to resume."""
-    from qanom.studies.grid import read_study
-    from qanom.studies.running import run_study
+    from qanom.app.studies.grid import read_study
+    from qanom.app.studies.running import run_study
 
     result = run_study(read_study(spec, **choices), folder, jobs=jobs, scheduler=scheduler)
     show(result, as_json)

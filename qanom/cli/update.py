@@ -26,6 +26,6 @@ def command(
     `qanom score` uses them, and with --updates it scores as it did before.
     """
     given = options.given(flags)
-    from qanom.workflows.updating import update
+    from qanom.app.workflows.updating import update
 
     show(update(run, table, given, rows=rows, wait=wait), as_json)

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import TransformerMixin, clone
 from sklearn.metrics import roc_auc_score
 
-from qanom.acquisition.needs import Needs
+from qanom.core.identity import row_keys
 from qanom.detectors import conformal
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.drift import Watch, may_drift
@@ -19,8 +19,8 @@ from qanom.detectors.reasons import NormalRows, by_column, in_words
 from qanom.detectors.rounds import Blocks, Rounds
 from qanom.detectors.rules import Rules, Verdicts
 from qanom.errors import QanomError
-from qanom.identity import row_keys
 from qanom.kernels import QuantumKernel
+from qanom.lab.needs import Needs
 from qanom.tables import Schema, column_name, ending_of
 from qanom.training import Training, pending_training
 from qanom.training.objectives import decoys

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from qanom.detectors.preprocessing.isolation import squared_distances
 from qanom.kernels import QuantumKernel
-from qanom.preprocessing.isolation import squared_distances
 
 # On this grid every product and sum is exact, so no distance depends on the rows beside it.
 _GRID = 2.0**18

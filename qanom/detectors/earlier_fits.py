@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from qanom.core.identity import digest
 from qanom.detectors.comparison import Comparison, MappedScorer, Scorer
+from qanom.detectors.preprocessing.encoding import array
 from qanom.detectors.reference import ReferenceRows
-from qanom.identity import digest
-from qanom.preprocessing.encoding import array
 from qanom.store import Store
 
 

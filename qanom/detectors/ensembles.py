@@ -5,10 +5,10 @@ from functools import reduce
 
 import numpy as np
 
-from qanom.declaring import with_parameters
+from qanom.core.declaring import with_parameters
+from qanom.core.limits import MAX_COMPONENTS, check_choice, check_count
 from qanom.detectors.ocsvm import SupportVectorDetector
 from qanom.detectors.rounds import MeasuredBlock
-from qanom.limits import MAX_COMPONENTS, check_choice, check_count
 
 _SAMPLE_SIZES = 50, 100
 # Identical training rows have no spread to standardise by.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qanom.limits import check_count
+from qanom.core.limits import check_count
 from qanom.tables import Ending, Table, in_sequence
 
 DEFAULT_RUN_LENGTH = 5000

@@ -10,10 +10,10 @@ import numpy as np
 from sklearn.linear_model import SGDOneClassSVM
 from sklearn.svm import OneClassSVM
 
+from qanom.core.identity import point_keys
+from qanom.core.limits import check_memory
 from qanom.detectors.blocks import row_blocks
-from qanom.identity import point_keys
 from qanom.kernels import BYTES_PER_ENTRY, QuantumKernel
-from qanom.limits import check_memory
 from qanom.records import Estimate
 
 log = logging.getLogger("qanom")

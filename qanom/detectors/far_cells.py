@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qanom.detectors.blocks import row_blocks
-from qanom.preprocessing.columns import ROUNDING, column_blocks
+from qanom.detectors.preprocessing.columns import ROUNDING, column_blocks
 
 # The values beside a gap say how far the next one may lie. Fewer count where a mode has few.
 _MANY, _FEW = 20, 4

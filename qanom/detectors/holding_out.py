@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from qanom.core.identity import digest, row_keys
 from qanom.detectors.lags import time_lag
-from qanom.identity import digest, row_keys
-from qanom.preprocessing.columns import bent, robust_moments
-from qanom.preprocessing.encoding import Arrays, array
+from qanom.detectors.preprocessing.columns import bent, robust_moments
+from qanom.detectors.preprocessing.encoding import Arrays, array
 from qanom.store import Document, Store
 
 _MOST_ROWS_FOR_LAG, _KNEE = 2000, 3.0

@@ -12,13 +12,13 @@ from scipy.linalg import block_diag
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances_argmin_min
 
-from qanom.declaring import with_parameters
+from qanom.core.declaring import with_parameters
+from qanom.core.identity import digest
+from qanom.core.limits import check_choice, check_count
 from qanom.detectors.base import Detector
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.expansion import Expansion, check_svm, fit_linear_svm
 from qanom.detectors.rounds import Blocks, MeasuredBlock
-from qanom.identity import digest
-from qanom.limits import check_choice, check_count
 from qanom.records import Estimate
 from qanom.store import Document
 

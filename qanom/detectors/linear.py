@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qanom.declaring import with_parameters
+from qanom.core.declaring import with_parameters
 from qanom.detectors.base import Detector
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.expansion import fit_linear_svm, weighted_sums

@@ -9,20 +9,20 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import validate_data
 
-from qanom.acquisition.needs import Needs
+from qanom.core.identity import digest, row_keys
 from qanom.detectors import earlier_fits
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.events import spacing_for
 from qanom.detectors.holding_out import HoldOut, in_order
 from qanom.detectors.lags import time_lag
 from qanom.detectors.parameters import DetectorParameters
+from qanom.detectors.preprocessing import Encoding, ViewEncoding, fit_encoding, fit_views
+from qanom.detectors.preprocessing.windows import for_windows, window_weights
 from qanom.detectors.reasons import NormalRows
 from qanom.detectors.rounds import Blocks, MeasuredBlock, Rounds
 from qanom.detectors.threshold import Thresholded
-from qanom.identity import digest, row_keys
 from qanom.kernels import QuantumKernel
-from qanom.preprocessing import Encoding, ViewEncoding, fit_encoding, fit_views
-from qanom.preprocessing.windows import for_windows, window_weights
+from qanom.lab.needs import Needs
 from qanom.records import Estimate
 from qanom.store import Document
 

@@ -4,11 +4,11 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from qanom.declaring import with_parameters
+from qanom.core.declaring import with_parameters
+from qanom.core.limits import check_choice
 from qanom.detectors.base import Detector
 from qanom.detectors.expansion import Expansion, check_nu, check_svm, one_class_svm, solve_svm
 from qanom.detectors.rounds import MeasuredBlock
-from qanom.limits import check_choice
 from qanom.mitigation import PSD_METHODS, PSDRepair, repair_psd
 
 

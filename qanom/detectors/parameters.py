@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from qanom.core.limits import MAX_QUBITS, check_choice, check_count
+from qanom.core.spec import WINDOWING, Spec
 from qanom.detectors.conformal import calibration_size
+from qanom.detectors.preprocessing import PREPROCESSINGS
 from qanom.detectors.threshold import check_rate
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap, IQPFeatureMap
 from qanom.kernels import QuantumKernel
-from qanom.limits import MAX_QUBITS, check_choice, check_count
-from qanom.preprocessing import PREPROCESSINGS
-from qanom.spec import WINDOWING, Spec
 from qanom.tables import FrameReader
 
 DEFAULT_QUBITS = 6

@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from qanom.detectors.blocks import row_blocks
-from qanom.preprocessing.columns import bent, nonzero_spread, robust_moments, standardised
-from qanom.preprocessing.isolation import CLUSTER_SHARE, squared_distances
+from qanom.detectors.preprocessing.columns import bent, nonzero_spread, robust_moments, standardised
+from qanom.detectors.preprocessing.isolation import CLUSTER_SHARE, squared_distances
 
 _MOST_ROWS = 5000
 # A mode is a group in which all these nearest neighbours of each row are in the group too.

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from qanom.detectors.blocks import row_blocks
-from qanom.detectors.reference import with_moving_columns
-from qanom.detectors.rules import Verdicts
-from qanom.preprocessing.columns import bent, robust_moments
-from qanom.preprocessing.isolation import (
+from qanom.detectors.preprocessing.columns import bent, robust_moments
+from qanom.detectors.preprocessing.isolation import (
     LEAST_SPREAD,
     most_isolated,
     outlying_rows,
     squared_distances,
 )
+from qanom.detectors.reference import with_moving_columns
+from qanom.detectors.rules import Verdicts
 from qanom.tables import ASPECTS, Schema
 
 _MOST_ROWS, _MOST_CELLS, _RESIDUAL_ROWS = 2000, 2_000_000, 500

@@ -9,11 +9,11 @@ from typing import Self
 
 import numpy as np
 
+from qanom.core.identity import row_keys
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.lags import near_in_time, time_lag
-from qanom.identity import row_keys
-from qanom.preprocessing.encoding import Arrays, BaseEncoding, array
-from qanom.preprocessing.isolation import (
+from qanom.detectors.preprocessing.encoding import Arrays, BaseEncoding, array
+from qanom.detectors.preprocessing.isolation import (
     CLUSTER_SHARE,
     most_isolated,
     outlying_rows,

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qanom.acquisition.needs import Needs
-from qanom.acquisition.schedule import Schedule
 from qanom.kernels import QuantumKernel
+from qanom.lab.needs import Needs
+from qanom.lab.schedule import Schedule
 from qanom.records import Cost
 
 # The angles of a block's rows, and of its columns unless they are the same.

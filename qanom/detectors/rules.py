@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qanom.detectors.far_cells import FAR_SHARE, FarCells, Gaps
+from qanom.detectors.preprocessing.encoding import BaseEncoding
 from qanom.detectors.rare_modes import RareModes
-from qanom.preprocessing.encoding import BaseEncoding
 
 log = logging.getLogger("qanom")
 

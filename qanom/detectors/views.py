@@ -9,22 +9,22 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from qanom.declaring import with_parameters
+from qanom.core.declaring import with_parameters
+from qanom.core.identity import digest, point_keys, row_keys
+from qanom.core.limits import check_choice, check_count
 from qanom.detectors import earlier_fits
 from qanom.detectors.base import Detector
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.comparison import Comparison, TrainingRows
 from qanom.detectors.distances import Overlaps, Reference, Vectors
 from qanom.detectors.expansion import check_nu, check_svm
+from qanom.detectors.preprocessing.windows import drift_margin
 from qanom.detectors.reference import ReferenceRows, choose_reference
 from qanom.detectors.rounds import MeasuredBlock
 from qanom.detectors.scorers import SCORERS, Neighbours, SupportVectors
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
-from qanom.identity import digest, point_keys, row_keys
 from qanom.kernels import QuantumKernel
-from qanom.limits import check_choice, check_count
-from qanom.preprocessing.windows import drift_margin
 from qanom.protocols.projected import DEFAULT_GAMMA
 from qanom.records import Estimate
 from qanom.store import Document

@@ -1,9 +1,9 @@
 """Feature maps: a symbolic Cirq circuit, and the values of its symbols for each row."""
 
+from qanom.core.plugins import lookup, names
 from qanom.feature_maps.base import FeatureMap
 from qanom.feature_maps.custom import CircuitFeatureMap
 from qanom.feature_maps.iqp import IQPFeatureMap, ZZFeatureMap
-from qanom.plugins import lookup, names
 
 __all__ = ["CircuitFeatureMap", "FeatureMap", "IQPFeatureMap", "ZZFeatureMap"]
 

@@ -12,8 +12,8 @@ import numpy as np
 from pydantic_core import to_jsonable_python
 from sklearn.base import BaseEstimator
 
+from qanom.core.identity import digest
 from qanom.errors import QanomError
-from qanom.identity import digest
 from qanom.records import Template
 
 if TYPE_CHECKING:

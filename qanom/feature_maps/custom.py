@@ -12,9 +12,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from qanom.core.identity import digest
 from qanom.errors import QanomError
 from qanom.feature_maps.base import FeatureMap, less_periods
-from qanom.identity import digest
 from qanom.records import symbol_names
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qanom.core.limits import MAX_LAYERS, check_choice, check_count
 from qanom.errors import QanomError
 from qanom.feature_maps.base import FeatureMap, less_periods
-from qanom.limits import MAX_LAYERS, check_choice, check_count
 from qanom.records import symbol_names
 
 if TYPE_CHECKING:

@@ -6,12 +6,12 @@ from typing import Any
 
 from sklearn.base import clone
 
+from qanom.core.plugins import lookup
 from qanom.errors import QanomError
 from qanom.feature_maps.base import FeatureMap
 from qanom.feature_maps.custom import CircuitFeatureMap
 from qanom.feature_maps.foreign import parameter_names, to_cirq
 from qanom.feature_maps.iqp import IQPFeatureMap
-from qanom.plugins import lookup
 
 
 def is_circuit(thing: Any) -> bool:

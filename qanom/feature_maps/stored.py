@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from qanom.core.identity import digest
 from qanom.errors import QanomError
 from qanom.feature_maps.base import FeatureMap
-from qanom.identity import digest
 from qanom.records import Points
 from qanom.store import Document, Store
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qanom.native import compiled, in_parallel
+from qanom.core.native import compiled, in_parallel
 
 # A histogram over more bits than this is never built for a circuit.
 MAX_HISTOGRAM_BITS = 16

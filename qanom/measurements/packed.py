@@ -9,13 +9,13 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from qanom.core.estimates import Cost, Estimate
+from qanom.core.identity import digest
+from qanom.core.limits import MAX_QUBITS, check_count, check_memory
+from qanom.core.native import is_warm
 from qanom.errors import QanomError
-from qanom.estimates import Cost, Estimate
-from qanom.identity import digest
-from qanom.limits import MAX_QUBITS, check_count, check_memory
 from qanom.measurements import loops
 from qanom.measurements.counts import Counts
-from qanom.native import is_warm
 
 _BITS_AT_ONCE = 1 << 23
 # NumPy counts this many sooner than Numba starts.

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from qanom.core.plugins import lookup, names
 from qanom.errors import QanomError
-from qanom.plugins import lookup, names
 from qanom.protocols import Protocol
 from qanom.records import Block, Estimate, Variant
 

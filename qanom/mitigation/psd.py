@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qanom.core.limits import check_choice
 from qanom.errors import QanomError
-from qanom.limits import check_choice
 
 PSD_METHODS = ("clip", "shift", "flip", "none")
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qanom.core.limits import check_choice
 from qanom.errors import QanomError
-from qanom.limits import check_choice
 from qanom.mitigation.base import Mitigation
 from qanom.mitigation.pulses import conjugated, euler_turns, matrix_of, pulse
 from qanom.records import Estimate, Variant
@@ -102,7 +102,7 @@ def fold(circuit: cirq.Circuit, factor: float) -> cirq.Circuit:
     """
     import cirq
 
-    from qanom.compilation.schedule import is_virtual
+    from qanom.devices.compilation.schedule import is_virtual
 
     moments = [list(moment) for moment in circuit]
     whole, rest = divmod((factor - 1) / 2, 1)
@@ -192,7 +192,7 @@ def decouple(circuit: cirq.Circuit) -> cirq.Circuit:
     """
     import cirq
 
-    from qanom.compilation.schedule import is_virtual
+    from qanom.devices.compilation.schedule import is_virtual
 
     moments = [list(moment) for moment in circuit]
     widths = [max((len(op.qubits) for op in m if not is_virtual(op)), default=0) for m in moments]

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from qanom.backends import Backend
+from qanom.core.limits import check_count
 from qanom.errors import QanomError
-from qanom.limits import check_count
 from qanom.mitigation import twirling
 from qanom.protocols import RandomizedMeasurements, SampledProtocol
 from qanom.records import Block, Plan, Points, Variant

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qanom.identity import mix
+from qanom.core.identity import mix
 from qanom.mitigation.pulses import conjugated, euler_turns, matrix_of, pulse
 from qanom.records import Block
 

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from qanom.calibration.readout import invert_confusion
+from qanom.core.identity import digest
+from qanom.core.limits import MAX_SHOTS_PER_CIRCUIT, check_count
+from qanom.devices.calibration.readout import invert_confusion
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
-from qanom.identity import digest
-from qanom.limits import MAX_SHOTS_PER_CIRCUIT, check_count
 from qanom.records import (
     MEASUREMENT_KEY,
     Block,

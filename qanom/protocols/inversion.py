@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from qanom.core.limits import MAX_QUBITS, check_count
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
-from qanom.limits import MAX_QUBITS, check_count
 from qanom.measurements import Measurements
 from qanom.measurements.loops import MAX_HISTOGRAM_BITS
 from qanom.protocols.base import Pilot, Request

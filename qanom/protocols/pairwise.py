@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from qanom.calibration.signal import is_lost, lost_signal
+from qanom.devices.calibration.signal import is_lost, lost_signal
 from qanom.feature_maps import FeatureMap
 from qanom.protocols.base import Pilot, Request, SampledProtocol
 from qanom.records import Block, Estimate, FidelityLaw, Shots

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from qanom.calibration.signal import lost_signal
+from qanom.core.limits import check_choice
+from qanom.devices.calibration.signal import lost_signal
 from qanom.errors import QanomError
-from qanom.limits import check_choice
 from qanom.measurements.packed import EIGENVALUES
 from qanom.protocols.base import Pilot, Request
 from qanom.protocols.local_bases import LocalBasisProtocol, values_of_axes

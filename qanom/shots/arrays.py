@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from qanom.core.limits import check_choice, check_memory
 from qanom.errors import QanomError
-from qanom.limits import check_choice, check_memory
 from qanom.measurements.packed import (
     AXIS_TOLERANCE,
     Measurements,

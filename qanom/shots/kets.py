@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from qanom.core.native import compiled, in_parallel
 from qanom.errors import QanomError
-from qanom.native import compiled, in_parallel
 
 # Single precision, after a deep circuit.
 _TOLERANCE = 1e-4

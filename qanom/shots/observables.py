@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qanom.estimates import Estimate
+from qanom.core.estimates import Estimate
 from qanom.measurements import Measurements
 
 _VALUES_AT_ONCE = 1 << 21

@@ -7,10 +7,10 @@ from itertools import combinations
 
 import numpy as np
 
+from qanom.core.limits import MAX_LOCALITY, check_count, check_memory
+from qanom.core.native import compiled, in_parallel
 from qanom.errors import QanomError
-from qanom.limits import MAX_LOCALITY, check_count, check_memory
 from qanom.measurements.packed import AXIS_TOLERANCE, Measurements, Readout
-from qanom.native import compiled, in_parallel
 from qanom.shots.observables import Expectations, Observables, batches, with_mitigation
 
 # X, Y, Z and the identity, which is letter 3.

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qanom.core.native import compiled, in_parallel
 from qanom.errors import QanomError
 from qanom.measurements.packed import Measurements, packed_words
-from qanom.native import compiled, in_parallel
 from qanom.shots.paulis import PauliStrings, all_strings
 from qanom.shots.schemes import Streaks
 

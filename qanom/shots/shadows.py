@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import qanom.shots.physics as physics
+from qanom.core.limits import MAX_LOCALITY, check_memory
 from qanom.errors import QanomError
-from qanom.limits import MAX_LOCALITY, check_memory
 from qanom.measurements.packed import Measurements, checked_qubits
 from qanom.shots.arrays import from_shadows
 from qanom.shots.joining import concatenate, natural_order

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qanom.limits import MAX_OVERLAP_QUBITS
+from qanom.core.limits import MAX_OVERLAP_QUBITS
 from qanom.measurements.packed import Measurements, padded
 from qanom.protocols import RandomizedMeasurements
 from qanom.protocols.local_bases import unitaries_of_values, values_of_axes

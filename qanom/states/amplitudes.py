@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qanom.backends import Backend
-from qanom.backends.sampling import draw, shots_of
-from qanom.identity import digest, mix
-from qanom.limits import check_memory, check_simulable
+from qanom.core.identity import digest, mix
+from qanom.core.limits import check_memory, check_simulable
+from qanom.devices.simulation.sampling import draw, shots_of
 from qanom.measurements.packed import outcome_dtype
 from qanom.protocols.local_bases import unitaries_of_values
 from qanom.records import Job, Result

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from qanom.core.identity import mix
+from qanom.core.limits import MAX_SETTINGS
 from qanom.errors import QanomError
 from qanom.feature_maps import FeatureMap
-from qanom.identity import mix
-from qanom.limits import MAX_SETTINGS
 from qanom.protocols.base import Request, SampledProtocol
 from qanom.protocols.local_bases import LocalBasisProtocol, values_of_axes
 from qanom.protocols.randomized.designs import ternary_vectors

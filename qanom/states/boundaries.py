@@ -10,8 +10,8 @@ import numpy as np
 from scipy.signal import find_peaks, peak_prominences
 from scipy.special import ndtri
 
+from qanom.core.limits import check_memory
 from qanom.errors import QanomError
-from qanom.limits import check_memory
 from qanom.measurements.packed import Measurements
 from qanom.shots.observables import Expectations
 from qanom.shots.shadows import as_measurements, has_two_copies

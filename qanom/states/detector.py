@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from qanom.declaring import with_parameters
+from qanom.core.declaring import with_parameters
+from qanom.core.limits import MAX_SHOTS_PER_CIRCUIT, check_choice, check_count
 from qanom.detectors.rules import Verdicts
 from qanom.detectors.threshold import Thresholded, check_rate
 from qanom.errors import QanomError
-from qanom.lab import UsesLab
-from qanom.limits import MAX_SHOTS_PER_CIRCUIT, check_choice, check_count
+from qanom.lab.measuring import UsesLab
 from qanom.records import Cost
 from qanom.shots import Measurements, Shadows
 from qanom.shots.joining import check_same_kind, check_same_width, matched

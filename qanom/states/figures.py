@@ -10,7 +10,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from qanom.drawing import PALETTE, literal, style
+from qanom.core.drawing import PALETTE, literal, style
 from qanom.states.findings import Findings
 from qanom.states.reasons import pair_parts, qubit_name, qubit_parts
 from qanom.states.regions import Regions

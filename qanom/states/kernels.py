@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import xarray
 
+from qanom.core.limits import check_choice, check_memory
 from qanom.errors import QanomError
-from qanom.limits import check_choice, check_memory
-from qanom.overlaps import overlaps_of
 from qanom.protocols.projected import check_gamma
 from qanom.protocols.randomized.protocol import check_overlap_width
 from qanom.shots import Measurements, Shadows
@@ -21,6 +20,7 @@ from qanom.shots.physics import dataset
 from qanom.shots.products import N_GROUPS, OVERLAP, mean_products, shadow_factors
 from qanom.shots.shadows import as_measurements, has_two_copies
 from qanom.states.marginals import STRINGS, Marginals
+from qanom.states.overlaps import overlaps_of
 from qanom.states.regions import Regions
 
 KERNELS = ("marginals", "shadow", "overlap")

@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from qanom.identity import mix
-from qanom.limits import check_memory
+from qanom.core.identity import mix
+from qanom.core.limits import check_memory
 from qanom.shots import Measurements
 from qanom.shots.observables import Expectations, Family, Observables
 from qanom.shots.paulis import Parities, PauliStrings

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from qanom.acquisition.needs import Needs
 from qanom.backends import Backend
+from qanom.core.identity import digest
+from qanom.core.limits import check_memory
 from qanom.errors import QanomError
-from qanom.identity import digest
-from qanom.lab import Lab
-from qanom.limits import check_memory
+from qanom.lab.measuring import Lab
+from qanom.lab.needs import Needs
+from qanom.lab.samples import Samples
 from qanom.measurements.packed import EIGENVALUES, Measurements, Mitigated, Readout, padded
 from qanom.mitigation.base import combine_variants
 from qanom.protocols.base import Request
 from qanom.protocols.local_bases import axes_of_values
 from qanom.records import Cost
-from qanom.samples import Samples
 from qanom.shots.joining import concatenate
 from qanom.states.amplitudes import AmplitudeBackend
 from qanom.states.bases import PauliBases, StateBases

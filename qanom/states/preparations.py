@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from qanom.core.identity import digest, mix, point_keys
+from qanom.core.limits import MAX_QUBITS, check_count
 from qanom.errors import QanomError
 from qanom.feature_maps.foreign import to_cirq
-from qanom.identity import digest, mix, point_keys
-from qanom.limits import MAX_QUBITS, check_count
 from qanom.shots.joining import positions_by_name
 from qanom.shots.kets import checked_state, is_from_qiskit
 from qanom.states.amplitudes import hash_of, simulated

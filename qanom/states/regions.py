@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
+from qanom.core.limits import MAX_LOCALITY, check_choice, check_count
 from qanom.errors import QanomError
-from qanom.limits import MAX_LOCALITY, check_choice, check_count
 from qanom.shots.arrays import checked_positions
 from qanom.shots.shadows import checked_subsets
 

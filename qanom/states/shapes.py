@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from qanom.core.identity import digest
 from qanom.feature_maps import FeatureMap
-from qanom.identity import digest
 
 if TYPE_CHECKING:
     import cirq

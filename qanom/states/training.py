@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from qanom.core.identity import mix
 from qanom.detectors.lags import near_in_time
-from qanom.identity import mix
 
 MOST_REFERENCES = 4000
 

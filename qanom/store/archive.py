@@ -11,8 +11,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from qanom.core.limits import check_memory
 from qanom.errors import DamagedRunError, QanomError
-from qanom.limits import check_memory
 from qanom.store.base import NAME, SHELVES, Store
 from qanom.store.documents import Document, encode, read_group, write_group
 from qanom.store.folder import FolderStore

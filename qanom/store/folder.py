@@ -17,8 +17,8 @@ from pathlib import Path
 import filelock
 
 from qanom import __version__
+from qanom.core.native import thread_count
 from qanom.errors import DamagedRunError, QanomError
-from qanom.native import thread_count
 from qanom.store.atomic import PARTIAL, publish, write_file
 from qanom.store.base import NAME, SHELVES, Store
 from qanom.store.documents import Document, decode, encode

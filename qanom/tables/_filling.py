@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qanom.identity import mix, row_keys
+from qanom.core.identity import mix, row_keys
 
 _MOST_DONORS, _LEAST_READINGS = 1000, 40
 _NEIGHBOURS = 12

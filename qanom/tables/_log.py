@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from qanom.core.identity import row_keys
 from qanom.errors import QanomError
-from qanom.identity import row_keys
 from qanom.tables._cycles import Cycle
 from qanom.tables._dates import DAY
 from qanom.tables._names import NONE, ROWS

@@ -9,8 +9,8 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
+from qanom.core.identity import mix, row_keys
 from qanom.errors import QanomError
-from qanom.identity import mix, row_keys
 from qanom.tables._categories import Counts, code, code_width, count_values, is_open
 from qanom.tables._dates import unix_unit
 from qanom.tables._filling import Filler

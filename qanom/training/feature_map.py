@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from qanom.core.limits import check_choice, check_count
 from qanom.errors import QanomError
 from qanom.feature_maps.base import FeatureMap
 from qanom.feature_maps.custom import CircuitFeatureMap
 from qanom.feature_maps.weighted import WeightedCircuit, WeightedIQP
-from qanom.limits import check_choice, check_count
 from qanom.training.trainer import fit_alone
 
 if TYPE_CHECKING:

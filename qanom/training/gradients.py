@@ -8,13 +8,13 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
-from qanom.acquisition.needs import Needs
+from qanom.core.limits import check_memory
+from qanom.devices.simulation.adjoint import Adjoint
+from qanom.devices.simulation.lowering import lower
 from qanom.errors import QanomError
 from qanom.feature_maps.weighted import beside
 from qanom.kernels import QuantumKernel
-from qanom.limits import check_memory
-from qanom.simulation.adjoint import Adjoint
-from qanom.simulation.lowering import lower
+from qanom.lab.needs import Needs
 from qanom.training.problem import Problem
 
 # A weight moves far enough to turn its gates by this many half-turns, in root mean square. The

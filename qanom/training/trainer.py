@@ -14,12 +14,12 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.base import clone
 
-from qanom.acquisition.needs import Needs
+from qanom.core.identity import digest
+from qanom.core.native import fewer_blas_threads
 from qanom.errors import QanomError
 from qanom.feature_maps.stored import StoredFeatureMap, describe_map, is_built_in
-from qanom.identity import digest
 from qanom.kernels import QuantumKernel, _as_rows
-from qanom.native import fewer_blas_threads
+from qanom.lab.needs import Needs
 from qanom.records import Cost
 from qanom.store import Document
 from qanom.training.gradients import Measured, Simulated

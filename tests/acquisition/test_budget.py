@@ -10,9 +10,9 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from qanom import QuantumKernel, QuantumOneClassSVM
-from qanom.acquisition.ledger import StoredLedger
 from qanom.backends.sampler import SamplerBackend
 from qanom.errors import BudgetError
+from qanom.lab.ledger import StoredLedger
 from qanom.store import FolderStore
 from tests.acquisition.lab import Service, files, kernel, rows
 
@@ -50,7 +50,7 @@ def test_stored_shots_need_no_budget(tmp_path):
 
 
 def test_calibrations_count_towards_the_limit(store, monkeypatch):
-    monkeypatch.setattr("qanom.acquisition.schedule._SHOTS_BETWEEN", 500)
+    monkeypatch.setattr("qanom.lab.schedule._SHOTS_BETWEEN", 500)
     service = Service()
     backend = SamplerBackend(service, calibrates=True, max_circuits=5)
     with pytest.raises(BudgetError, match="61,700"):

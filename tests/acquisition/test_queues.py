@@ -13,7 +13,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qanom import QanomError, make_detector
-from qanom.acquisition.needs import Need, Needs
 from qanom.backends import Backend
 from qanom.backends.sampler import SamplerBackend
 from qanom.errors import (
@@ -23,6 +22,7 @@ from qanom.errors import (
     JobRefusedError,
     PendingJobsError,
 )
+from qanom.lab.needs import Need, Needs
 from qanom.protocols import ProjectedKernel
 from qanom.records import Plan, Points
 from qanom.store import Document, FolderStore, MemoryStore
@@ -290,7 +290,7 @@ def test_needs_hold_each_pair_of_overlapping_blocks_once(data, noisy):
     table, some = rows(9), st.lists(st.integers(0, 8), min_size=1, max_size=7)
     blocks = data.draw(st.lists(st.tuples(some, some), min_size=1, max_size=4))
     measuring = kernel(None, Service() if noisy else "statevector")
-    with mock.patch("qanom.acquisition.needs._CIRCUITS_AT_ONCE", 7):
+    with mock.patch("qanom.lab.needs._CIRCUITS_AT_ONCE", 7):
         needs = measuring.needs([(table[a], table[b]) for a, b in blocks])
     listed = [key for need in needs for key in need.plan().keys.tolist()]
     pairs = {frozenset((i, j)) for a, b in blocks for i in a for j in b if i != j}

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from qanom import IQPFeatureMap
-from qanom.acquisition.forms import thin
 from qanom.backends.noisy import NoisyBackend
 from qanom.backends.statevector import StatevectorBackend
 from qanom.errors import BackendError, QanomError
+from qanom.lab.forms import thin
 from qanom.measurements import Counts, Measurements
 from qanom.protocols import InversionTest, ProjectedKernel, RandomizedMeasurements, SwapTest
 from qanom.store import FolderStore
@@ -169,7 +169,7 @@ def test_a_backends_malformed_answer_is_not_stored(tmp_path, monkeypatch, spoil)
 
 
 def test_memory_does_not_grow_with_the_shots(tmp_path, monkeypatch):
-    for module in ("backends.base", "acquisition.schedule"):
+    for module in ("backends.base", "lab.schedule"):
         monkeypatch.setattr(f"qanom.{module}.SEGMENT_BYTES", 400_000)
 
     def peak(backend, shots):

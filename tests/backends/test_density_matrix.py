@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import sympy
 
-from qanom.backends import density_matrix
-from qanom.backends.density_matrix import FusedCircuit
 from qanom.backends.noisy import NoisyBackend
+from qanom.devices.simulation import density_matrix
+from qanom.devices.simulation.density_matrix import FusedCircuit
 from qanom.errors import QanomError
 from qanom.feature_maps import IQPFeatureMap
 from qanom.protocols import InversionTest, ProjectedKernel

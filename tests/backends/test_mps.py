@@ -11,11 +11,11 @@ from qanom import CircuitFeatureMap, IQPFeatureMap, QanomError, QuantumKernel, o
 from qanom.backends.distributed import on_cluster
 from qanom.backends.mps import MPSBackend
 from qanom.backends.statevector import StatevectorBackend
+from qanom.devices.simulation.chains import chain_of
+from qanom.devices.simulation.ideal import IdealSimulator
+from qanom.devices.simulation.lowering import lower
+from qanom.devices.simulation.mps import BondLimit, MatrixProductStates
 from qanom.protocols import InversionTest, ProjectedKernel, RandomizedMeasurements, SwapTest
-from qanom.simulation.chains import chain_of
-from qanom.simulation.engines import Engine
-from qanom.simulation.lowering import lower
-from qanom.simulation.mps import BondLimit, MatrixProductStates
 from tests.backends.test_statevector import assert_drawn_from, cirq_probabilities, job_of
 
 LINE = IQPFeatureMap(entanglement="line")
@@ -45,8 +45,8 @@ def test_any_circuit_gives_cirqs_states_with_the_bonds_that_were_foreseen(seed):
     assert np.allclose(found, abs(states.conj() @ states.T) ** 2, atol=1e-9)
     expected = [[cirq.bloch_vector_from_state_vector(s, q) for q in range(6)] for s in states]
     template, values = feature_map.preparation(3), feature_map.parameters(X)
-    for engine in (Engine(), Engine(always_mps=True)):
-        assert np.allclose(engine.bloch_vectors(template, values), expected, atol=1e-5)
+    for simulator in (IdealSimulator(), IdealSimulator(always_mps=True)):
+        assert np.allclose(simulator.bloch_vectors(template, values), expected, atol=1e-5)
     built = MatrixProductStates.of(lower(template), {"x": values}, 3, BondLimit())
     assert (np.array(built.bonds) <= chain_of(lower(template)).bonds).all()
 

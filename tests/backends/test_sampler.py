@@ -64,6 +64,12 @@ def test_lanes_share_a_sweep_and_come_back_in_the_jobs_order():
     assert np.shape(result.details["measured"]) == (2, 3)
 
 
+def test_a_given_calibration_places_a_simulator_with_a_virtual_devices_noise():
+    other = cirq_google.engine.load_median_device_calibration("weber")
+    backend = SamplerBackend(cirq.Simulator(noise=virtual_noise("rainbow")), calibration=other)
+    assert backend.calibration is other
+
+
 def test_a_simulator_with_a_virtual_devices_noise_is_compiled_for_that_device():
     backend = SamplerBackend(cirq.DensityMatrixSimulator(noise=virtual_noise("rainbow"), seed=0))
     job = job_of(InversionTest(), 2, IQPFeatureMap(layers=1), n_items=1, shots=3000)

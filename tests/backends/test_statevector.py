@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from qanom import IQPFeatureMap, QuantumKernel, native
-from qanom.backends.sampling import draw, draw_counts
+from qanom import IQPFeatureMap, QuantumKernel
 from qanom.backends.statevector import StatevectorBackend
+from qanom.core import native
+from qanom.devices.simulation.sampling import draw, draw_counts
 from qanom.measurements import Counts
 from qanom.protocols import InversionTest, RandomizedMeasurements, SwapTest
 from tests.simulation.reference import assert_drawn_from, cirq_probabilities, job_of, rows

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qanom.backends.resolve import resolve_backend
-from qanom.calibration.placement import Chip, Workload
-from qanom.calibration.snapshot import CouplerMetrics, QubitMetrics, Snapshot
-from qanom.compilation import Target, compile_template
+from qanom.devices.calibration.placement import Chip, Workload
+from qanom.devices.calibration.snapshot import CouplerMetrics, QubitMetrics, Snapshot
+from qanom.devices.compilation import Target, compile_template
 from qanom.errors import QanomError
 from qanom.protocols import ProjectedKernel
 from tests.compilation.jobs import backend_named, job_of

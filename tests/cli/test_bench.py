@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from qanom import QuantumKernel, QuantumOneClassSVM, make_detector, open_run
-from qanom.report import baselines
-from qanom.report.control import control_scores
-from qanom.studies.validation import validation_rows
+from qanom.app.report import baselines
+from qanom.app.report.control import control_scores
+from qanom.app.studies.validation import validation_rows
 
 LOF = "sklearn.neighbors:LocalOutlierFactor"
 JOB = "rows.csv --label bad --train-size 120 --qubits 3 --components 1"

@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 from qanom.backends.resolve import resolve_backend
-from qanom.calibration.snapshot import Snapshot
 from qanom.cli.calibrate import command
+from qanom.devices.calibration.snapshot import Snapshot
 from qanom.errors import QanomError
 from qanom.feature_maps import IQPFeatureMap
 from qanom.protocols import ProjectedKernel

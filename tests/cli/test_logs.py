@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from qanom import QanomError, load, make_detector, open_run
-from qanom.report.page import _image
-from qanom.report.timeline import log_figure
+from qanom.app.report.page import _image
+from qanom.app.report.timeline import log_figure
 
 
 def read(path):

@@ -11,7 +11,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from qanom import make_detector
-from qanom.settings.combining import as_flags, command_line
+from qanom.app.settings.combining import as_flags, command_line
 from tests.cli.conftest import Command
 from tests.generated import COLUMNS, DETECTORS
 

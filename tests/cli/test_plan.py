@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from qanom import open_run
-from qanom.settings.parts import build_detector
+from qanom.app.settings.parts import build_detector
 
 JOB = "plant.csv --label bad"
 

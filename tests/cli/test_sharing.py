@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from qanom import IQPFeatureMap, QuantumKernel, StateDetector, make_detector, open_run
-from qanom.acquisition.ledger import StoredLedger
+from qanom.lab.ledger import StoredLedger
 from qanom.store.base import SHELVES
 from tests.cli.conftest import plant_table
 from tests.cli.test_jobs import QUEUE

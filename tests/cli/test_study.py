@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 import xarray
 
+from qanom.app.settings import parts
+from qanom.app.studies.grid import read_study
+from qanom.core.plugins import lookup
 from qanom.detectors import NystromOneClassSVM
-from qanom.plugins import lookup
-from qanom.settings import parts
-from qanom.studies.grid import read_study
 from tests.cli.test_report import Page
 from tests.cli.test_run import scores
 from tests.conftest import ROOT

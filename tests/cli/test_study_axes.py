@@ -9,8 +9,8 @@ import pytest
 import xarray
 
 from qanom import IQPFeatureMap
-from qanom.report import page, study
-from qanom.spec import SECTION_OF, TERMS
+from qanom.app.report import page, study
+from qanom.core.spec import SECTION_OF, TERMS
 from tests.cli.conftest import plant_table
 from tests.cli.test_report import Page
 
@@ -124,7 +124,7 @@ def run_study(qanom, settings):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Figures are built, and not rendered, which would be most of the time."""
-    monkeypatch.setattr(study, "_saved", lambda *_, **__: b"")
+    monkeypatch.setattr(study, "saved", lambda *_, **__: b"")
     monkeypatch.setattr(page, "_image", lambda figure: "")
 
 

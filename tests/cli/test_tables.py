@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from qanom import make_detector, open_run
-from qanom.datasets import load_split
-from qanom.spec import Data
+from qanom.app.datasets import load_split
+from qanom.core.spec import Data
 
 QUICK = "--detector rbf --no-report"
 

@@ -9,9 +9,9 @@ import pytest
 from sklearn.base import clone
 
 from qanom import JoinedViews, make_detector, open_run
-from qanom.datasets import load_split
-from qanom.runs.rows import split_document
-from qanom.spec import Data
+from qanom.app.datasets import load_split
+from qanom.app.runs.rows import split_document
+from qanom.core.spec import Data
 from tests.conftest import ROOT
 
 QUICK = "--detector rbf --no-report"

@@ -7,8 +7,8 @@ from scipy.signal import lfilter
 from sklearn.metrics import average_precision_score
 
 from qanom import make_detector
+from qanom.app.settings.combining import as_flags, command_line
 from qanom.detectors.rules import WRAPPED
-from qanom.settings.combining import as_flags, command_line
 from tests.generated import DETECTORS
 
 

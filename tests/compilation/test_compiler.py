@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import sympy
 
-from qanom.calibration.readout import readout_job
-from qanom.compilation import Target, compile_template
+from qanom.devices.calibration.readout import readout_job
+from qanom.devices.compilation import Target, compile_template
 from qanom.errors import QanomError
 from qanom.feature_maps import CircuitFeatureMap, IQPFeatureMap
 from qanom.protocols import InversionTest, ProjectedKernel

@@ -4,7 +4,7 @@ import pytest
 import sympy
 
 from qanom import CircuitFeatureMap, IQPFeatureMap
-from qanom.compilation.qasm import as_qasm
+from qanom.devices.compilation.qasm import as_qasm
 from qanom.protocols import InversionTest, RandomizedMeasurements, SwapTest
 
 a, b = cirq.LineQubit.range(2)

@@ -5,7 +5,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from qanom.compilation import Target, compile_template
+from qanom.devices.compilation import Target, compile_template
 from qanom.feature_maps import IQPFeatureMap
 from tests.compilation.jobs import (
     PROTOCOLS,

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from qanom import IQPFeatureMap, QanomError, QuantumKernel
 from qanom.backends.noisy import NoisyBackend
 from qanom.backends.resolve import resolve_backend
-from qanom.calibration.placement import Chip
-from qanom.calibration.regions import best_line
-from qanom.compilation.schedule import side_by_side
+from qanom.devices.calibration.placement import Chip
+from qanom.devices.calibration.regions import best_line
+from qanom.devices.compilation.schedule import side_by_side
 from qanom.protocols import InversionTest, ProjectedKernel
 from tests.backends.test_mps import LINE, rows
 from tests.cli.conftest import qanom  # noqa: F401
@@ -102,7 +102,7 @@ def test_plan_says_whether_the_spread_stands_above_the_noise(qanom):  # noqa: F8
 )
 def test_the_forecast_is_what_the_shots_then_show(protocol):
     from qanom import JoinedViews
-    from qanom.workflows.forecast import spread_over_noise
+    from qanom.app.workflows.forecast import spread_over_noise
 
     X = rows(40, 16)
     detector = JoinedViews(QuantumKernel(protocol=protocol), n_qubits=16, n_components=1).fit(X)

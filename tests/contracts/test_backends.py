@@ -12,7 +12,7 @@ from qanom import IQPFeatureMap, QanomError
 from qanom.backends import Backend
 from qanom.backends.qsim import qsim_is_installed
 from qanom.backends.resolve import resolve_backend
-from qanom.plugins import registered
+from qanom.core.plugins import registered
 from qanom.protocols import Protocol, SampledProtocol, SwapTest
 from tests.simulation.reference import assert_drawn_from, cirq_probabilities, job_of
 

@@ -12,8 +12,8 @@ from sklearn.metrics import average_precision_score
 from sklearn.utils.estimator_checks import check_estimator
 
 from qanom import QanomError, QuantumKernel, make_detector
+from qanom.core.plugins import registered
 from qanom.detectors import Detector
-from qanom.plugins import registered
 
 RNG = np.random.default_rng(0)
 NORMAL = RNG.normal(size=(90, 3))

@@ -9,8 +9,8 @@ import pytest
 from sklearn.base import clone
 
 from qanom import CircuitFeatureMap, QuantumKernel
+from qanom.core.plugins import registered
 from qanom.feature_maps import FeatureMap
-from qanom.plugins import registered
 from qanom.records import symbol_names
 from tests.simulation.reference import A, B, fidelity, rows
 

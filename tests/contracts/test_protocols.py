@@ -12,13 +12,13 @@ from hypothesis.extra.numpy import arrays
 from sklearn.base import clone
 
 from qanom import CircuitFeatureMap, IQPFeatureMap, QanomError, QuantumKernel, make_detector
+from qanom.app.workflows.forecast import spread_over_noise
 from qanom.backends.statevector import StatevectorBackend
-from qanom.plugins import registered
+from qanom.core.plugins import registered
+from qanom.devices.simulation import simulator
+from qanom.devices.simulation.lowering import lower
 from qanom.protocols import Protocol, RandomizedMeasurements, SampledProtocol, SwapTest
 from qanom.protocols.local_bases import LocalBasisProtocol
-from qanom.simulation import simulator
-from qanom.simulation.lowering import lower
-from qanom.workflows.forecast import spread_over_noise
 from tests.simulation import reference
 from tests.simulation.reference import A, B, cirq_probabilities, iqp_states, job_of, rows
 

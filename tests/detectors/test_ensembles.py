@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from qanom import QuantumKernel, RotatedBagging, VariableSubsampling, make_detector
-from qanom.plugins import registered
+from qanom.core.plugins import registered
 from qanom.protocols import Protocol
 
 RNG = np.random.default_rng(2)

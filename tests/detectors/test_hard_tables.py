@@ -11,8 +11,8 @@ from scipy.signal import lfilter
 from sklearn.exceptions import NotFittedError
 
 from qanom import CircuitFeatureMap, JoinedViews, QanomError, QuantumKernel, make_detector
+from qanom.core.plugins import registered
 from qanom.detectors import Detector
-from qanom.plugins import registered
 from qanom.protocols import RandomizedMeasurements
 
 SEEDS = range(4)

@@ -9,8 +9,8 @@ from sklearn.base import clone
 
 from qanom import QanomError, make_detector
 from qanom.backends.statevector import StatevectorBackend
+from qanom.core.plugins import registered
 from qanom.detectors import Detector
-from qanom.plugins import registered
 from qanom.tables import aligned, read_table
 
 MIXING = np.random.RandomState(9).randn(3, 8)

@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
 
 from qanom import IQPFeatureMap, JoinedViews, QuantumKernel, make_detector
+from qanom.core.plugins import registered
 from qanom.detectors.distances import Vectors
 from qanom.detectors.lags import time_lag
 from qanom.detectors.scorers import Neighbours
-from qanom.plugins import registered
 from qanom.protocols import Protocol
 
 RNG = np.random.default_rng(4)

@@ -4,8 +4,8 @@ import pytest
 import sympy
 
 from qanom import CircuitFeatureMap, QanomError, QuantumKernel
+from qanom.devices.simulation.lowering import lower
 from qanom.protocols import InversionTest
-from qanom.simulation.lowering import lower
 from tests.simulation.reference import A, B, OpaqueRotation, circuit_states, fidelity, rows
 
 P, Q, R, S = cirq.GridQubit.rect(2, 2, top=3, left=4)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from qanom import IQPFeatureMap, QanomError, QuantumKernel
-from qanom.simulation.simulator import states
+from qanom.devices.simulation.simulator import states
 from tests.simulation.reference import fidelity, iqp_states, rows
 
 X, Y = [0.3, -0.7, 1.1], [-0.2, 0.4, 0.9]

@@ -9,12 +9,12 @@ from click.testing import CliRunner
 
 from qanom import JoinedViews, QuantumKernel, QuantumOneClassSVM
 from qanom.backends.noisy import NoisyBackend
-from qanom.calibration.lanes import lanes_of
 from qanom.cli import main
+from qanom.core.identity import mix, point_keys
 from qanom.detectors.drift.change import FALSE_DRIFT_RATE, compare
 from qanom.detectors.drift.checks import CheckCircuits
+from qanom.devices.calibration.lanes import lanes_of
 from qanom.errors import BudgetError, DriftError
-from qanom.identity import mix, point_keys
 from qanom.protocols import InversionTest, RandomizedMeasurements
 
 TRAIN, NEW, OTHER = np.split(np.random.default_rng(0).normal(size=(700, 4)), [300, 500])

@@ -11,9 +11,9 @@ from sklearn.base import clone
 
 from qanom import QuantumKernel
 from qanom.backends.noisy import NoisyBackend
+from qanom.core.plugins import registered
 from qanom.detectors import Detector
 from qanom.errors import DriftError
-from qanom.plugins import registered
 from qanom.protocols import InversionTest, ProjectedKernel, RandomizedMeasurements
 from tests.noise.test_drift_routes import Cut, Device
 

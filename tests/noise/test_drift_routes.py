@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qanom import JoinedViews, QuantumKernel, QuantumOneClassSVM
-from qanom.acquisition import needs
 from qanom.backends.noisy import NoisyBackend
+from qanom.core.identity import mix
 from qanom.errors import DriftError, PendingJobsError
-from qanom.identity import mix
+from qanom.lab import needs
 from qanom.protocols import InversionTest, ProjectedKernel
 from qanom.store import MemoryStore
 from qanom.store.folder import now

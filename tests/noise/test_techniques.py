@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from qanom import QuantumKernel
 from qanom.backends.noisy import NoisyBackend
 from qanom.backends.sampler import SamplerBackend
-from qanom.compilation import Target, compile_template
-from qanom.compilation.schedule import is_virtual, physical_moments, schedule
+from qanom.devices.compilation import Target, compile_template
+from qanom.devices.compilation.schedule import is_virtual, physical_moments, schedule
 from qanom.errors import MissingShotsError, QanomError
 from qanom.feature_maps import IQPFeatureMap
 from qanom.mitigation.techniques import Decoupling, Extrapolation, decouple, extrapolate, fold

@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 from qanom import IQPFeatureMap, QuantumKernel, make_detector
-from qanom.preprocessing import fit_encoding
+from qanom.detectors.preprocessing import fit_encoding
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.normal(size=(300, 8)) @ RNG.normal(size=(8, 8)) + 10

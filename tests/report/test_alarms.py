@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from qanom.app.report.alarms import usual_alarms
+from qanom.app.report.metrics import shot_stderr
 from qanom.detectors.conformal import threshold
-from qanom.report.alarms import usual_alarms
-from qanom.report.metrics import shot_stderr
 
 
 @pytest.mark.parametrize(("n_scores", "n_normal"), [(19, 400), (199, 2000), (999, 300)])

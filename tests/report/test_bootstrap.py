@@ -6,8 +6,8 @@ from scipy import stats
 from sklearn import metrics
 
 from benchmarks.comparisons import coverage
-from qanom.report.bootstrap import METRICS, Interval, RowBootstrap, Scored
-from qanom.report.metrics import background_rejection, detection_metrics
+from qanom.app.report.bootstrap import METRICS, Interval, RowBootstrap, Scored
+from qanom.app.report.metrics import background_rejection, detection_metrics
 
 
 def scored(seed, n=400, first_key=0, gap=1.5):

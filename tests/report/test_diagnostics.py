@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy.linalg import sqrtm
 from sklearn import metrics
 
-from qanom.report import diagnostics
-from qanom.report.metrics import detection_metrics
-from qanom.report.wording import duration
+from qanom.app.report import diagnostics
+from qanom.app.report.metrics import detection_metrics
+from qanom.app.report.wording import duration
 
 ROWS = np.random.default_rng(0).normal(size=(12, 3))
 WIDE, NARROW = (metrics.pairwise.rbf_kernel(ROWS, gamma=gamma) for gamma in (0.3, 2.0))

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy.stats import unitary_group
 
 from qanom import QanomError, estimate_overlaps
-from qanom.overlaps import overlaps_of
 from qanom.shots.importers import read_shots
+from qanom.states.overlaps import overlaps_of
 
 
 def ghz_shots(n_settings=200, n_shots=60):

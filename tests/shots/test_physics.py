@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks.physics import errors, measured
 from qanom import QanomError, Shadows, StateDetector, open_run
 from qanom.backends.noisy import NoisyBackend
-from qanom.states import RandomizedShots
+from qanom.states import BellShots, RandomizedShots
 from tests.states.physics import random_state, shadows_of, string
 
 
@@ -49,6 +49,11 @@ def test_subsets_and_targets_keep_the_order_of_qubits(scheme):
         (shots.expectation({"IIII": 2, "YIXI": -1}), 2 - np.vdot(ket, string("YIXI") @ ket).real),
     ]:
         assert holds(found, exact) and found["stderr"].item() < 0.05
+
+
+def test_two_copies_refuse_an_empty_list_of_strings():
+    with pytest.raises(QanomError, match="at least one"):
+        BellShots(np.zeros((1, 5, 4), int)).squares([])
 
 
 def test_too_few_shots_say_so():

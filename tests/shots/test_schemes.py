@@ -10,10 +10,10 @@ import xarray
 from scipy.stats import unitary_group
 
 from qanom import QanomError, Shadows, StateDetector
-from qanom.overlaps import overlaps_of
 from qanom.protocols.randomized.designs import draw_axes
 from qanom.shots.schemes import scheme_of
 from qanom.states import RandomizedShots, state_kernel
+from qanom.states.overlaps import overlaps_of
 from tests.states.physics import EIGEN, random_state, sample, shadows_of, string
 
 KETS = [random_state(3, np.random.default_rng(seed)) for seed in (1, 2)]

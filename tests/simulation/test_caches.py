@@ -2,18 +2,20 @@
 
 import importlib.util
 import sys
+from pathlib import Path
 
 import cirq
 import numpy as np
 import pytest
 import sympy
 
+import qanom
 from qanom import IQPFeatureMap
-from qanom.simulation import lowering
-from qanom.simulation.stock import remembered
+from qanom.devices.simulation import lowering, stock
+from qanom.devices.simulation.stock import remembered
 
 SOURCE = """
-from qanom.native import compiled
+from qanom.core.native import compiled
 
 @compiled
 def scaled(x):
@@ -84,3 +86,8 @@ def test_cirqs_powers_take_the_fast_path_only_if_their_eigenspaces_are_right(gat
     turns, parts = lowering._eigenspaces(operation.gate, symbol)
     monkeypatch.setattr(lowering, "_eigenspaces", lambda *_: (turns / 2, parts))
     assert lowering._rotation(operation, symbol) is None
+
+
+def test_the_cache_follows_every_file_that_makes_a_template():
+    package = Path(qanom.__file__).parent
+    assert all(any(package.glob(pattern)) for pattern in stock._SOURCES)

@@ -7,11 +7,11 @@ import pytest
 import sympy
 
 from qanom import IQPFeatureMap, QuantumKernel
+from qanom.devices.simulation import fidelity, simulator
+from qanom.devices.simulation.lowering import gates_as_json, gates_from_json, lower
+from qanom.devices.simulation.stock import remembered
 from qanom.errors import DamagedRunError
 from qanom.records import Job, Template
-from qanom.simulation import fidelity, simulator
-from qanom.simulation.lowering import gates_as_json, gates_from_json, lower
-from qanom.simulation.stock import remembered
 from tests.simulation import reference
 from tests.simulation.reference import cirq_probabilities, iqp_states, rows
 

@@ -6,7 +6,7 @@ import pytest
 
 from qanom import QanomError, StateDetector, open_run
 from qanom.backends.resolve import resolve_backend
-from qanom.compilation import compile_template
+from qanom.devices.compilation import compile_template
 from qanom.states.bases import PauliBases
 from qanom.states.shapes import shape_of
 

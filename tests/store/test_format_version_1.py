@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from qanom import open_run
-from qanom.runs.status import status
-from qanom.workflows.analyzing import analyze
-from qanom.workflows.running import run
+from qanom.app.runs.status import status
+from qanom.app.workflows.analyzing import analyze
+from qanom.app.workflows.running import run
 
 STORED = Path(__file__).parent / "version-1"
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qanom.datasets import load_split, read_source
+from qanom.app.datasets import load_split, read_source
+from qanom.core.spec import Data
 from qanom.errors import QanomError
-from qanom.spec import Data
 from qanom.tables import read_table
 
 N = 200

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from qanom.datasets import load_split
+from qanom.app.datasets import load_split
+from qanom.core.spec import Data
 from qanom.errors import QanomError
-from qanom.spec import Data
 from qanom.tables import read_table
 
 N = 500

@@ -11,12 +11,12 @@ import pandas as pd
 import pytest
 
 from qanom import QanomError, QuantumKernel
+from qanom.app.runs.status import status
+from qanom.app.workflows.circuits import export_circuits
 from qanom.backends.resolve import resolve_backend
 from qanom.backends.sampler import SamplerBackend
 from qanom.errors import BudgetError, JobFailedError, JobRefusedError, PendingJobsError
 from qanom.protocols import InversionTest, ProjectedKernel
-from qanom.runs.status import status
-from qanom.workflows.circuits import export_circuits
 from tests.acquisition.lab import Service
 from tests.cli.conftest import qanom  # noqa: F401
 from tests.vendors.ibm_mock import documented_seconds
@@ -218,7 +218,7 @@ def test_iqm_takes_booked_time_only_when_asked_and_reports_its_seconds(mock_of, 
 @pytest.mark.parametrize("name", ["iqm", "braket"])
 def test_a_calibration_that_is_too_large_for_one_job_is_several(name, mock_of, monkeypatch):
     mock = mock_of(name)
-    monkeypatch.setattr("qanom.acquisition.extras.CALIBRATION_SHOTS", 320)
+    monkeypatch.setattr("qanom.lab.extras.CALIBRATION_SHOTS", 320)
     # Neither mock takes more than 100 circuits, and this is 5 for each of 32 twirls.
     kernel = kernel_on(mock.name, ProjectedKernel(320), lanes=2, twirls=32, wait=False)
     mock.holding = True

@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 from qanom import QanomError
+from qanom.app.runs.status import status
+from qanom.app.settings.combining import as_flags
+from qanom.app.workflows.cancelling import cancel
 from qanom.errors import JobLostError, PartlyAcceptedError, PendingJobsError
 from qanom.protocols import ProjectedKernel
-from qanom.runs.status import status
-from qanom.settings.combining import as_flags
-from qanom.workflows.cancelling import cancel
 from tests.cli.conftest import qanom  # noqa: F401
 from tests.conftest import ROOT
 from tests.vendors.conftest import MOCKS

@@ -123,7 +123,7 @@ def test_another_process_collects_by_id_and_a_kill_sends_nothing_twice(
     if name in FIND_JOBS:
         # The process dies between the service's answer and the handle's file.
         with monkeypatch.context() as patch, pytest.raises(SystemExit):
-            patch.setattr("qanom.acquisition.journal.Flight.accepted", lambda *_: exit(9))
+            patch.setattr("qanom.lab.journal.Flight.accepted", lambda *_: exit(9))
             small(mock, tmp_path / "run")()
         assert mock.jobs
     with pytest.raises(PendingJobsError):

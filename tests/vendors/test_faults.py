@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from qanom import QanomError
-from qanom.acquisition.journal import Flight
+from qanom.app.workflows.cancelling import cancel
 from qanom.backends.resolve import resolve_backend
 from qanom.errors import BudgetError, PendingJobsError
+from qanom.lab.journal import Flight
 from qanom.protocols import ProjectedKernel
 from qanom.store import FolderStore
-from qanom.workflows.cancelling import cancel
 from tests.acquisition.queue import Killed
 from tests.vendors.conftest import MOCKS
 from tests.vendors.loopback import Fault

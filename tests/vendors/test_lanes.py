@@ -11,8 +11,8 @@ from qanom import IQPFeatureMap, QuantumKernel, make_detector
 from qanom.backends.rehearsal import RehearsalBackend
 from qanom.backends.resolve import resolve_backend
 from qanom.backends.sampler import SamplerBackend
-from qanom.calibration.snapshot import CouplerMetrics, QubitMetrics, Snapshot
-from qanom.compilation import Target
+from qanom.devices.calibration.snapshot import CouplerMetrics, QubitMetrics, Snapshot
+from qanom.devices.compilation import Target
 from qanom.errors import BudgetError, JobFailedError, PendingJobsError, QanomError
 from qanom.mitigation import Mitigation
 from qanom.protocols import InversionTest, ProjectedKernel

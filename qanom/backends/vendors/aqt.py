@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qanom import compilation
 from qanom.backends.charges import Footprint
 from qanom.backends.placed import once_a_template
 from qanom.backends.retries import one_line
 from qanom.backends.sampler import SamplerBackend
 from qanom.backends.service import require
 from qanom.backends.sweeps import Sweep, bits_of
+from qanom.devices import compilation
 from qanom.errors import JobFailedError, QanomError
 from qanom.records import Form, Template
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from qanom import compilation
 from qanom.backends.base import Backend
 from qanom.backends.charges import Footprint, Receipt
 from qanom.backends.placed import once_a_template
 from qanom.backends.service import CANCELLED, Rows, ServiceBackend, Submission, require
 from qanom.backends.vendors.braket_results import downloaded, rows_of
 from qanom.backends.vendors.braket_translation import target_of, to_braket
+from qanom.core.identity import digest
+from qanom.core.limits import check_simulable
+from qanom.devices import compilation
 from qanom.errors import QanomError
-from qanom.identity import digest
-from qanom.limits import check_simulable
 from qanom.records import Form, Template
 
 _ARN = re.compile(r"arn:aws[\w-]*:braket:[\w-]*:\d*:device/(?P<kind>[\w-]+)/[\w.-]+/[\w.-]+")

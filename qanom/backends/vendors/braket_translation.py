@@ -6,8 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from qanom import compilation
-from qanom.calibration.snapshot import CouplerMetrics, QubitMetrics, Snapshot, as_rate, pauli_error
+from qanom.devices import compilation
+from qanom.devices.calibration.snapshot import (
+    CouplerMetrics,
+    QubitMetrics,
+    Snapshot,
+    as_rate,
+    pauli_error,
+)
 from qanom.errors import QanomError
 
 _PROGRAM = "braket.ir.openqasm.program"

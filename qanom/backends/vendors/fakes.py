@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qanom import compilation
 from qanom.backends.charges import Charge
 from qanom.backends.rehearsal import RehearsalBackend, misreading
-from qanom.calibration.snapshot import QubitMetrics, Snapshot, qubit_name
+from qanom.devices import compilation
+from qanom.devices.calibration.snapshot import QubitMetrics, Snapshot, qubit_name
 from qanom.errors import QanomError
 from qanom.records import Form, Template
 

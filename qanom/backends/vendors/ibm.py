@@ -16,7 +16,7 @@ from qanom.backends.charges import Charge, Receipt
 from qanom.backends.service import Rows, Submission, require
 from qanom.backends.vendors.fakes import FakeDevice, fake_named
 from qanom.backends.vendors.qiskit import QiskitBackend
-from qanom.calibration.snapshot import Snapshot, as_rate
+from qanom.devices.calibration.snapshot import Snapshot, as_rate
 from qanom.errors import QanomError
 from qanom.records import MEASUREMENT_KEY, Form, Template
 

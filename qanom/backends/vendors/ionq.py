@@ -11,14 +11,14 @@ from urllib.parse import quote, urlsplit
 
 import numpy as np
 
-from qanom import compilation
 from qanom.backends.base import Backend
 from qanom.backends.charges import USUAL_SHOT_SECONDS, Footprint, Receipt
 from qanom.backends.placed import once_a_template
 from qanom.backends.retries import is_transient
 from qanom.backends.service import CANCELLED, Rows, ServiceBackend, Submission, require
+from qanom.core.identity import digest
+from qanom.devices import compilation
 from qanom.errors import BackendError, JobRefusedError, QanomError
-from qanom.identity import digest
 from qanom.records import Form, Template
 
 if TYPE_CHECKING:

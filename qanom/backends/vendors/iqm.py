@@ -11,13 +11,13 @@ from uuid import UUID
 
 import numpy as np
 
-from qanom import compilation
 from qanom.backends.base import Backend
 from qanom.backends.charges import Receipt
 from qanom.backends.service import require
 from qanom.backends.vendors.fakes import FakeDevice, fake_named
 from qanom.backends.vendors.qiskit import QiskitBackend
-from qanom.calibration.snapshot import CouplerMetrics, QubitMetrics, Snapshot, as_rate
+from qanom.devices import compilation
+from qanom.devices.calibration.snapshot import CouplerMetrics, QubitMetrics, Snapshot, as_rate
 from qanom.errors import QanomError
 
 _FAKES = ("adonis", "aphrodite", "apollo", "deneb", "garnet")

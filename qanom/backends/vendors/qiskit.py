@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from qanom import compilation
 from qanom.backends.charges import USUAL_SHOT_SECONDS, Footprint
 from qanom.backends.fingerprint import qualified_name
 from qanom.backends.placed import checked_job_size, once_a_template
 from qanom.backends.service import CANCELLED, Rows, ServiceBackend, Submission, comes_from
 from qanom.backends.sweeps import Sweep
 from qanom.backends.vendors.qiskit_translation import faulty_qubits, snapshot_of, to_qiskit
-from qanom.calibration.snapshot import Snapshot
+from qanom.core.identity import digest
+from qanom.core.limits import check_simulable
+from qanom.devices import compilation
+from qanom.devices.calibration.snapshot import Snapshot
 from qanom.errors import BackendError, QanomError
-from qanom.identity import digest
-from qanom.limits import check_simulable
 from qanom.records import Form, Template
 
 _SIMULATORS = (

@@ -8,8 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from qanom import compilation
-from qanom.calibration.snapshot import CouplerMetrics, QubitMetrics, Snapshot, as_rate, pauli_error
+from qanom.devices import compilation
+from qanom.devices.calibration.snapshot import (
+    CouplerMetrics,
+    QubitMetrics,
+    Snapshot,
+    as_rate,
+    pauli_error,
+)
 from qanom.errors import QanomError
 from qanom.records import MEASUREMENT_KEY
 

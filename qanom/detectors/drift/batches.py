@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from qanom.acquisition.pending import Pending
-from qanom.acquisition.reader import look_up
+from qanom.core.identity import point_keys
 from qanom.detectors.drift.checks import CheckCircuits
 from qanom.detectors.rounds import Blocks
-from qanom.identity import point_keys
 from qanom.kernels import QuantumKernel
+from qanom.lab.pending import Pending
+from qanom.lab.reader import look_up
+from qanom.lab.samples import Repeated
 from qanom.records import Plan
-from qanom.samples import Repeated
 from qanom.store import Document
 from qanom.store.formats import DEALT_BATCHES, REPETITIONS
 

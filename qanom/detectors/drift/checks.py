@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from qanom.calibration.lanes import lanes_of
+from qanom.core.identity import mix, point_keys
 from qanom.detectors.drift.change import Change, compare
 from qanom.detectors.rounds import Blocks
-from qanom.identity import mix, point_keys
+from qanom.devices.calibration.lanes import lanes_of
 from qanom.kernels import QuantumKernel
+from qanom.lab.samples import Repeated
 from qanom.mitigation import choose_mitigations
 from qanom.mitigation.drift import Readings
 from qanom.protocols.pairwise import PairProtocol
 from qanom.protocols.projected import measure_qubits
-from qanom.samples import Repeated
 
 # Check circuits add this share to a batch's circuits, within these bounds.
 _SHARE, _FEWEST, _MOST = 0.08, 8, 240

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from qanom.core.identity import digest, point_keys
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.drift.batches import LaterBatch
 from qanom.detectors.drift.change import Change
 from qanom.detectors.drift.checks import change_between, sharing
 from qanom.detectors.model import KernelModel
-from qanom.identity import digest, point_keys
 from qanom.kernels import QuantumKernel
 from qanom.mitigation import choose_mitigations
 from qanom.mitigation.drift import Correction

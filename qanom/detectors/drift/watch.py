@@ -11,7 +11,7 @@ from itertools import chain
 
 import numpy as np
 
-from qanom.acquisition.needs import Needs
+from qanom.core.identity import digest, point_keys
 from qanom.detectors.drift.batches import (
     NOT_YET,
     UNLISTED,
@@ -24,8 +24,8 @@ from qanom.detectors.drift.checks import CheckCircuits, sharing
 from qanom.detectors.drift.judging import UNCHECKED, Judgement, Model, corrected, judge
 from qanom.detectors.rounds import Blocks
 from qanom.errors import DriftError
-from qanom.identity import digest, point_keys
 from qanom.kernels import QuantumKernel
+from qanom.lab.needs import Needs
 from qanom.mitigation.drift import Correction
 from qanom.protocols.local_bases import LocalBasisProtocol
 from qanom.protocols.pairwise import PairProtocol

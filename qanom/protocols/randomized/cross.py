@@ -10,7 +10,7 @@ from itertools import islice
 
 import numpy as np
 
-from qanom.calibration.signal import lost_signal
+from qanom.devices.calibration.signal import lost_signal
 from qanom.protocols.base import Request
 from qanom.protocols.randomized.correlators import Correlators, inner_products
 from qanom.protocols.randomized.error_bars import ArrayModel, widening

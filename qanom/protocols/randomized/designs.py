@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
-from qanom.limits import MAX_OVERLAP_QUBITS
+from qanom.core.limits import MAX_OVERLAP_QUBITS
 
 DESIGNS = ("auto", "haar", "pauli", "orthogonal")
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qanom.errors import QanomError
-from qanom.limits import (
+from qanom.core.limits import (
     MAX_OVERLAP_QUBITS,
     MAX_QUBITS,
     MAX_SETTINGS,
@@ -18,6 +17,7 @@ from qanom.limits import (
     check_count,
     check_memory,
 )
+from qanom.errors import QanomError
 from qanom.measurements.packed import checked_qubits
 from qanom.protocols.base import Pilot, Request
 from qanom.protocols.local_bases import LocalBasisProtocol, axes_of_values, values_of_axes

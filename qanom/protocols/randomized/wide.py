@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from qanom.limits import check_memory
+from qanom.core.limits import check_memory
 from qanom.protocols.base import Request
 from qanom.protocols.randomized.kronecker import W, apply_to_each_qubit
 from qanom.records import Plan

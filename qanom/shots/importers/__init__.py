@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from qanom.core.identity import digest
 from qanom.errors import QanomError
-from qanom.identity import digest
 from qanom.measurements.packed import Measurements, check_width
 from qanom.shots.arrays import checked_positions, in_bit_order, with_settings
 from qanom.shots.importers.arrays import read_array_file

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from qanom.core.limits import check_memory
 from qanom.errors import QanomError
-from qanom.limits import check_memory
 from qanom.measurements import Counts, Measurements
 from qanom.shots.arrays import from_shadows, read_outcomes
 from qanom.shots.importers.reading import Reading, StatedSettings, bits_of_keys, first_of

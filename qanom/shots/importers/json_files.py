@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from qanom.core.limits import check_memory
 from qanom.errors import QanomError
-from qanom.limits import check_memory
 from qanom.measurements.packed import Measurements
 from qanom.shots.importers.reading import Reading, StatedSettings, bits_of_keys, checked_counts
 from qanom.shots.importers.results import circuits_of, is_result, reading_of

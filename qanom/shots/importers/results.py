@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qanom.core.limits import memory_bytes
 from qanom.errors import QanomError
-from qanom.limits import memory_bytes
 from qanom.measurements.packed import Measurements
 from qanom.shots.importers.reading import Reading, bits_of_keys, checked_counts
 from qanom.shots.joining import natural_order, positions_by_name

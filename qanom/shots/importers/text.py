@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from qanom.core.limits import check_memory
 from qanom.errors import QanomError
-from qanom.limits import check_memory
 from qanom.shots.arrays import from_shadows
 from qanom.shots.importers.reading import Reading
 

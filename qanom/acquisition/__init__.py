@@ -1,1 +1,0 @@
-"""Acquisition: needs, less what is stored, are scheduled as jobs, sent, fetched and read."""

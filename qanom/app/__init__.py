@@ -1,0 +1,1 @@
+"""Whole jobs: from settings to runs, reports and studies. `qanom.cli` calls it."""

@@ -1,0 +1,91 @@
+"""What a run keeps of later tables: where logs ended, updates, and requests for fresh shots."""
+
+from __future__ import annotations
+
+import os
+import struct
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from qanom.app.runs.opening import append_record
+from qanom.core.identity import digest
+from qanom.errors import QanomError
+from qanom.store import Document, FolderStore, Store
+from qanom.store.folder import now
+from qanom.tables import Ending, Endings, Table
+
+ENDING, UPDATE = "ending", "update"
+
+
+def with_stored_endings(endings: Endings, store: Store) -> Endings:
+    """A record's name tells its times, so only one that is continued is read."""
+    for name in store.names("records", f"{ENDING}-"):
+        end, start = struct.unpack(">2d", bytes.fromhex(name.split("-")[2]))
+        endings.known[end, start] = partial(_ending, store, name)
+    return endings
+
+
+def _ending(store: Store, name: str) -> Ending:
+    record = store.get(name)
+    facts = record.description
+    return Ending(facts["start"], record["time"], record["reading"], facts["evidence"])
+
+
+def keep_ending(run: Path, ending: Ending) -> None:
+    """Unless the run cannot be written to."""
+    if not (run.is_dir() and os.access(run, os.W_OK)):
+        return
+    span = struct.pack(">2d", ending.times[-1], ending.start).hex()
+    facts = {"start": ending.start, "evidence": ending.evidence}
+    key = f"{span}-{digest(facts, ending.times, ending.readings)}"
+    arrays = {"time": (("row",), ending.times), "reading": (("row", "column"), ending.readings)}
+    with (store := FolderStore(run)).writing():
+        names = store.names("records", f"{ENDING}-")
+        if not any(key in name for name in [name for name in names if span in name][-1:]):
+            store.put("records", f"{ENDING}-{len(names):06}-{key}", Document(facts, arrays))
+
+
+def added_rows(store: Store, count: int | None = None) -> list[np.ndarray]:
+    """The samples of each update, or of the first `count`."""
+    names = store.names("records", f"{UPDATE}-")
+    if count is not None and not 0 <= count <= len(names):
+        raise QanomError(f"The run has {len(names)} update(s), so --updates is 0 to {len(names)}.")
+    return [store.get(name)["added"] for name in names[:count]]
+
+
+def keep_update(store: Store, table: Table) -> None:
+    arrays = {"added": (("row", "column"), table.features), "row": (("row",), table.rows)}
+    append_record(store, UPDATE, Document({"time": now()}, arrays))
+
+
+@dataclass(frozen=True)
+class FreshShots:
+    """The requests to measure the samples with that digest anew."""
+
+    store: Store
+    key: str
+
+    @property
+    def since(self) -> str | None:
+        """When fresh shots were last asked for."""
+        asked = self._records("asked")
+        return self.store.get(asked[-1]).description["since"] if asked else None
+
+    def ask(self) -> str | None:
+        """A request that is not yet served stands, so that its shots are not paid for twice."""
+        if (count := len(self._records("asked"))) == len(self._records("served")):
+            self._put("asked", count, {"since": now()})
+        return self.since
+
+    def note_served(self) -> None:
+        if (count := len(self._records("served"))) < len(self._records("asked")):
+            self._put("served", count, {})
+
+    def _records(self, step: str) -> list[str]:
+        return self.store.names("records", f"fresh-{self.key}-{step}-")
+
+    def _put(self, step: str, number: int, facts: dict[str, str]) -> None:
+        self.store.put("records", f"fresh-{self.key}-{step}-{number:06}", Document(facts))

@@ -1,0 +1,1 @@
+"""What backends are made of: calibration, compilation and simulation. It sends no job."""
