@@ -1,5 +1,6 @@
 """Commands that leave jobs in a queue, or hand them to a person."""
 
+import datetime
 import json
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qanom import open_run
+from qanom import QanomError, load, open_run
 from tests.cli.conftest import plant_table
 
 QUEUE = "--backend tests.acquisition.queue:OnDisk --max-shots 1e6"
@@ -65,6 +66,18 @@ def test_stored_shots_show_their_age_and_fresh_ones_can_be_asked_for(qanom):
     assert sent() == before + 1 and fresh["oldest_shots"] > first["oldest_shots"]
     assert qanom(line)["oldest_shots"] == fresh["oldest_shots"]
     assert qanom(f"{line} --fresh")["new_circuits"] == 36
+
+
+def test_a_loaded_detector_takes_later_shots_since_a_time_and_keeps_its_own(qanom):
+    qanom(RUN)
+    rows = plant_table()[:3].assign(flow=0.1)
+    first = load("run").score_samples(rows)
+    detector = load("run", since=datetime.datetime.now())
+    assert detector.kernel_.usage.new.circuits == 0
+    assert (detector.score_samples(rows) != first).all()
+    assert detector.kernel_.usage.new.circuits == 36
+    with pytest.raises(QanomError, match="since="):
+        load("run", fresh=True)
 
 
 def outbox():
