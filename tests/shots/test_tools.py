@@ -105,8 +105,8 @@ def test_cirq_results(qanom, qubits):
 
 def test_files_are_matched_by_the_names_of_their_qubits(qanom):
     bits, names = np.tile(PATTERN, (1, 2, 3, 1)), np.array([f"ion {k}" for k in range(11)])
-    np.savez("a.npz", bits=bits, qubits=names)
-    np.savez("b.npz", bits=np.roll(bits, 3, axis=3), qubits=np.roll(names, 3))
+    np.savez("a.npz", bits=bits, qubits=names, time=0)
+    np.savez("b.npz", bits=np.roll(bits, 3, axis=3), qubits=np.roll(names, 3), time=1)
     np.savez("c.npz", bits=1 - bits, qubits=[*names[1:], "ion 11"])
     qanom("import a.npz b.npz --same-settings -o run")
     assert open_run("run").measurements.bits.tolist() == [bits[0].tolist()] * 2

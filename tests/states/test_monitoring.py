@@ -157,3 +157,59 @@ def test_another_processor_is_told_from_the_next_jobs(qanom, shared_data):
     scores = pd.read_csv("run/scores.csv")
     assert roc_auc_score(scores["source"] == "quito.npz", scores["score"]) > 0.99
     assert scores["anomaly"][100:].all()
+
+
+def save(name, rows, order=(0, 1, 2, 3), **more):
+    """Part of one log of shadows, whose qubits all differ, with its qubits in that order."""
+    rng, order = np.random.default_rng(0), list(order)
+    bits = rng.random((30, 100, 4)) < [0.1, 0.3, 0.6, 0.9]
+    bases, names = rng.integers(0, 3, bits.shape), np.array(list("abcd"))
+    arrays = {"bits": bits[rows][..., order], "bases": bases[rows][..., order]}
+    arrays |= {"qubits": names[order], "time": np.arange(30.0)[rows]} | more
+    np.savez(name, **{name: each for name, each in arrays.items() if each is not None})
+
+
+def test_later_shadows_are_matched_by_name_and_may_be_kept_once_scored(qanom):
+    order, places = [2, 0, 3, 1], np.array([[0, 0], [5, 0], [5, 1], [0, 1]])
+    save("whole.npz", np.s_[:], positions=places)
+    save("early.npz", np.s_[:20])
+    save("later.npz", np.s_[20:], order, positions=places[order])
+    for name in ("whole", "early"):
+        qanom(f"import {name}.npz -o {name}")
+        qanom(f"analyze {name} --train-rows 0:20 --no-report")
+    qanom("score early later.npz -o new.csv")
+    assert np.allclose(pd.read_csv("new.csv")["score"], pd.read_csv("whole/scores.csv")["score"])
+    assert qanom("import later.npz -o early")["points"] == 30
+    assert (stored("early").bits == stored("whole").bits).all()
+    assert (open_run("early").states.positions == places).all()
+
+
+@pytest.mark.parametrize(
+    ("rows", "changes", "points"),
+    [
+        (np.s_[:20], {"order": [3, 1, 0, 2]}, 20),
+        (np.s_[:20], {"time": None}, 20),
+        (np.s_[:20], {"qubits": list("dcba")}, 40),
+        (np.s_[:20], {"time": 20.0 + np.arange(20)}, 40),
+        (np.s_[:], {}, 30),
+        (np.s_[5:10], {}, 20),
+        (np.s_[5:10], {"time": None}, 25),
+    ],
+)
+def test_a_point_is_added_once_and_another_with_equal_shots_is_kept(qanom, rows, changes, points):
+    save("first.npz", np.s_[:20])
+    save("second.npz", rows, **changes)
+    qanom("import first.npz -o run")
+    for line in ("second.npz -o run", "first.npz second.npz -o run", "first.npz second.npz -o new"):
+        assert qanom(f"import {line}")["points"] == points
+
+
+def test_a_file_is_not_held_against_every_other(qanom, monkeypatch):
+    from qanom.app.workflows import importing
+
+    for number in range(30):
+        save(f"job{number}.npz", [number])
+    calls = []
+    monkeypatch.setattr(importing, "_check_together", lambda *files: calls.append(files))
+    assert qanom(f"import {' '.join(f'job{n}.npz' for n in range(30))} -o run")["points"] == 30
+    assert len(calls) < 60

@@ -16,7 +16,7 @@ from qanom.records import UNITARY_DIMENSIONS
 from qanom.shots import Measurements
 from qanom.shots.arrays import BIT_ORDERS
 from qanom.shots.importers import COLUMNS, Imported, read_shots
-from qanom.shots.joining import concatenate, matched
+from qanom.shots.joining import concatenate, matched, positions_by_name
 from qanom.store import Document, Store
 from qanom.store.formats import PACKED_BITS, upgraded_import
 
@@ -50,9 +50,11 @@ class ImportedShots:
     @property
     def positions(self) -> np.ndarray | None:
         """Of the first file that gives them, with its qubits in the run's order."""
-        orders = None, self.measurements.names
-        found = (file.positions for file in self.files if file.measurements.names in orders)
-        return next((each for each in found if each is not None), None)
+        for file in self.files:
+            if file.positions is not None:
+                order = positions_by_name(self.measurements.names, file.measurements.names)
+                return file.positions[order or slice(None)]
+        return None
 
     def table(self) -> pd.DataFrame:
         """A row a point: its file, its name there, and what that file says of it."""

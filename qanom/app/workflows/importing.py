@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from qanom.app.runs.imported import ImportedShots, document_of
 from qanom.app.runs.opening import append_record
 from qanom.app.runs.status import Holdings
 from qanom.errors import QanomError
+from qanom.shots import Measurements
 from qanom.shots.importers import Imported, read_shots
 from qanom.shots.joining import matched, states_settings
 from qanom.store import FolderStore
@@ -62,14 +62,15 @@ def _unpack(archive: ArchiveStore, store: FolderStore) -> dict[str, Any]:
 
 def _add(files: list[Imported], store: FolderStore, same_settings: bool) -> dict[str, Any]:
     def stored_and_new() -> tuple[Sequence[Imported], list[Imported]]:
-        foreign = store.names("records", "imported-") + store.names("records", "analysis-")
-        if len(store.names("records")) > len(foreign):
-            raise QanomError(f"{store.path} holds qanom's own shots. Choose another folder.")
         stored = ImportedShots.of(store).files
-        known = {file.key for file in stored}
-        new = list({file.key: file for file in files if file.key not in known}.values())
-        for first, second in [*product(stored, new), *combinations(new, 2)]:
-            _check_together(first, second, same_settings)
+        if store.names("records") and not stored:
+            raise QanomError(f"{store.path} holds qanom's own shots. Choose another folder.")
+        new, examples = _unseen(files, stored), dict[Any, Imported]()
+        # Files of one kind fit each other, so the first stands for them all.
+        for number, file in enumerate((*stored, *new)):
+            for example in examples.values() if number >= len(stored) else ():
+                _check_together(example, file, same_settings)
+            examples.setdefault(_kind_of(file.measurements), file)
         return stored, new
 
     stored_and_new()  # a refusal makes no folder
@@ -80,6 +81,25 @@ def _add(files: list[Imported], store: FolderStore, same_settings: bool) -> dict
     shots = [file.measurements for file in (*stored, *new)]
     n_settings = shots[0].n_settings if shots[0].packed.shape[2] > 1 else None
     return {"points": sum(map(len, shots)), "settings": n_settings, "qubits": shots[0].n_qubits}
+
+
+def _unseen(files: list[Imported], stored: Sequence[Imported]) -> list[Imported]:
+    """The files, without the points that the run or an earlier one of them has."""
+    every, holders = [*stored, *files], defaultdict[int, list[int]](list)
+    new = []
+    for number, file in enumerate(every):
+        rest = file if number >= len(stored) else None
+        for earlier in {n for key in file.keys for n in holders[key]} if rest else ():
+            rest = rest and rest.without(every[earlier])
+        new += [rest] if rest else []
+        for key in set(file.keys):
+            holders[key].append(number)
+    return new
+
+
+def _kind_of(shots: Measurements) -> tuple[Any, ...]:
+    stated = shots.bases is None, shots.unitaries is None
+    return *stated, shots.names, shots.shares_settings and shots.n_settings
 
 
 def _check_together(first: Imported, second: Imported, same_settings: bool) -> None:

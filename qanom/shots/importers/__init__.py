@@ -17,7 +17,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from qanom.core.identity import digest
 from qanom.errors import QanomError
 from qanom.measurements.packed import Measurements, check_width
 from qanom.shots.arrays import checked_positions, in_bit_order, with_settings
@@ -25,6 +24,7 @@ from qanom.shots.importers.arrays import read_array_file
 from qanom.shots.importers.json_files import read_json
 from qanom.shots.importers.reading import Reading, first_of
 from qanom.shots.importers.text import read_text
+from qanom.shots.joining import natural_order
 from qanom.shots.schemes import idle_qubits
 
 log = logging.getLogger("qanom")
@@ -55,9 +55,35 @@ class Imported:
     positions: np.ndarray | None = None
 
     @cached_property
-    def key(self) -> str:
-        """The same shots have the same key, whatever their file."""
-        return digest(self.measurements.n_qubits, self.measurements.keys())
+    def keys(self) -> list[int]:
+        """The same shots of a point have the same key, whatever the order of named qubits."""
+        shots = self.measurements
+        return (shots.subset(natural_order(shots.names)) if shots.names else shots).keys().tolist()
+
+    def without(self, other: Imported) -> Imported | None:
+        """Less the points that the other file has too. None if that leaves none.
+
+        Two jobs may have equal counts by chance, so a point is known only by its shots and its
+        time together, or by those of all the points in its file.
+        """
+        shared = {"time", "parameter"} & self.columns.keys() & other.columns.keys()
+        ours, theirs = (
+            list(zip(file.keys, *(file.columns[name].tolist() for name in shared), strict=True))
+            for file in (self, other)
+        )
+        if self.measurements.n_qubits != other.measurements.n_qubits:
+            return self
+        known = set(theirs if "time" in shared else ())
+        if ours == theirs or not (rows := [n for n, own in enumerate(ours) if own not in known]):
+            return None
+        if len(rows) == len(ours):
+            return self
+        return replace(
+            self,
+            measurements=self.measurements[rows],
+            points=[self.points[row] for row in rows],
+            columns={name: column[rows] for name, column in self.columns.items()},
+        )
 
 
 def read_shots(
@@ -77,6 +103,7 @@ def read_shots(
         reading = importer(path, n_qubits)
         order = _bit_order(reading, bit_order, usual_order)
         shots = _completed(reading, n_qubits, order, path.name)
+        shots = replace(shots, names=reading.qubit_names(shots.n_qubits) or shots.names)
     except QanomError as error:
         raise QanomError(f"{path}: {error}") from None
     except (*_MALFORMED, zipfile.BadZipFile, zlib.error) as error:
@@ -122,8 +149,7 @@ def _completed(reading: Reading, n_qubits: int | None, order: str, source: str) 
             "Under --bit-order little, a basis such as XXZ has two readings: from qubit 0, or up "
             "to it. Give the bases as 0, 1 and 2 in an array (setting, qubit), from qubit 0."
         )
-    shots = with_settings(in_bit_order(shots, order), settings.bases, settings.unitaries)
-    return replace(shots, names=reading.qubit_names(shots.n_qubits) or shots.names)
+    return with_settings(in_bit_order(shots, order), settings.bases, settings.unitaries)
 
 
 def _unused_bits(reading: Reading, stated: int | None) -> list[int]:
