@@ -7,15 +7,17 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import gammainc, gammaincc
+from scipy.special import bdtrc, gammainc, gammaincc
 
-from qanom.measurements.packed import Measurements
+from qanom.measurements.packed import AXIS_TOLERANCE, Measurements
 
 # "even" is a design, such as an orthogonal array or full tomography. "uneven" favours some bases.
 Scheme = Literal["random", "even", "uneven"]
 
 # About the chance that random settings are taken for another scheme.
 _FALSE_ALARMS = 1e-6
+# The same where a qubit keeps to a plane. It may be larger, since those shots lack a string anyway.
+_FLAT_BY_CHANCE = 1e-3
 _MOST_PAIRED_QUBITS = 48
 # Fewer settings cannot show that they are random. Under this many, a qubit in random bases gives
 # one result throughout under 1 in 3,000 times.
@@ -34,6 +36,8 @@ def scheme_of(settings: Iterable[np.ndarray]) -> Scheme:
         (count, width), level = axes.shape[:2], _FALSE_ALARMS / number**2
         if count < _TELLING_SETTINGS and (axes == axes.round()).all():
             return "uneven"
+        if _avoid_a_direction(axes, _FLAT_BY_CHANCE / number**2):
+            return "uneven"
         t = np.sqrt(1.5) * (axes[..., None] * axes[..., None, :] - np.eye(3) / 3)
         singles = (t.sum(axis=0) ** 2).sum(axis=(1, 2)) / count
         paired = min(width, _MOST_PAIRED_QUBITS)
@@ -48,6 +52,14 @@ def scheme_of(settings: Iterable[np.ndarray]) -> Scheme:
         designed.append(width > 2 and _too_small(terms, level))
     # Among many states of few qubits, some get each basis equally often by chance.
     return "even" if all(balanced) or any(designed) else "random"
+
+
+def _avoid_a_direction(axes: np.ndarray, level: float) -> bool:
+    """Whether more qubits keep to a plane, such as that of X and Z, than random bases explain."""
+    count, width = axes.shape[:2]
+    spreads = np.linalg.eigvalsh(axes.transpose(1, 2, 0) @ axes.swapaxes(0, 1) / count)
+    flat = np.count_nonzero(spreads[:, 0] < AXIS_TOLERANCE**2)
+    return bdtrc(flat - 1, width, min(3 * (2 / 3) ** count, 1)) < level
 
 
 def _too_small(terms: np.ndarray, level: float = _FALSE_ALARMS) -> bool:

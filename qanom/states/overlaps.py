@@ -89,7 +89,7 @@ def overlaps_of(
     mitigations = choose_mitigations(mitigation, protocol)
     if not _suits(protocol.estimator, shots):
         return _from_products(shots, "purity" in mitigations)
-    if checked and shots.n_settings == 1:
+    if shots.n_settings == 1:
         raise QanomError("One setting shows no overlap. Take the kernel of marginals.")
     protocol.check()
     estimate = estimate_from(shots, protocol, mitigations)

@@ -170,3 +170,20 @@ def test_one_biased_qubit_and_repeated_settings_are_noticed():
     axes[:200, 55] = [0, 0, 1]
     assert scheme_of([axes]) == "uneven"
     assert scheme_of([draw_axes("orthogonal", 6, 81, 0)]) == "even"
+
+
+@pytest.mark.parametrize(("width", "count"), [(1, 24), (4, 10)])
+def test_random_bases_that_leave_out_y_show_no_purity(width, count):
+    rng = np.random.default_rng(0)
+    bases = rng.permuted(np.resize([0, 2, 2, 0, 0], (width, count)), axis=1).T.repeat(50, axis=0)
+    along_y = Shadows(rng.integers(0, 2, bases.shape), bases)
+    assert along_y.purity()["value"].isnull().all()
+    ket = reduce(np.kron, [np.array([1, 1j]) / 2**0.5] * width)
+    assert along_y.fidelity(ket)["value"].isnull().all()
+
+
+def test_one_tilted_setting_shows_no_overlap():
+    turns = unitary_group.rvs(2, 3, random_state=0)[None]
+    shots = RandomizedShots(under(turns, 100, np.random.default_rng(0)), 3, turns)
+    with pytest.raises(QanomError, match="One setting shows no overlap"):
+        state_kernel(shots, kernel="overlap")
