@@ -16,6 +16,7 @@ from qanom.protocols.local_bases import LocalBasisProtocol, values_of_axes
 from qanom.protocols.randomized.designs import ternary_vectors
 from qanom.records import Estimate, Plan, Points, Template
 from qanom.states.regions import Region, Regions
+from qanom.store import Store
 
 _MOST_GENERATORS = 7
 # On more qubits, an array leaves few shots for its first setting, XX…X, which shows a GHZ state's
@@ -75,12 +76,23 @@ class PauliBases(StateBases, LocalBasisProtocol):
             raise QanomError(f"Here each shot is a circuit, so take at most {MAX_SETTINGS:,}.")
         return cls(shots)
 
+    def others_in(self, store: Store, regions: Regions) -> list[PauliBases]:
+        """The store's other designs that show every string of the regions, with as many shots."""
+        stored = (store.description(n)["protocol"] for n in store.names("records", "experiment-"))
+        found = {(tuple(p["code"]), p["dimension"]) for p in stored if p["name"] == "pauli-bases"}
+        return [
+            PauliBases(self.shots, code, dimension)
+            for code, dimension in sorted(found - {(self.code, self.dimension)})
+            if len(code) in (0, regions.n_qubits)
+            if not code or _code(regions.listed, len(code), dimension, code)
+        ]
+
     def identity(self) -> dict[str, Any]:
         return {"name": "pauli-bases", "version": 1, "code": self.code, "dimension": self.dimension}
 
     @property
     def n_settings(self) -> int:
-        return 3**self.dimension if self.code else self.shots
+        return min(3**self.dimension, self.shots) if self.code else self.shots
 
     def plan(self, points: Points, left: np.ndarray, right: np.ndarray | None = None) -> Plan:
         spare = self.shots - self.n_settings if len(self.code) > _WIDEST_EVEN else 0
@@ -116,10 +128,13 @@ class ZBasis(StateBases):
         return feature_map.circuit(n_features), qubits
 
 
-def _code(regions: list[Region], n_qubits: int, dimension: int) -> tuple[int, ...]:
+def _code(
+    regions: list[Region], n_qubits: int, dimension: int, given: tuple[int, ...] = ()
+) -> tuple[int, ...]:
     """Qubit by qubit, the first vector that leaves those of each region independent, if any.
 
     k vectors are independent if a share 3^-k of all vectors is orthogonal to each of them.
+    With a `given` code, only its own vectors are tried.
     """
     vectors = ternary_vectors(dimension)
     orthogonal, code = (vectors @ vectors.T % 3 == 0).astype(np.float32), list[int]()
@@ -129,7 +144,7 @@ def _code(regions: list[Region], n_qubits: int, dimension: int) -> tuple[int, ..
             [orthogonal[[code[q] for q in others]].prod(axis=0) for others in earlier]
         )
         fits = (3 * so_far @ orthogonal == so_far.sum(axis=1, keepdims=True)).all(axis=0)
-        if not fits.any():
+        code.append(given[qubit] if given else int(fits.argmax()))
+        if not fits[code[-1]]:
             return ()
-        code.append(int(fits.argmax()))
     return tuple(code)

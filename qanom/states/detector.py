@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -138,6 +138,7 @@ class StateDetector(Thresholded, UsesLab):
         regions = self._regions(given)
         order = np.argsort(np.zeros(len(given)) if times is None else times, kind="stable")
         states = given if times is None else given[order]
+        bases = self._bases(states)
         if new is not None and (both := self.first_round(states, new)):
             both.send()
 
@@ -145,7 +146,7 @@ class StateDetector(Thresholded, UsesLab):
         if self.protocol in PAIRED:
             model = PairModel(self._pair_test(states))
         else:
-            states = self._measured(states, len(states))
+            states = self._measured(states, len(states), bases)
             marginals = Marginals.shown_by(states, regions, self.protocol == "bell")
             model = SurpriseModel(marginals, states, is_log=times is not None)
             if self.kernel != "marginals":
@@ -153,7 +154,7 @@ class StateDetector(Thresholded, UsesLab):
         scores = -model.left_out.score
 
         self._model: StateModel = model
-        self._example = states[0]
+        self._example, self._trained_in = states[0], bases
         self._usual_parts = np.median(model.left_out.parts, axis=0)
         self.regions_, self.n_qubits_ = model.regions, regions.n_qubits
         self.training_scores_, self.lag_ = scores[np.argsort(order)], model.training.lag
@@ -212,7 +213,7 @@ class StateDetector(Thresholded, UsesLab):
                 f"The {self.protocol} protocol measures pairs of states, and no state by itself. "
                 "Take their kernel, or the protocol pauli or bell."
             )
-        shots = self._measured(self._given(X), 0)
+        shots = self._measured(given := self._given(X), 0, self._bases(given))
         return BellShots(shots) if self.protocol == "bell" else Shadows.of(shots)
 
     def overlaps(self, X: Any, Y: Any = None) -> xarray.Dataset:
@@ -238,7 +239,7 @@ class StateDetector(Thresholded, UsesLab):
             return None
         states = training + later if isinstance(later, Preparations) else training
         if self.protocol not in PAIRED:
-            return self._round(states)
+            return self._round(states, bases=self._bases(training))
         met = TrainingStates(training.keys())
         wanted = ~met.hidden_from(states.keys())[0]
         return self._round(*pairs_of(states, training[met.references], wanted)[:2])
@@ -281,30 +282,48 @@ class StateDetector(Thresholded, UsesLab):
         if isinstance(given, Preparations):
             check_same_kind(example, has_bases=True)
             given.check_names(example.names)
-        return matched(self._measured(given, len(self.training_scores_)), example)
+        bases = self._trained_in and replace(self._trained_in, shots=int(self.shots))
+        return matched(self._measured(given, len(self.training_scores_), bases), example)
 
-    def _measured(self, given: Measurements | Preparations, n_references: int) -> Measurements:
+    def _measured(
+        self, given: Measurements | Preparations, n_references: int, bases: PauliBases | None = None
+    ) -> Measurements:
         if isinstance(given, Measurements):
             return given
         if self.kernel != "marginals":
             pairs = float(self.shots) ** 2 * min(len(given), 500) * n_references
             check_pairs(pairs, given.n_qubits)
-        return self._round(given).measure()
+        return self._round(given, bases=bases).measure()
 
     def _pair_test(self, given: Measurements | Preparations) -> PairTest:
         assert isinstance(given, Preparations)
         return PairTest(self.protocol, given, lambda *pairs: self._round(*pairs).measure())
 
-    def _round(self, states: Preparations, pairs: np.ndarray | None = None) -> Round:
+    def _bases(self, states: Measurements | Preparations) -> PauliBases | None:
+        """Other bases than the kernel's own, if the store's shots in them leave less to measure."""
+        if isinstance(states, Measurements) or (self.protocol, self.kernel) != (
+            "pauli",
+            "marginals",
+        ):
+            return None
+        regions = self._regions(states)
+        own = PauliBases.for_kernel(self.kernel, regions, int(self.shots))
+        others = own.others_in(self.lab.store, regions)
+        others = [each for each in others if self.twirls <= each.shots // each.n_settings]
+        if not others:
+            return None
+        return min([None, *others], key=lambda bases: self._round(states, bases=bases).lacking)
+
+    def _round(
+        self, states: Preparations, pairs: np.ndarray | None = None, bases: StateBases | None = None
+    ) -> Round:
         plain = self.mitigation in ("auto", "none") and self.noise_factors is None
         if self.kernel != "marginals" and (self.decoupling or not plain):
             raise QanomError(f"The {self.kernel} kernel takes no mitigation, but marginals do.")
         items, shots = np.arange(len(states))[:, None], int(self.shots)
-        bases: StateBases = ZBasis(shots)
         joined = {"pauli": None, "bell": "swap"}.get(self.protocol, self.protocol)
-        if joined is None:
-            bases = PauliBases.for_kernel(self.kernel, self._regions(states), shots)
-        else:
-            items = items.repeat(2, axis=1) if pairs is None else pairs
+        if joined:
+            bases, items = ZBasis(shots), items.repeat(2, axis=1) if pairs is None else pairs
+        bases = bases or PauliBases.for_kernel(self.kernel, self._regions(states), shots)
         check_count("twirls", self.twirls, 0, shots // bases.n_settings)
         return Round(self.lab, bases, states, items, joined)

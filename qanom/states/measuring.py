@@ -95,6 +95,13 @@ class Round:
     def cost(self) -> Cost:
         return self.lab.schedule(self.circuits).cost + self.simulator.schedule(self.arrays).cost
 
+    @property
+    def lacking(self) -> int:
+        """The states' own circuits and shots that are neither stored nor on their way, added up."""
+        extras = (extra.cost for extra in self.lab.schedule(self.circuits).calibrations)
+        cost, beside = self.cost, sum(extras, Cost())
+        return cost.circuits + cost.shots - beside.circuits - beside.shots
+
     def send(self) -> None:
         if self.qubits_key is not None:
             record = Document({"measured": list(map(list, self.bases.measured_on or ()))})

@@ -215,3 +215,45 @@ def test_the_measured_circuits_of_a_folder_are_exported(lab):
         first, second = np.divmod(np.arange(len(chances)), 1 << len(QUBITS))
         purities.append(chances @ (-1.0) ** np.bitwise_count(first & second))
     assert np.allclose(purities, 1, atol=1e-5)
+
+
+@pytest.fixture
+def chains(qanom):
+    qubits = cirq.LineQubit.range(5)
+    Path("states").mkdir()
+    for number, name in enumerate([*(f"states/s{n}" for n in range(5)), "later"]):
+        turn = cirq.ry(1 + number / 20)(qubits[0])
+        cirq.to_json(cirq.Circuit(turn, map(cirq.CNOT, qubits, qubits[1:])), f"{name}.json")
+    return qanom
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "settings"),
+    [("--locality 4", "--locality 2", 81), ("--kernel shadow", "--kernel marginals", 162)],
+)
+def test_stored_bases_serve_every_analysis_that_they_show(chains, first, then, settings):
+    chains(f"run states --train-rows 0:4 --shots 162 {first} -o run --no-report")
+    assert chains(f"analyze run {then} --no-report")["shots"] == 5 * 162
+    scores = pd.read_csv("run/scores.csv")["score"]
+    chains("export run --what shadows -o shots.npz")
+    chains("import shots.npz -o copy")
+    chains(f"analyze copy --train-rows 0:4 {then} --no-report")
+    assert np.allclose(pd.read_csv("copy/scores.csv")["score"], scores, atol=1e-4)
+    assert chains("score run later.json -o new.csv")["new_circuits"] == settings
+    assert chains(f"run -o run {then} --no-report")["new_shots"] == 0
+
+
+def test_other_states_in_a_store_of_random_bases_get_an_array(tmp_path):
+    detector = StateDetector(54, "noisy", tmp_path)
+    detector.set_params(kernel="shadow").measure([ghz(0.1)])
+    assert detector.set_params(kernel="marginals").plan([ghz(0.2)]).circuits < 54
+
+
+def test_an_analysis_with_fewer_shots_than_bases_and_the_export_of_all(chains):
+    chains("run states --train-rows 0:4 --shots 54 -o run --no-report")
+    assert chains("analyze run --shots 20 --no-report")["shots"] == 5 * 20
+    assert chains("export run --what shadows -o shots.npz")["shots"] == 5 * 54
+
+
+def test_a_plan_for_boundaries_trains_on_nothing(lab):
+    assert lab("plan states --boundaries")["training_rows"] == 0

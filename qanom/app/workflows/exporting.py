@@ -67,7 +67,9 @@ def export_shadows(path: Path, output: Path) -> dict[str, Any]:
     check_output(output, run, (*HDF5, ".npz"))
     if output.exists():
         raise QanomError(f"{output} exists, and may hold other shots. Give -o another name.")
-    subject, shots, cost = _measured_states(run, path, {})
+    spec = run.finished_spec if run.has_circuits else None  # an analysis may have taken fewer
+    given = {"shots": spec.acquisition.shots} if spec else {}
+    subject, shots, cost = _measured_states(run, path, given)
     shots = getattr(shots, "measurements", shots)
     dataset = as_importable(shots, subject.table, subject.source.positions)
     with replacing(output) as temporary:

@@ -79,7 +79,8 @@ class StateSubject(Subject):
     def to_plan(cls, run: Run | None, given: Mapping[str, Any]) -> Self:
         """Outside pairs, each state costs the same whether it trains or not."""
         subject = cls.to_measure(run, given)
-        if subject.settings.train_rows is None and subject.spec.acquisition.protocol not in PAIRED:
+        is_open = subject.settings.train_rows is None and not subject.settings.boundaries
+        if is_open and subject.spec.acquisition.protocol not in PAIRED:
             return subject.updated({"train_rows": ":"})
         return subject
 
