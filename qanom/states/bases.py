@@ -83,7 +83,7 @@ class PauliBases(StateBases, LocalBasisProtocol):
         return [
             PauliBases(self.shots, code, dimension)
             for code, dimension in sorted(found - {(self.code, self.dimension)})
-            if len(code) in (0, regions.n_qubits)
+            if (len(code) == regions.n_qubits if code else self.shots <= MAX_SETTINGS)
             if not code or _code(regions.listed, len(code), dimension, code)
         ]
 
