@@ -68,6 +68,17 @@ def test_stored_shots_show_their_age_and_fresh_ones_can_be_asked_for(qanom):
     assert qanom(f"{line} --fresh")["new_circuits"] == 36
 
 
+def test_a_request_for_fresh_shots_that_is_refused_costs_the_next_score_nothing(qanom):
+    qanom(RUN)
+    plant_table()[:3].assign(flow=0.1).to_csv("later.csv", index=False)
+    line = "score run later.csv -o new.csv"
+    for flags in ("", "--fresh"):
+        assert qanom(f"{line} {flags}")["new_circuits"] == 36
+        scores = Path("new.csv").read_text()
+        assert "--max-shots" in qanom.refuses(f"{line} --fresh --max-shots 10")
+        assert qanom(line)["new_circuits"] == 0 and Path("new.csv").read_text() == scores
+
+
 def test_a_loaded_detector_takes_later_shots_since_a_time_and_keeps_its_own(qanom):
     qanom(RUN)
     rows = plant_table()[:3].assign(flow=0.1)

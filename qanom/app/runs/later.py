@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -70,22 +72,38 @@ class FreshShots:
 
     @property
     def since(self) -> str | None:
-        """When fresh shots were last asked for."""
-        asked = self._records("asked")
-        return self.store.get(asked[-1]).description["since"] if asked else None
+        """When fresh shots were last asked for, by a request that was not withdrawn."""
+        served = self._records("served")
+        for number, name in reversed(list(enumerate(self._records("asked")))):
+            if number >= len(served) or not self.store.get(served[number]).description:
+                return self.store.get(name).description["since"]
+        return None
 
-    def ask(self) -> str | None:
-        """A request that is not yet served stands, so that its shots are not paid for twice."""
-        if (count := len(self._records("asked"))) == len(self._records("served")):
+    @contextmanager
+    def asking(self) -> Iterator[None]:
+        """A request stands until it is served, so that its shots are not paid for twice.
+
+        One that is refused before any job is sent is withdrawn, or the next score would pay for it.
+        """
+        count, jobs = len(self._records("asked")), self._jobs()
+        if is_new := count == len(self._records("served")):
             self._put("asked", count, {"since": now()})
-        return self.since
+        try:
+            yield
+        except QanomError:
+            if is_new and self._jobs() == jobs:
+                self._put("served", count, {"withdrawn": True})
+            raise
 
     def note_served(self) -> None:
         if (count := len(self._records("served"))) < len(self._records("asked")):
             self._put("served", count, {})
 
+    def _jobs(self) -> list[str]:
+        return self.store.names("segments") + self.store.names("pending")
+
     def _records(self, step: str) -> list[str]:
         return self.store.names("records", f"fresh-{self.key}-{step}-")
 
-    def _put(self, step: str, number: int, facts: dict[str, str]) -> None:
+    def _put(self, step: str, number: int, facts: dict[str, object]) -> None:
         self.store.put("records", f"fresh-{self.key}-{step}-{number:06}", Document(facts))

@@ -20,7 +20,8 @@ def load(
 
     Nothing is unpickled, and no code is imported that only the run names. A service's backend is
     used only if `options` name it, and the run's limits on spending are not inherited. A run of
-    quantum states gives a `StateDetector`.
+    quantum states gives a `StateDetector`. Of a row that `score --fresh` measured anew it takes the
+    first shots, unless `since` is given.
 
     Args:
         run: A run folder, or a file from `qanom export`.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -32,14 +33,14 @@ def score(path: Path, file: Path, output: Path, given: Mapping[str, Any]) -> dic
     lab = subject.measurer(detector).lab
     fresh, since = FreshShots(lab.store, later.key), given.get("since")
     began, resumes = now(), bool(lab.store.names("pending"))
+    if (is_fresh := given.get("fresh")) and lab.backend is None:
+        since = now()  # the error then counts the shots, and names the remedy
     try:
         with subject.measuring():
             subject.fit(detector)
-            if given.get("fresh"):
-                # Without a backend, the error then counts the shots and names the remedy.
-                since = fresh.ask() if lab.backend else now()
-            subject.measurer(detector).since = since or fresh.since
-            outputs = subject.score(detector, later)
+            with fresh.asking() if is_fresh and not since else nullcontext():
+                subject.measurer(detector).since = since or fresh.since
+                outputs = subject.score(detector, later)
     except PendingJobsError as error:
         for stale in (output, events_beside(output)):
             ANALYSIS.remove(stale)  # older scores would pass for these
@@ -54,7 +55,8 @@ def score(path: Path, file: Path, output: Path, given: Mapping[str, Any]) -> dic
         keep_ending(path, replace(later.ending, evidence=evidence))
     if lab.backend is not None:
         fresh.note_served()
-    if (oldest := summary["oldest_shots"]) and oldest < began and not (since or resumes):
+    oldest = summary["oldest_shots"]
+    if oldest and oldest < began and not (is_fresh or since or resumes):
         age = datetime.fromisoformat(began) - datetime.fromisoformat(oldest)
         log.info(
             "Some rows are scored from stored shots that are %s old. To measure them anew, "
