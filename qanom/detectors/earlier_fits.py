@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from qanom.core.identity import digest
+from qanom.core.identity import digest, row_keys
 from qanom.detectors.comparison import Comparison, MappedScorer, Scorer
 from qanom.detectors.preprocessing.encoding import array
 from qanom.detectors.reference import ReferenceRows
@@ -29,6 +29,12 @@ def encoding_key(store: Store, settings: dict[str, Any], rows: np.ndarray) -> st
         return None
     key = digest(settings, rows)
     return key if store.names("records", f"encoding-{key}-") else None
+
+
+def trained_on(store: Store, rows: np.ndarray) -> bool:
+    """Whether a stored fit, of any settings, trained on them: copies were once held out singly."""
+    keys = (digest([one.description], row_keys(rows)) for one in store.records("encoding"))
+    return any(store.names("records", f"encoding-{key}-") for key in keys)
 
 
 def references(

@@ -8,14 +8,20 @@ from typing import Any
 import numpy as np
 
 from qanom.core.identity import digest, row_keys
+from qanom.detectors.conformal import calibration_size
 from qanom.detectors.lags import time_lag
 from qanom.detectors.preprocessing.columns import bent, robust_moments
 from qanom.detectors.preprocessing.encoding import Arrays, array
+from qanom.detectors.preprocessing.isolation import CLUSTER_SHARE
 from qanom.store import Document, Store
 
 _MOST_ROWS_FOR_LAG, _KNEE = 2000, 3.0
 # A held-out stretch is this many lags long, so that its middle is far from any training row.
 _STRETCH = 4
+# Copies matter where at most this share of the rows is distinct.
+_MOST_DISTINCT = 0.9
+# A column tells the distinct rows apart if it has this many values for each, and that many.
+_TELLING, _FEWEST_VALUES = 0.75, 12
 
 
 def in_order(X: np.ndarray, times: Any) -> np.ndarray:
@@ -40,6 +46,26 @@ class HoldOut(Arrays):
     @classmethod
     def at_random(cls, shuffled: np.ndarray, count: int) -> HoldOut:
         return cls(np.sort(shuffled[count:]), shuffled[:count])
+
+    @classmethod
+    def of_copies(cls, X: np.ndarray, shuffled: np.ndarray) -> HoldOut | None:
+        """Hold out distinct rows, whose copies do not train. None unless the table has copies.
+
+        Where columns have few values, equal rows are chance, and new rows will be equal to them
+        too. Where two columns each tell the rows apart, they are one reading, written again.
+        """
+        _, first, of, copies = np.unique(
+            row_keys(X)[shuffled], return_index=True, return_inverse=True, return_counts=True
+        )
+        # A row as common as a mode, such as that of an idle machine, will come again.
+        original = np.where(copies[of] >= CLUSTER_SHARE * len(X), np.arange(len(X)), first[of])
+        if len(distinct := np.unique(original)) > _MOST_DISTINCT * len(X):
+            return None
+        telling = max(_TELLING * len(first), _FEWEST_VALUES)
+        if sum(len(np.unique(column)) > telling for column in X[shuffled[first]].T) < 2:
+            return None
+        held_out = distinct[: calibration_size(len(distinct))]
+        return cls(np.sort(shuffled[~np.isin(original, held_out)]), shuffled[held_out])
 
     def of_log(self, X: np.ndarray, order: np.ndarray, store: Store) -> HoldOut:
         """Hold out as many rows, from whole stretches of time if neighbouring rows are alike.

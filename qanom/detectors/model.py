@@ -125,6 +125,8 @@ class KernelModel(Thresholded, DetectorParameters):
         self._is_earlier_fit = key is not None
         if times is not None and key is None:
             split = split.of_log(X, self._order, store)
+        elif len(split.held_out) and key is None and (apart := HoldOut.of_copies(X, shuffled)):
+            split = split if earlier_fits.trained_on(store, X[split.training]) else apart
         self.training_rows_, self.held_out_rows_ = split.training, split.held_out
         self.lag_, self._held_out_lag, rows = int(split.lag), split.held_out_lag, X[split.training]
         self._freeze_encoding(key or digest([settings], row_keys(rows)), rows, settings)

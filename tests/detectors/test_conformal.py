@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from qanom import make_detector
 from qanom.detectors import conformal
+from qanom.detectors.holding_out import HoldOut
 
 scores = st.lists(st.integers(-20, 20).map(float), min_size=20, max_size=60).map(np.array)
 
@@ -37,3 +39,35 @@ def test_too_few_held_out_rows_give_about_the_rate_and_not_their_own_share():
     limits = [conformal.threshold(np.sort(-rng.exponential(size=9)), 0.02, 0) for _ in range(400)]
     # The worst of nine alone would give 0.1. Estimating the tail's width leaves some excess.
     assert 0.02 <= np.exp(limits).mean() < 0.05
+
+
+def copied(rng, count=30, times=20):
+    return rng.permutation(np.repeat(rng.normal(size=(count, 5)), times, axis=0))
+
+
+@pytest.mark.parametrize(
+    "options", [{"detector": "rbf"}, {"detector": "bagging", "components": 3, "protocol": "exact"}]
+)
+def test_copies_of_training_rows_do_not_raise_the_false_alarms(options):
+    rng = np.random.default_rng(0)
+    fits = [make_detector(**options, seed=seed).fit(copied(rng)) for seed in range(10)]
+    assert np.mean([fit.predict(rng.normal(size=(200, 5))) == -1 for fit in fits]) < 0.08
+
+
+def test_rows_that_will_come_again_all_train():
+    rng, detector = np.random.default_rng(0), make_detector(detector="rbf", time="none")
+    few_values = rng.integers(0, 3, (600, 3)).astype(float)
+    assert len(detector.fit(few_values).training_rows_) == 600 - conformal.calibration_size(600)
+    idle = np.vstack([np.zeros((200, 5)), copied(rng, 100, 4)])
+    assert (detector.fit(idle).training_rows_ < 200).sum() > 100
+
+
+def test_a_stored_fit_that_held_out_single_copies_keeps_its_rows(tmp_path, monkeypatch):
+    rows = copied(np.random.default_rng(0), 30, 4)
+    options = {"detector": "bagging", "protocol": "exact", "store": tmp_path, "training": "clean"}
+    with monkeypatch.context() as earlier:
+        earlier.setattr(HoldOut, "of_copies", lambda *_: None)
+        first = make_detector(**options, components=2).fit(rows)
+    again, more = (make_detector(**options, components=n).fit(rows) for n in (2, 3))
+    assert np.array_equal(first.p_values(rows + 0.5), again.p_values(rows + 0.5))
+    assert np.array_equal(first.training_rows_, more.training_rows_)
