@@ -88,9 +88,7 @@ class KernelModel(Thresholded, DetectorParameters):
         """Fit all that needs no circuit, and give X as checked."""
         self.kernel_ = self.build_kernel()
         feature_map = self.kernel_.feature_map
-        named = feature_map.in_order(X)
-        # Columns that a circuit's symbols name are features, whatever they look like.
-        self._reader, rows, _ = self._reader.training(named, times, all_features=named is not X)
+        self._reader, rows, _ = self._reader.training(X, times, feature_map.in_order)
         X = validate_data(self, rows, dtype=np.float64, order="C")
         times = self._reader.times_of(X)
         self._order, self._weights = in_order(X, times), None

@@ -158,7 +158,7 @@ class JoinedViews(Detector):
         threshold is renewed. A detector that is not fitted yet is fitted on them.
 
         Args:
-            X: The normal rows.
+            X: The normal rows. Any that the detector's `label` marks as anomalies are left out.
             y: Ignored.
 
         Example:
@@ -170,7 +170,7 @@ class JoinedViews(Detector):
         if not hasattr(self, "offset_"):
             return self.fit(X, y)
         fitted, first = copy.copy(self), self._first_references
-        added = np.vstack([self._added, self._rows(X)])
+        added = np.vstack([self._added, self._rows(X)[self._reader.normal(X)]])
         keys, first_keys = self._keys(added), self._keys(first)
         called, once = np.unique(keys, return_index=True)
         once = np.sort(once)

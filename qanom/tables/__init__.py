@@ -3,7 +3,7 @@
 from qanom.tables._categories import key as category_key
 from qanom.tables._cycles import Cycle
 from qanom.tables._dates import as_seconds
-from qanom.tables._frames import FrameReader, aligned
+from qanom.tables._frames import FrameReader, aligned, names_for
 from qanom.tables._log import (
     Ending,
     Endings,
@@ -36,6 +36,7 @@ __all__ = [
     "ending_of",
     "in_sequence",
     "match_columns",
+    "names_for",
     "read_table",
     "window_hint",
     "with_clock",

@@ -3,6 +3,7 @@
 import logging
 import re
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -41,6 +42,11 @@ def aligned(rows: Any, like: Any) -> Any:
     return match_columns(rows, like.columns) if both else rows
 
 
+def names_for(table: Table, in_order: Callable[[Any], Any]) -> list[str]:
+    """The names of its features, as a feature map's `in_order` arranges them."""
+    return list(in_order(pd.DataFrame(columns=list(table.schema.columns))))
+
+
 @dataclass(frozen=True, eq=False)
 class FrameReader:
     """Reads a data frame as its file would be read. By default an array is all features."""
@@ -57,28 +63,30 @@ class FrameReader:
     """Of those rows, among the given ones. None if all of them train, in the given order."""
     filling: Table | None = None
     """The rows that train, if the gaps of later rows are filled from them."""
-    clock: str | None = None
-    """The column that has the times of later rows."""
+    whole: Schema | None = None
+    """`schema` with the label and the clock, which a score does not need."""
     log: LogEncoding | None = None
     endings: Endings = field(default_factory=Endings)
 
     def training(
-        self, X: Any, times: Any = None, *, all_features: bool = False
+        self, X: Any, times: Any = None, in_order: Callable[[Any], Any] = lambda X: X
     ) -> tuple["FrameReader", Any, np.ndarray | None]:
         """The reader of later rows, the rows to train on, and their positions unless they are X.
 
         Rows with a clock are put in its order. `times`, one for each row of X, overrule the clock
-        and leave the rows where they are. `all_features` says that no column has another role.
+        and leave the rows where they are. `in_order` is that of the feature map. If its symbols
+        name just the columns of X, they are all features, whatever they look like.
         """
-        X, options = _as_pandas(X), self.options
+        given, options = _as_pandas(X), self.options
+        X = in_order(given)
         is_frame = isinstance(X, pd.DataFrame)
         if times is not None and np.shape(times) != (n_rows := np.shape(X)[:1]):
             raise QanomError(f"times needs one value for each of the {sum(n_rows):,} rows.")
         naming = [name for name, value in options.items() if (name, value) not in _NAMING_NOTHING]
-        if (is_frame and not all_features) or options.keys() & _OF_A_LOG:
-            return self._reading(X, times)
+        if (is_frame and X is given) or options.keys() & _OF_A_LOG:
+            return self._reading(X, times, in_order)
         if naming and (is_frame or self.strict):
-            return self._reading(X, times)
+            return self._reading(X, times, in_order)
         if naming:
             unused = ", ".join(naming)
             warnings.warn(f"An array has no names, so these are not used: {unused}.", stacklevel=4)
@@ -99,7 +107,9 @@ class FrameReader:
         log.warning("%s", WANDERING)
         return np.arange(len(rows))
 
-    def _reading(self, X: Any, times: Any) -> tuple["FrameReader", Any, np.ndarray]:
+    def _reading(
+        self, X: Any, times: Any, in_order: Callable[[Any], Any]
+    ) -> tuple["FrameReader", Any, np.ndarray]:
         is_frame = isinstance(X, pd.DataFrame)
         time = self.options.get("time", None if times is None else ROWS)
         options: dict[str, Any] = dict(self.options)
@@ -108,16 +118,15 @@ class FrameReader:
             usual = ROWS if window or period else NONE
             time = positional_name(int(time)) if time and time.isdigit() else time or usual
         options["time"] = time
-        table = self._normal_rows(read_table(_named(X), **options, strict=False))
+        table = read_table(_named(X), **options, strict=False)
+        table = self._normal_rows(table.arranged(names_for(table, in_order)))
         table = table.in_time_order() if times is None else table
         times, encoding = None if times is None else np.asarray(times)[table.rows], None
         if window or period:
-            if times is not None:
-                by_lines = replace(table.schema, time=ROWS)
-                table, times = replace(table, times=as_seconds(times), schema=by_lines), None
-            table = with_clock(table, time)
-            encoding = LogEncoding.fit(table, window, period)
-            table = encoding.applied(table.take(in_sequence(table)[0]))
+            table, encoding = _as_log(
+                with_clock(table, time) if times is None else table, times, window, period
+            )
+            times = None
         hint = window_hint(table, window) if times is None else []
         for note in (*table.notes, *table.schema.category_notes(), *hint):
             log.warning("%s", note)
@@ -149,7 +158,7 @@ class FrameReader:
         schema = replace(train.schema, label=None, anomaly_value=(), normal_value=(), time=None)
         filling, endings = train if self.options.get("missing") == "fill" else None, Endings()
         endings.add(ending_of(train, encoding.window if encoding else 1, None))
-        own = schema, train.times, train.rows, filling, train.schema.time, encoding, endings
+        own = schema, train.times, train.rows, filling, train.schema, encoding, endings
         return FrameReader(self.options, self.strict, *own)
 
     def of_training_rows(self, y: Any) -> Any:
@@ -169,7 +178,7 @@ class FrameReader:
     def continued(self, X: Any) -> tuple[Table, Ending | None]:
         """Later rows of a log, and the ending that they follow. It remembers where they end."""
         schema = self.schema or Schema([positional_name(i) for i in range(np.shape(X)[-1])])
-        table = self._table(X, replace(schema, time=self.clock or ROWS))
+        table = self._table(X, replace(schema, time=(self.whole or schema).time or ROWS))
         before = self.endings.before(table)
         table = self.log.applied(table, before) if self.log else table
         for note in table.notes:
@@ -177,6 +186,16 @@ class FrameReader:
                 warnings.warn(note, stacklevel=1)
         self.endings.add(ending_of(table, self.log.window if self.log else 1, before))
         return table, before
+
+    def normal(self, X: Any) -> np.ndarray | slice:
+        """The positions of later rows in order of time, less those labelled as anomalies."""
+        if self.whole is None:
+            return slice(None)
+        table = self._table(X, self.whole)
+        order = in_sequence(table)[0]
+        if table.labels is not None and table.labels.all():
+            raise QanomError("All rows are labelled as anomalies. Give normal ones, or no label.")
+        return order if table.labels is None else order[table.labels[order] == 0]
 
     def filled(self, X: Any) -> np.ndarray | None:
         """`Table.filled` of rows to score."""
@@ -188,6 +207,22 @@ class FrameReader:
         if self.filling is None:
             return read_table(_named(X), like=schema)
         return read_table(_named(X), missing="fill", like=schema).following(self.filling)
+
+
+def _as_log(
+    table: Table, times: np.ndarray | None, window: int | None, period: str | None
+) -> tuple[Table, LogEncoding]:
+    """Its samples. If `times` overrule its clock, later rows have only their order."""
+    if times is not None:
+        if period and not np.array_equal(times, table.rows):
+            raise QanomError(
+                "A period needs the times of later rows too. Instead of times=, give the rows a "
+                "column or an index of them."
+            )
+        table = replace(table, times=as_seconds(times), schema=replace(table.schema, time=ROWS))
+    encoding = LogEncoding.fit(table, window, period)
+    samples = encoding.applied(table.take(in_sequence(table)[0]))
+    return samples, encoding if times is None else replace(encoding, gap=np.inf)
 
 
 def _as_pandas(X: Any) -> Any:

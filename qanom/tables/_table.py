@@ -148,6 +148,17 @@ class Table:
         content = mix(keys, 0 if self.labels is None else self.labels)
         return self.take(np.lexsort([content, self.times]))
 
+    def arranged(self, names: Sequence[str]) -> "Table":
+        """A training table with its columns of numbers in that order, if they are just those."""
+        columns = list(self.schema.columns)
+        if self.schema.categories or list(names) == columns or sorted(names) != sorted(columns):
+            return self
+        at = list(map(columns.index, names))
+        schema = replace(self.schema, columns=names, fill=[self.schema.fill[i] for i in at])
+        features, filled = self.features.take(at, axis=1), self.filled
+        filled = None if filled is None else filled[:, at]
+        return replace(self, features=features, filled=filled, schema=schema).for_training()
+
     def for_training(self) -> "Table":
         """With the categories that its own normal rows have, and its gaps filled from those."""
         counts = {

@@ -175,3 +175,25 @@ def test_the_report_shows_unusual_values_beside_normal_ones(qanom, flows):
     page = Path("run/report.html").read_text("utf-8")
     assert "&lt;b&gt;telnet" in page and "never seen in training" in page
     assert "10000000 to 10000004" in page and ">1000009" in page
+
+
+def test_columns_go_to_the_symbols_of_their_names_beside_a_label(qanom, monkeypatch):
+    Path("named_turns.py").write_text(
+        "import cirq, sympy, qanom\n"
+        "a, b = sympy.symbols('a b')\n"
+        "gates = cirq.ry(a)(cirq.q(0)), cirq.ry(b / 4)(cirq.q(1))\n"
+        "turns = qanom.CircuitFeatureMap(cirq.Circuit(gates))\n"
+    )
+    monkeypatch.syspath_prepend(".")
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 2)) / 2, columns=["b", "a"])
+    frame.loc[[3, 70], "b"], frame["bad"] = np.nan, 0
+    frame[:60].to_csv("train.csv", index=False)
+    frame[60:].to_csv("test.csv", index=False)
+    options = {"feature_map": "named_turns:turns", "missing": "fill"}
+    line = "run train.csv --test test.csv --ignore bad --no-report -o run"
+    line += " --feature-map named_turns:turns --missing fill"
+    assert qanom(line)["columns"] == ["a", "b"]
+    assert qanom(line)["new_circuits"] == 0
+    for rows, label in ((frame[["a", "b"]], None), (frame, "bad")):
+        detector = make_detector(**options, label=label).fit(rows[:60])
+        assert np.allclose(-detector.score_samples(rows[60:]), scores()["score"])

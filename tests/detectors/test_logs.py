@@ -160,3 +160,23 @@ def test_a_new_level_that_is_called_normal_raises_no_more_events():
     assert detector.events(frame[450:800]).raised_row[0] < 30
     (event,) = detector.partial_fit(frame[400:450]).events(frame[450:]).itertuples()
     assert 350 < event.raised_row < 390 and event.reason == "c: level high"
+
+
+def test_an_update_takes_the_normal_rows_in_order_of_time():
+    frame = log_of(400, 0.8).assign(bad=0)
+    frame.loc[280:299, ["a", "bad"]] = 9, 1
+    shuffled, ordered = (make_detector(label="bad", components=2).fit(frame[:200]) for _ in "12")
+    shuffled.partial_fit(frame[200:300].sample(frac=1, random_state=0))
+    ordered.partial_fit(frame[200:280].drop(columns="bad"))
+    assert np.array_equal(shuffled.p_values(frame[280:]), ordered.p_values(frame[280:]))
+    with pytest.raises(QanomError, match="All rows are labelled as anomalies"):
+        ordered.partial_fit(frame[280:300])
+
+
+def test_the_unit_of_given_times_makes_no_gaps_in_later_rows():
+    rows, steps = ROWS[:300].copy(), np.arange(200)
+    rows[250:, 1] = 0
+    fits = [make_detector(window=10).fit(rows[:200], times=steps * unit) for unit in (1, 0.01)]
+    assert np.array_equal(*(fit.p_values(rows[200:]) for fit in fits))
+    with pytest.raises(QanomError, match="times of later rows"):
+        make_detector(period=0.24).fit(rows[:200], times=steps * 0.01)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from qanom.app.datasets import Split, load_split
+from qanom.app.datasets import Split, load_split, read_source
 from qanom.app.report.evaluation import Scores, summarise
 from qanom.app.runs.later import added_rows
 from qanom.app.runs.opening import Run, append_record
@@ -41,7 +41,7 @@ from qanom.feature_maps.stored import describe_map
 from qanom.lab.measuring import UsesLab
 from qanom.records import Cost
 from qanom.store import FolderStore, Store
-from qanom.tables import Ending, Endings, FrameReader, ending_of, read_table
+from qanom.tables import Ending, Endings, FrameReader, ending_of, names_for, read_table
 
 if TYPE_CHECKING:
     import xarray
@@ -265,14 +265,17 @@ def _rows_to_measure(run: Run | None, spec: Spec, given: Mapping[str, Any]) -> S
     """A run's own, unless a table is named. That must then give the same."""
     data, seed = spec.data, spec.acquisition.seed
     if run is None or run.spec is None or run.split is None:
-        return load_split(data, seed)
+        table = read_source(data)
+        table = table and table.arranged(names_for(table, feature_map_of(spec).in_order))
+        return load_split(data, seed, table)
     if not given.keys() & {"table", "test"}:
         return run.split
     if run.split.train.predates_clocks:
         unclocked = load_split(data.model_copy(update={"time": "none"}), seed)
         split = as_before_clocks(unclocked, run.split)
     else:
-        split = load_split(data, seed)
+        table = read_source(data)
+        split = load_split(data, seed, table and table.arranged(run.split.train.schema.columns))
     if features_digest(split) != features_digest(run.split):
         scoring = command_line("score", run.path, data.test or data.table, "-o", "new.csv")
         raise QanomError(
