@@ -19,6 +19,7 @@ from sklearn.svm import OneClassSVM
 
 from qanom.core.identity import row_keys
 from qanom.core.plugins import imported
+from qanom.detectors.blocks import row_blocks
 from qanom.errors import QanomError
 
 # The SVM's cost is quadratic, and none of them gains much from more.
@@ -45,22 +46,18 @@ class Columns:
         center, spread = (train / unit).mean(axis=0) * unit, (train / unit).std(axis=0)
         spread = np.where(spread > 1e-12, spread * unit, 1.0)
         with np.errstate(over="ignore"):
-            train, test = (
-                np.clip((x - center) / spread, -_LARGEST, _LARGEST) for x in (train, test)
-            )
+            train, test = train - center, test - center
+            for rows in (train, test):
+                np.divide(rows, spread, out=rows).clip(-_LARGEST, _LARGEST, out=rows)
         return cls(train, test, seed, scores_itself)
 
     def svm(self, nu: float = 0.1, narrowing: float = 1) -> np.ndarray:
         gamma = narrowing / (self.train.shape[1] * self.train.var() or 1)
-        return -OneClassSVM(nu=nu, gamma=gamma).fit(self.train).score_samples(self.test)
+        return self._scores(OneClassSVM(nu=nu, gamma=gamma))
 
     def forest(self, rows: int = 256, columns: float = 1.0) -> np.ndarray:
         sizes = {"max_samples": min(rows, len(self.train)), "max_features": columns}
-        return (
-            -IsolationForest(random_state=self.seed, **sizes)
-            .fit(self.train)
-            .score_samples(self.test)
-        )
+        return self._scores(IsolationForest(random_state=self.seed, **sizes))
 
     def neighbours(self, count: int = 5) -> np.ndarray:
         distances = self._nearest if count <= 5 else self._distances(_MOST_NEIGHBOURS)
@@ -78,7 +75,7 @@ class Columns:
             random_state=self.seed,
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return -model.fit(self.train).score_samples(self.test)
+            return self._scores(model)
 
     def own(self, reference: str) -> np.ndarray:
         """Of a scikit-learn or PyOD detector: a class, an instance, or a function for one."""
@@ -104,6 +101,11 @@ class Columns:
                 "and score_samples(X) or decision_function(X), as scikit-learn's and PyOD's have."
             ) from None
         return np.clip(scores, -_LARGEST, _LARGEST)
+
+    def _scores(self, model: Any) -> np.ndarray:
+        """A block at a time, since scikit-learn makes several copies of the rows that it scores."""
+        blocks = row_blocks(self.test, self.test.shape[1])
+        return -np.concatenate(list(map(model.fit(self.train).score_samples, blocks)))
 
     @cached_property
     def _nearest(self) -> np.ndarray:
