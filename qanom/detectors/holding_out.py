@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from qanom.core.identity import digest, row_keys
-from qanom.detectors.conformal import calibration_size
 from qanom.detectors.lags import time_lag
 from qanom.detectors.preprocessing.columns import bent, robust_moments
 from qanom.detectors.preprocessing.encoding import Arrays, array
@@ -32,6 +31,25 @@ def in_order(X: np.ndarray, times: Any) -> np.ndarray:
     return by_content[np.argsort(np.asarray(times)[by_content], kind="stable")]
 
 
+def originals(X: np.ndarray) -> np.ndarray | None:
+    """The position of the row that each one is a copy of, or its own. None unless copies matter.
+
+    Where columns have few values, equal rows are chance, and new rows will be equal to them too.
+    Where two columns each tell the rows apart, equal rows are one reading that was written again.
+    """
+    _, first, of, copies = np.unique(
+        row_keys(X), return_index=True, return_inverse=True, return_counts=True
+    )
+    # A row as common as a mode, such as that of an idle machine, will come again.
+    common = copies >= CLUSTER_SHARE * len(X)
+    if np.where(common, copies, 1).sum() > _MOST_DISTINCT * len(X):
+        return None
+    telling = max(_TELLING * len(first), _FEWEST_VALUES)
+    if sum(len(np.unique(column)) > telling for column in X[first].T) < 2:
+        return None
+    return np.where(common[of], np.arange(len(X)), first[of])
+
+
 @dataclass(frozen=True)
 class HoldOut(Arrays):
     """Positions in the training table."""
@@ -47,25 +65,10 @@ class HoldOut(Arrays):
     def at_random(cls, shuffled: np.ndarray, count: int) -> HoldOut:
         return cls(np.sort(shuffled[count:]), shuffled[:count])
 
-    @classmethod
-    def of_copies(cls, X: np.ndarray, shuffled: np.ndarray) -> HoldOut | None:
-        """Hold out distinct rows, whose copies do not train. None unless the table has copies.
-
-        Where columns have few values, equal rows are chance, and new rows will be equal to them
-        too. Where two columns each tell the rows apart, they are one reading, written again.
-        """
-        _, first, of, copies = np.unique(
-            row_keys(X)[shuffled], return_index=True, return_inverse=True, return_counts=True
-        )
-        # A row as common as a mode, such as that of an idle machine, will come again.
-        original = np.where(copies[of] >= CLUSTER_SHARE * len(X), np.arange(len(X)), first[of])
-        if len(distinct := np.unique(original)) > _MOST_DISTINCT * len(X):
-            return None
-        telling = max(_TELLING * len(first), _FEWEST_VALUES)
-        if sum(len(np.unique(column)) > telling for column in X[shuffled[first]].T) < 2:
-            return None
-        held_out = distinct[: calibration_size(len(distinct))]
-        return cls(np.sort(shuffled[~np.isin(original, held_out)]), shuffled[held_out])
+    def with_copies(self, distinct: np.ndarray, original: np.ndarray) -> HoldOut:
+        """From a split of the `distinct` rows. A row trains only if its `original` does."""
+        training = np.flatnonzero(np.isin(original, distinct[self.training]))
+        return replace(self, training=training, held_out=distinct[self.held_out])
 
     def of_log(self, X: np.ndarray, order: np.ndarray, store: Store) -> HoldOut:
         """Hold out as many rows, from whole stretches of time if neighbouring rows are alike.

@@ -13,7 +13,7 @@ from qanom.core.identity import digest, row_keys
 from qanom.detectors import earlier_fits
 from qanom.detectors.blocks import row_blocks
 from qanom.detectors.events import spacing_for
-from qanom.detectors.holding_out import HoldOut, in_order
+from qanom.detectors.holding_out import HoldOut, in_order, originals
 from qanom.detectors.lags import time_lag
 from qanom.detectors.parameters import DetectorParameters
 from qanom.detectors.preprocessing import Encoding, ViewEncoding, fit_encoding, fit_views
@@ -117,17 +117,25 @@ class KernelModel(Thresholded, DetectorParameters):
     def _fit_encoding(self, X: np.ndarray, times: Any, settings: dict[str, Any]) -> None:
         """Choose the rows that train and those that are held out, and encode by the first."""
         store = self.kernel_.lab.store
-        shuffled = self._permutation("hold-out", len(X), len(X))
-        split = HoldOut.at_random(shuffled, self._n_held_out(len(X)))
+        split = self._at_random(len(X))
         key = earlier_fits.encoding_key(store, settings, X[split.training])
         self._is_earlier_fit = key is not None
         if times is not None and key is None:
             split = split.of_log(X, self._order, store)
-        elif len(split.held_out) and key is None and (apart := HoldOut.of_copies(X, shuffled)):
-            split = split if earlier_fits.trained_on(store, X[split.training]) else apart
+        original = originals(X) if len(split.held_out) and key is None else None
+        if original is not None and not earlier_fits.trained_on(store, X[split.training]):
+            distinct = self._order[original[self._order] == self._order]
+            split = self._at_random(len(distinct))
+            if times is not None:
+                split = split.of_log(X[distinct], np.arange(len(distinct)), store)
+            split = split.with_copies(distinct, original)
         self.training_rows_, self.held_out_rows_ = split.training, split.held_out
         self.lag_, self._held_out_lag, rows = int(split.lag), split.held_out_lag, X[split.training]
         self._freeze_encoding(key or digest([settings], row_keys(rows)), rows, settings)
+
+    def _at_random(self, n_rows: int) -> HoldOut:
+        shuffled = self._permutation("hold-out", n_rows, n_rows)
+        return HoldOut.at_random(shuffled, self._n_held_out(n_rows))
 
     def _freeze_encoding(self, key: str, rows: np.ndarray, settings: dict[str, Any]) -> None:
         """A run keeps it, so that another machine's arithmetic cannot move the points."""

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from qanom import make_detector
 from qanom.detectors import conformal
-from qanom.detectors.holding_out import HoldOut
 
 scores = st.lists(st.integers(-20, 20).map(float), min_size=20, max_size=60).map(np.array)
 
@@ -54,6 +53,12 @@ def test_copies_of_training_rows_do_not_raise_the_false_alarms(options):
     assert np.mean([fit.predict(rng.normal(size=(200, 5))) == -1 for fit in fits]) < 0.08
 
 
+def test_a_log_that_repeats_each_reading_keeps_its_rate():
+    rng, detector = np.random.default_rng(0), make_detector(detector="rbf", time="rows")
+    logs = np.repeat(rng.normal(size=(20, 280, 4)), 5, axis=1)
+    assert np.mean([detector.fit(log[:400]).predict(log[400:]) == -1 for log in logs]) < 0.08
+
+
 def test_rows_that_will_come_again_all_train():
     rng, detector = np.random.default_rng(0), make_detector(detector="rbf", time="none")
     few_values = rng.integers(0, 3, (600, 3)).astype(float)
@@ -66,7 +71,7 @@ def test_a_stored_fit_that_held_out_single_copies_keeps_its_rows(tmp_path, monke
     rows = copied(np.random.default_rng(0), 30, 4)
     options = {"detector": "bagging", "protocol": "exact", "store": tmp_path, "training": "clean"}
     with monkeypatch.context() as earlier:
-        earlier.setattr(HoldOut, "of_copies", lambda *_: None)
+        earlier.setattr("qanom.detectors.model.originals", lambda _: None)
         first = make_detector(**options, components=2).fit(rows)
     again, more = (make_detector(**options, components=n).fit(rows) for n in (2, 3))
     assert np.array_equal(first.p_values(rows + 0.5), again.p_values(rows + 0.5))
