@@ -14,7 +14,7 @@ from qanom.core.identity import digest, row_keys
 from qanom.detectors.comparison import Comparison, MappedScorer, Scorer
 from qanom.detectors.preprocessing.encoding import array
 from qanom.detectors.reference import ReferenceRows
-from qanom.store import Store
+from qanom.store import MemoryStore, Store
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,16 @@ class EarlierRows(ReferenceRows):
     remote: np.ndarray = array("reference")
 
 
+def _keeping(store: Store) -> Store:
+    """The store that has the fits. A plan, or a report's control, only takes them from its run."""
+    while isinstance(store, MemoryStore) and store.parent is not None:
+        store = store.parent
+    return store
+
+
 def encoding_key(store: Store, settings: dict[str, Any], rows: np.ndarray) -> str | None:
     """None unless an earlier release fitted an encoding on those rows."""
+    store = _keeping(store)
     if not store.names("records", "encoding-"):
         return None
     key = digest(settings, rows)
@@ -33,6 +41,7 @@ def encoding_key(store: Store, settings: dict[str, Any], rows: np.ndarray) -> st
 
 def trained_on(store: Store, rows: np.ndarray) -> bool:
     """Whether a stored fit, of any settings, trained on them: copies were once held out singly."""
+    store = _keeping(store)
     keys = (digest([one.description], row_keys(rows)) for one in store.records("encoding"))
     return any(store.names("records", f"encoding-{key}-") for key in keys)
 
@@ -41,6 +50,7 @@ def references(
     store: Store, settings: dict[str, Any], most: int, X: np.ndarray, times: Any
 ) -> tuple[str, np.ndarray, EarlierRows] | None:
     """The key, the order of the rows and the reference rows of an earlier `JoinedViews`."""
+    store = _keeping(store)
     if not store.names("records", "choice-"):
         return None
     order = np.arange(len(X)) if times is None else np.argsort(np.asarray(times), kind="stable")

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from qanom import make_detector
 from qanom.detectors import conformal
+from qanom.store import MemoryStore
 
 scores = st.lists(st.integers(-20, 20).map(float), min_size=20, max_size=60).map(np.array)
 
@@ -76,3 +77,5 @@ def test_a_stored_fit_that_held_out_single_copies_keeps_its_rows(tmp_path, monke
     again, more = (make_detector(**options, components=n).fit(rows) for n in (2, 3))
     assert np.array_equal(first.p_values(rows + 0.5), again.p_values(rows + 0.5))
     assert np.array_equal(first.training_rows_, more.training_rows_)
+    options["store"] = MemoryStore(first.kernel_.lab.store)  # as in a plan, or a report's control
+    assert np.array_equal(first.training_rows_, make_detector(**options).fit(rows).training_rows_)
