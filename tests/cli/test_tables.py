@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qanom import make_detector, open_run
+from qanom import load, make_detector, open_run
 from qanom.app.datasets import load_split
 from qanom.core.spec import Data
 
@@ -197,3 +197,11 @@ def test_columns_go_to_the_symbols_of_their_names_beside_a_label(qanom, monkeypa
     for rows, label in ((frame[["a", "b"]], None), (frame, "bad")):
         detector = make_detector(**options, label=label).fit(rows[:60])
         assert np.allclose(-detector.score_samples(rows[60:]), scores()["score"])
+
+
+def test_a_loaded_detector_adds_no_anomalies_under_the_label_that_it_is_given(qanom):
+    qanom("run plant.csv --label bad --components 1 --no-report -o run")
+    later = pd.read_csv("plant.csv")[115:]
+    worded = later.assign(state=later.bad.map({0: "ok", 1: "leak"})).drop(columns="bad")
+    for options, rows in (({}, later), ({"label": "state", "normal_value": "ok"}, worded)):
+        assert (load("run", **options).partial_fit(rows).predict(rows[5:]) == -1).all()

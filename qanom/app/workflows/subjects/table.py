@@ -248,7 +248,10 @@ class TableSubject(Subject):
         """From here on it gets the user's columns, and no longer the run's samples."""
         data = self.spec.data.model_copy(update={"missing": self._missing})
         reader = FrameReader(data.reading("window", "period"))
-        reader = reader.after(self.split.train, self.split.log)
+        train, own = self.split.train, {n: self.given[n] for n in _LABELS if n in self.given}
+        if own.keys() - {"label"}:
+            own = {"anomaly_value": (), "normal_value": ()} | own
+        reader = reader.after(replace(train, schema=replace(train.schema, **own)), self.split.log)
         return detector.reading_with(replace(reader, endings=self.endings))
 
 
