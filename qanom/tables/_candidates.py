@@ -12,7 +12,7 @@ import numpy as np
 
 from qanom.tables import _dates as dates
 from qanom.tables._grid import Column, Grid
-from qanom.tables._names import DATE_NAME, INDEX_NAME, may_be_id
+from qanom.tables._names import DATE_NAME, ID_NAME, INDEX_NAME
 from qanom.tables._order import has_no_tails, in_order, n_distinct, ticks
 
 
@@ -220,7 +220,7 @@ def _counting_claim(name: str, values: np.ndarray, *, alone: bool) -> Claim | No
     known = values[np.isfinite(values)]
     if not (np.array_equal(known, known.round()) and ticks(values)):
         return None
-    if name.lower() in ("index", "idx") or INDEX_NAME.fullmatch(name) or may_be_id(name):
+    if name.lower() in ("index", "idx") or INDEX_NAME.fullmatch(name) or ID_NAME.fullmatch(name):
         return Claim.INDEX
     if name == "#" or _is_plain(name_words(name), _COUNTERS):
         return Claim.COUNTER

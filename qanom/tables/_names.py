@@ -19,8 +19,6 @@ Absent = dict[tuple[str, str], str]
 ROWS, NONE = "rows", "none"
 INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|\.\.\.1|level_0|__index_level_\d+__")
 ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id)|.*[a-z]I[dD]")
-# In letters of one case, only its values can tell an identifier from a word that ends alike.
-_JOINED_ID = re.compile(r"(?!.*(acid|grid|paid|lipid|humid|[lq]uid|solid|roid|(\b|_)[abm]id)$).*id")
 DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datetime|datum|day|timestamp|when)(?![a-z]))|Date")
 _MARK = r"[\s_.:/()\[\]-]"
 
@@ -32,12 +30,6 @@ def fold(name: str) -> str:
     return re.sub(
         rf"(?<=\d)({_MARK})+(?=\d)|^(-)(?=\d)|{_MARK}", lambda m: "_" * bool(m.lastindex), name
     )
-
-
-def may_be_id(name: str) -> bool:
-    """Like `customer_id` or `CustomerID`, or in one letter case like `CUSTOMERID`."""
-    one_case = name.isupper() or name.islower()
-    return bool(ID_NAME.fullmatch(name) or (one_case and _JOINED_ID.fullmatch(name.lower())))
 
 
 def column_name(label: object) -> str:

@@ -22,7 +22,6 @@ from qanom.tables._names import (
     find,
     find_features,
     fold,
-    may_be_id,
     refuse,
     unknown_column,
 )
@@ -205,9 +204,9 @@ def _why_not_a_feature(column: Column, *, labelled: bool) -> str | None:
     if not np.array_equal(values, values.round()):
         return None
     # The name alone is not enough: id_01 may be one of a family of measurements.
-    doubtful = may_be_id(name) or _ID_PREFIX.fullmatch(name)
     if (values >= -1).all() and (
-        ID_NAME.fullmatch(name) or (doubtful and len(np.unique(values)) > 0.9 * len(values))
+        ID_NAME.fullmatch(name)
+        or (_ID_PREFIX.fullmatch(name) and len(np.unique(values)) > 0.9 * len(values))
     ):
         return _IDENTIFIERS
     # X is what R calls the row names of a file that it reads back.

@@ -1,9 +1,7 @@
 import numpy as np
-import pandas as pd
 import pytest
 
 from qanom.errors import QanomError
-from qanom.tables import read_table
 
 
 def labelled(*labels):
@@ -69,8 +67,6 @@ def test_unlabelled_rows_can_be_dropped(read):
         ("X", "1 2 3", "a saved index"),
         ("id", "007 012 013", "identifiers"),
         ("CustomerID", "4 4 2", "identifiers"),
-        ("TRANSACTIONID", "17 12 31", "identifiers"),
-        ("jobid", "17 12 31", "identifiers"),
         ("site", "a b c", "text or dates"),
         ("seen", "31.01.2024 01.02.2024 02.02.2024", "text or dates"),
         ("order_date", "45293 45304 45325", "text or dates"),
@@ -94,20 +90,6 @@ def test_columns_that_are_carried_and_said_to_be(read, name, cells, reason):
 def test_measurements_with_such_names_stay_features(read):
     table = read("Id,humid,X,y,day,t,T\n0.5,40,4,0.5,3,1,2\n0.7,45,2,0.1,4,3,4\n")
     assert table.schema.columns == ("Id", "humid", "X", "y", "day", "t", "T")
-
-
-def test_words_that_end_in_id_stay_features(read):
-    names = ("HUMID", "URICACID", "amountpaid", "BEST_BID", "Rapid", "VALID")
-    assert (
-        read(",".join(names) + "\n4,4,4,4,4,1\n9,9,9,9,9,1\n7,7,7,7,7,0\n").schema.columns == names
-    )
-
-
-@pytest.mark.parametrize("name", ["TransactionID", "TRANSACTIONID"])
-def test_a_running_identifier_of_independent_rows_is_no_clock(name):
-    rows = {name: range(1, 61), "amount": np.random.default_rng(0).normal(size=60)}
-    schema = read_table(pd.DataFrame(rows)).schema
-    assert (schema.columns, schema.time) == (("amount",), None)
 
 
 def test_an_identifier_is_known_by_its_values(read):
