@@ -6,6 +6,7 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import xarray
@@ -227,3 +228,20 @@ def test_workers_give_the_serial_scores_even_if_one_is_killed(study, cluster, tm
     study(f"{line} -o one")
     study(f"{line} --scheduler {address} -o two")
     assert scores("one").equals(scores("two"))
+
+
+def test_columns_go_to_the_symbols_of_their_names_as_in_a_run(qanom, monkeypatch):
+    Path("unlike_turns.py").write_text(
+        "import cirq, sympy\n"
+        "a, b = sympy.symbols('a b')\n"
+        "turns = cirq.Circuit(cirq.ry(a)(cirq.q(0)), cirq.ry(b / 4)(cirq.q(1)))\n"
+    )
+    monkeypatch.syspath_prepend(".")
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 2)) / 2, columns=["b", "a"])
+    frame.assign(bad=(frame.index % 15 == 0) * 1).to_csv("rows.csv", index=False)
+    spec = '[data]\ntable = "rows.csv"\nlabel = "bad"\n'
+    Path("spec.toml").write_text(spec + '[acquisition]\nfeature_map = "unlike_turns:turns"\n')
+    qanom("study spec.toml -o out")
+    assert qanom("run --spec spec.toml --no-report -o run")["columns"] == ["a", "b"]
+    (name,) = all_scores("out")
+    assert np.allclose(pd.read_csv(f"out/{name}")["score"], scores()["score"])

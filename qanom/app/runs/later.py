@@ -53,9 +53,9 @@ def keep_ending(run: Path, ending: Ending) -> None:
 def added_rows(store: Store, count: int | None = None) -> list[np.ndarray]:
     """The samples of each update, or of the first `count`."""
     names = store.names("records", f"{UPDATE}-")
-    if count is not None and not 0 <= count <= len(names):
+    if count is not None and count not in range(len(names) + 1):
         raise QanomError(f"The run has {len(names)} update(s), so --updates is 0 to {len(names)}.")
-    return [store.get(name)["added"] for name in names[:count]]
+    return [store.get(name)["added"] for name in names[: None if count is None else int(count)]]
 
 
 def keep_update(store: Store, table: Table) -> None:

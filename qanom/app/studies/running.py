@@ -9,14 +9,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 import numpy as np
 
 from qanom.app.datasets import Split, load_split, read_source
 from qanom.app.report.baselines import check_baselines
-from qanom.app.settings.parts import build_backend
+from qanom.app.settings.parts import build_backend, feature_map_of
 from qanom.app.studies import tasks
 from qanom.app.studies.grid import Cell, Study
 from qanom.app.studies.results import Placed, files_of, write_results
@@ -27,11 +27,12 @@ from qanom.backends.distributed import dask_client, most_in_flight
 from qanom.core.identity import digest
 from qanom.core.limits import format_bytes
 from qanom.core.progress import new_bar
-from qanom.core.spec import Data
+from qanom.core.spec import Data, Spec
 from qanom.errors import QanomError
 from qanom.records import Cost
 from qanom.store.atomic import PARTIAL
 from qanom.store.overwriting import STUDY, has_record
+from qanom.tables import names_for
 
 _MARKER, _LOCK = "study.toml", ".study-lock"
 # A run travels between a worker and this process whole, in memory.
@@ -123,6 +124,14 @@ def _holding(study: Study, folder: Path) -> Iterator[None]:
         yield
 
 
+class _Rows(NamedTuple):
+    """What decides a split."""
+
+    data: Data
+    seed: int
+    columns: tuple[str, ...]
+
+
 class _Splits:
     """Reads each table once, and keeps a split only while it is in use."""
 
@@ -132,11 +141,18 @@ class _Splits:
     def _source(self, data: Data) -> Any:
         return self._table(data.model_copy(update=dict.fromkeys(_SIZES)))
 
-    def _split(self, data: Data, seed: int) -> Split:
-        return load_split(data, seed, self._source(data))
+    def _rows_of(self, spec: Spec) -> _Rows:
+        """Columns that are named as a circuit's symbols are put in their order, as in a run."""
+        table = self._source(spec.data)
+        names = names_for(table, feature_map_of(spec).in_order) if table else ()
+        return _Rows(spec.data, spec.acquisition.seed, tuple(names))
 
-    def _identify(self, data: Data, seed: int) -> tuple[str, dict[str, Any]]:
-        split = self._split(data, seed)
+    def _split(self, rows: _Rows) -> Split:
+        table = self._source(rows.data)
+        return load_split(rows.data, rows.seed, table and table.arranged(rows.columns))
+
+    def _identify(self, rows: _Rows) -> tuple[str, dict[str, Any]]:
+        split = self._split(rows)
         if split.test.labels is None:
             raise QanomError("A study compares detectors by their labels. Name the label column.")
         train = split.train
@@ -144,21 +160,21 @@ class _Splits:
         return tasks.split_key(split), facts
 
     def place(self, cell: Cell) -> Placed:
-        spec, seed = cell.spec, cell.spec.acquisition.seed
+        spec = cell.spec
         self._source(spec.data)  # an unreadable table stops the study before it starts
         try:
-            key, facts = self._key(spec.data, seed)
-            run = tasks.run_name(spec, key, lambda: self._split(spec.data, seed))
+            key, facts = self._key(rows := self._rows_of(spec))
+            run = tasks.run_name(spec, key, lambda: self._split(rows))
         except QanomError as error:
             return Placed(cell, failure=str(error))
         return Placed(cell, run, tasks.result_name(spec, run), key, **facts)
 
     def check(self, study: Study) -> None:
         """Refuse, before any cell runs, baselines that do not fit and rows too few to tune on."""
-        firsts = {cell.spec.data: cell.spec.acquisition.seed for cell in study.cells}
-        for data, seed in firsts.items() if study.tune or study.baselines else ():
+        firsts = {cell.spec.data: cell.spec for cell in study.cells}
+        for spec in firsts.values() if study.tune or study.baselines else ():
             try:
-                split = self._split(data, seed)
+                split = self._split(self._rows_of(spec))
             except QanomError:  # its cells are listed as failed
                 continue
             check_baselines(split.train.features, study.baselines)
@@ -170,8 +186,8 @@ class _Splits:
         specs = {
             name: p.cell.spec if home.startswith("runs") else None for name, p in cells.items()
         }
-        data, seed = first.cell.spec.data, first.cell.spec.acquisition.seed
-        return Task(home, self._split(data, seed), seed, specs, first.bench)
+        rows = self._rows_of(first.cell.spec)
+        return Task(home, self._split(rows), rows.seed, specs, first.bench)
 
 
 def _on_workers(
