@@ -200,7 +200,9 @@ class Lab(LabSettings):
             measured, variants = twirls.measuring(protocol), (*variants, twirls.variant)
             return Experiment(self.session, feature_map, measured, *common, variants)
 
-        twirls = Twirls.chosen(self.twirls, protocol, self.backend, lambda t: under(t).is_begun)
+        twirls = Twirls.chosen(
+            self.twirls, protocol, self.backend, lambda t: under(t).is_begun, self.session.twirls
+        )
         return [under(twirls, variants) for variants in every]
 
     def needs(self, protocol: Protocol, blocks: Sequence[tuple[Samples, Samples]]) -> Needs:

@@ -89,6 +89,13 @@ class Session:
     def calibrates(self) -> bool:
         return self.backend is not None and self.backend.calibrates
 
+    def twirls(self) -> list[int]:
+        """The numbers of twirls of the circuits that are stored or in use."""
+        store = self.store.parent or self.store
+        stored = map(store.description, store.names("records", "experiment-"))
+        counts = {each.get("twirls", 1) for facts in stored for each in facts.get("variants", ())}
+        return sorted(counts.union(each.n_twirls for each in list(self.templates.values())) - {1})
+
     def catalog(self, experiment: str) -> Catalog:
         return self._catalogs.setdefault(experiment, Catalog(self.store, experiment))
 

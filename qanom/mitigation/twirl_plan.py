@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -51,21 +51,27 @@ class Twirls:
         protocol: SampledProtocol,
         backend: Backend | None,
         is_begun: Callable[[Twirls], bool],
+        in_store: Callable[[], Sequence[int]],
     ) -> Twirls:
-        """`is_begun` tells whether the store knows the circuits. "auto" goes on with those."""
+        """`is_begun` tells whether the store knows the circuits. "auto" goes on with those.
+
+        `in_store` gives the numbers of twirls that any of the store's circuits have.
+        """
         if given != "auto":
             if given > 1 or backend is not None or is_begun(cls()):
                 return cls(int(given))
-            counts = range(2, min(MAX_TWIRLS, protocol.shots) + 1)
-            return next(filter(is_begun, (cls(n, first_only=True) for n in counts)), cls())
+            plain = (cls(n, first_only=True) for n in in_store() if n <= protocol.shots)
+            return next(filter(is_begun, plain), cls())
+        if not (backend is None or backend.noisy):
+            return cls()
         usual = list(map(cls, _USUAL)) if protocol.slots == "xy" else []
         usual += [cls(8, dealt=True)] * isinstance(protocol, RandomizedMeasurements)
-        if not usual or not (backend is None or backend.noisy):
+        if not (others := list(map(cls, in_store()))) and not usual:
             return cls()
-        if begun := next(filter(is_begun, (*usual, cls())), None):
+        if begun := next(filter(is_begun, (*usual, cls(), *others)), None):
             check_twirls(0 if begun.dealt else begun.count, protocol.shots)
             return begun
-        if backend is None or not backend.twirls_by_default:
+        if not usual or backend is None or not backend.twirls_by_default:
             return cls()
         otherwise = cls(_FEWEST if protocol.shots >= _FEWEST * _SHOTS_EACH else 0)
         return next((t for t in usual if t.dealt or protocol.shots % t.count == 0), otherwise)

@@ -206,6 +206,22 @@ def test_the_default_goes_on_with_what_the_store_has(first, folder, tmp_path):
     assert kernel.usage.new.shots == paid + 15 * 1000
 
 
+@pytest.mark.parametrize("folder", [True, False])
+@pytest.mark.parametrize(
+    "protocol", [InversionTest(96), ProjectedKernel(96), RandomizedMeasurements(9, shots=96)]
+)
+def test_the_default_goes_on_with_a_number_that_it_would_not_choose(protocol, folder, tmp_path):
+    store = tmp_path / "run" if folder else None
+    kernel = QuantumKernel(None, protocol, NoisyBackend(over_rotation=0.02), store, twirls=3)
+    before, paid = kernel(ROWS[:, :2]), kernel.usage.new
+    np.testing.assert_array_equal(kernel.set_params(twirls="auto")(ROWS[:, :2]), before)
+    assert kernel.usage.new == paid
+    if folder:
+        np.testing.assert_array_equal(
+            QuantumKernel(None, protocol, None, store)(ROWS[:, :2]), before
+        )
+
+
 def test_stored_shots_are_read_again_without_each_step(tmp_path):
     backend, rows = NoisyBackend(over_rotation=0.1), ROWS[:, :2]
     kernel = QuantumKernel(None, InversionTest(40_000), backend, tmp_path, twirls=4)
