@@ -23,7 +23,7 @@ from qanom.errors import (
 from qanom.lab.experiment import Experiment
 from qanom.lab.extras import BitOrderCheck, Calibration
 from qanom.lab.journal import Flight, settle
-from qanom.lab.needs import Needs
+from qanom.lab.needs import Need, Needs
 from qanom.lab.prices import Bill
 from qanom.lab.schedule import Order, Schedule, forecast_bill
 from qanom.lab.session import Calibrated, Session
@@ -72,7 +72,7 @@ class Dispatcher:
         self.flights: dict[str, Flight] = {}
         self.measured: Measured = []
         self.failures: list[Exception] = []
-        self._plan_of = lru_cache(1)(lambda need: need.plan())
+        self._plan_of = lru_cache(1)(Need.listed)
 
     def resume(self, experiment: Experiment) -> None:
         """Take over the jobs of earlier commands."""
@@ -210,10 +210,7 @@ class Dispatcher:
     def _batch(self, order: Order) -> Batch | None:
         if (piece := order.piece) is None:
             return None
-        plan = self._plan_of(order.need)
-        settings = plan.settings[piece.settings]
-        values = order.experiment.setting_values(int(plan.settings.max()) + 1)[settings]
-        return Batch(plan.subset(piece.positions, settings, piece.shots), values, piece.first_shot)
+        return piece.batch(*self._plan_of(order.need))
 
     def _poll(self, flight: Flight) -> None:
         """One job's failure does not keep the others from being collected."""

@@ -5,11 +5,14 @@ from __future__ import annotations
 import json
 import secrets
 import tempfile
+import threading
 import weakref
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +26,8 @@ from qanom.store.folder import now
 from qanom.store.formats import billed_counts
 
 _NOTHING = Charge(0, 0, 0, Estimated())
+# Clones on several threads share a ledger.
+_COUNTING = threading.Lock()
 
 
 def charge_of(facts: dict[str, Any]) -> Charge:
@@ -154,6 +159,9 @@ class SharedLedger(Ledger):
     def __init__(self) -> None:
         self._path = Path(tempfile.gettempdir()) / f"qanom-spent-{secrets.token_hex(16)}"
         self._seen: dict[str, Charge] = {}
+        self._counts = Counter[Charge]()
+        # The file's first line, and how far it was read. Copies that outlive it start another.
+        self._read = b"", 0
         for path in (self._path, self._path.with_suffix(".lock")):
             weakref.finalize(self, path.unlink, missing_ok=True)
 
@@ -162,20 +170,40 @@ class SharedLedger(Ledger):
         return vars(self) | {"estimating": None}
 
     def spent(self) -> Bill:
-        lines = self._path.read_text().splitlines() if self._path.exists() else []
-        self._seen |= {job: charge_of(facts) for job, facts in map(json.loads, lines)}
-        return Bill.of(charge.as_run() for charge in self._seen.values())
+        with _COUNTING:
+            with suppress(FileNotFoundError):
+                self._read_on()
+            return Bill(+self._counts)
+
+    def _read_on(self) -> None:
+        with self._path.open("rb") as file:
+            first, (known, end) = file.readline(), self._read
+            file.seek(end := end if first == known else 0)
+            # Another process may be in the middle of a line.
+            for line in takewhile(lambda line: line.endswith(b"\n"), file):
+                job, facts = json.loads(line)
+                self._note(job, charge_of(facts))
+                end += len(line)
+            self._read = first, end
+
+    def _note(self, job_id: str, charge: Charge) -> None:
+        if job_id in self._seen:
+            self._counts[self._seen[job_id].as_run()] -= 1
+        self._seen[job_id] = charge
+        self._counts[charge.as_run()] += 1
 
     def reserve(self, job_id: str, charge: Charge, budget: Budget, rest: Bill) -> Charge:
         if not budget.is_set:
             return replace(charge, allowed_seconds=None)
         with filelock.FileLock(self._path.with_suffix(".lock")):
-            self._seen[job_id] = charge = budget.admit(self.spent(), charge, rest)
-            self.amend(job_id, charge)
+            self._write(job_id, charge := budget.admit(self.spent(), charge, rest))
         return charge
 
     def amend(self, job_id: str, charge: Charge) -> None:
         if job_id in self._seen:
-            with self._path.open("a") as file:
-                print(json.dumps([job_id, charge_facts(charge)]), file=file)
-            self._seen[job_id] = charge
+            self._write(job_id, charge)
+
+    def _write(self, job_id: str, charge: Charge) -> None:
+        with _COUNTING, self._path.open("a") as file:
+            file.write(json.dumps([job_id, charge_facts(charge)]) + "\n")
+            self._note(job_id, charge)

@@ -33,6 +33,11 @@ class Need:
     def of(cls, experiment: Experiment, plan: Plan) -> Need:
         return cls(experiment, plan.shape, plan.shots, lambda: plan)
 
+    def listed(self) -> tuple[Plan, np.ndarray]:
+        """Its plan, and the values of the settings by their numbers."""
+        plan = self.plan()
+        return plan, self.experiment.setting_values(int(plan.settings.max()) + 1)
+
     @property
     def cost(self) -> Cost:
         circuits = self.shape[0] * self.shape[1]

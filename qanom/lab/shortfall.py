@@ -11,6 +11,7 @@ import numpy as np
 from qanom.core.identity import mix
 from qanom.records import Cost, Plan
 from qanom.store.catalog import Match
+from qanom.store.segments import Batch
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class Rectangle:
     @property
     def device_circuits(self) -> int:
         return self.n_slots * len(self.settings)
+
+    def batch(self, plan: Plan, setting_values: np.ndarray) -> Batch:
+        settings = plan.settings[self.settings]
+        own = plan.subset(self.positions, settings, self.shots)
+        return Batch(own, setting_values[settings], self.first_shot)
 
     def split(self, most_shots: int, capacity: Callable[[int], int]) -> Iterator[Rectangle]:
         """Pieces of at most `most_shots` shots a circuit and `capacity(shots)` device circuits."""

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -17,6 +19,24 @@ SHELVES = ("records", "segments", "pending")
 NAME = re.compile(
     rf"(?P<shelf>{'|'.join(SHELVES)})/(?P<stem>[\w-]+)-(?P<digest>[0-9a-f]{{16}})\.h5"
 )
+
+
+class Listing:
+    """Names in order, so that those of one job are found without going through all the others."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self._names, self._lock = sorted(names), threading.Lock()
+
+    def _span(self, start: str) -> slice:
+        return slice(bisect_left(self._names, start), bisect_left(self._names, f"{start}\uffff"))
+
+    def starting(self, start: str) -> list[str]:
+        with self._lock:
+            return self._names[self._span(start)]
+
+    def note(self, name: str, present: bool) -> None:
+        with self._lock:
+            self._names[self._span(name)] = [name] * present
 
 
 class Store(ABC):

@@ -34,6 +34,7 @@ class Catalog:
         self.store, self.experiment = store, experiment
         self.headers: list[SegmentHeader] = []
         self.damaged: dict[str, DamagedRunError] = {}
+        self.job_ids: set[str] = set()
         self._known: set[str] = set()
         self._lock = threading.RLock()  # a kernel's clones share the catalog
         self._n_indexed = 0
@@ -46,12 +47,8 @@ class Catalog:
         with self._lock:
             other = copy.copy(self)
             other.headers, other._known = list(self.headers), set(self._known)
-            other.store, other._levels = store, list(self._levels)
+            other.store, other._levels, other.job_ids = store, list(self._levels), set(self.job_ids)
         return other
-
-    @property
-    def job_ids(self) -> set[str]:
-        return {header.description["job_id"] for header in self.headers}
 
     def refresh(self) -> None:
         """Take in the segments that have appeared since the last call."""
@@ -59,6 +56,7 @@ class Catalog:
             names, damaged = self.store.names("segments", f"{self.experiment}-"), {}
             if not self._known.issubset(names):  # one was set aside
                 self.headers, self._known, self._n_indexed, self._levels = [], set(), 0, []
+                self.job_ids = set()
             self.store.verify([name for name in names if name not in self._known])
             for name in names:
                 if name not in self._known:
@@ -73,6 +71,7 @@ class Catalog:
             if header.name not in self._known:
                 self.headers.append(header)
                 self._known.add(header.name)
+                self.job_ids.add(header.description["job_id"])
 
     def _index_new_segments(self) -> None:
         fresh = list(enumerate(self.headers[self._n_indexed :], self._n_indexed))

@@ -9,7 +9,7 @@ import os
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from importlib import metadata
 from pathlib import Path
@@ -20,7 +20,7 @@ from qanom import __version__
 from qanom.core.native import thread_count
 from qanom.errors import DamagedRunError, QanomError
 from qanom.store.atomic import PARTIAL, publish, write_file
-from qanom.store.base import NAME, SHELVES, Store
+from qanom.store.base import NAME, SHELVES, Listing, Store
 from qanom.store.documents import Document, decode, encode
 from qanom.store.formats import (
     FORMAT_VERSION,
@@ -56,6 +56,8 @@ def timestamp(time: datetime.datetime | str) -> str:
 
 # Every block of shots needs its calibration. A file's name holds its checksum, so none goes stale.
 _kept = lru_cache(64)(decode)
+# While this process holds a run's lock, no other changes the run, so it is listed only once.
+_listings: dict[filelock.BaseFileLock | None, Listing] = {}
 
 
 class FolderStore(Store):
@@ -129,12 +131,29 @@ class FolderStore(Store):
             manifest.write(f"\n{name}")
 
     def names(self, shelf: str, prefix: str = "") -> list[str]:
+        if self._lock is None or not self._lock.is_locked:
+            return sorted(self._on_disk(shelf, prefix))
+        if self._lock not in _listings:
+            _listings[self._lock] = Listing(n for each in SHELVES for n in self._on_disk(each))
+        return _listings[self._lock].starting(f"{shelf}/{prefix}")
+
+    def _on_disk(self, shelf: str, prefix: str = "") -> list[str]:
         # The manifest tells of lost files. A file that a crash kept out of it counts all the same.
         if not (listed := self._manifest()):
             self._check_in_place()
         present = {f"{shelf}/{path.name}" for path in (self.path / shelf).glob(f"{prefix}*.h5")}
         start = f"{shelf}/{prefix}"
-        return sorted(n for n in listed | present if n.startswith(start) and NAME.fullmatch(n))
+        return [n for n in listed | present if n.startswith(start) and NAME.fullmatch(n)]
+
+    @contextmanager
+    def _changing(self, name: str, present: bool) -> Iterator[None]:
+        """Keeps the listing true. After an error the run is listed anew."""
+        with self.writing():
+            listing = _listings.pop(self._lock, None)
+            yield
+            if listing is not None:
+                listing.note(name, present)
+                _listings[self._lock] = listing
 
     @contextmanager
     def writing(self, wait: bool = True) -> Iterator[None]:
@@ -152,8 +171,9 @@ class FolderStore(Store):
                     raise QanomError(f"{busy} Try again later.") from None
                 log.warning("%s Waiting for it.", busy)
                 held = lock.acquire()
-        with held:
+        with held, ExitStack() as leaving:
             if lock.lock_counter == 1:
+                leaving.callback(_listings.pop, lock, None)
                 with self._explained():
                     self._prepare()
             yield
@@ -181,7 +201,7 @@ class FolderStore(Store):
                 elif shelf or name in (_MARKER, _MANIFEST):
                     leftover.unlink()
         if not self._reconciled:
-            present = {name for shelf in _LISTED for name in self.names(shelf)}
+            present = {name for shelf in _LISTED for name in self._on_disk(shelf)}
             for name in sorted(present - self._manifest()):
                 self._list(name)
             self._reconciled = True
@@ -198,7 +218,7 @@ class FolderStore(Store):
         content = encode(document)
         name = f"{shelf}/{stem}-{checksum(document, content)}.h5"
         paid = document.description.get("paid")
-        with self.writing():
+        with self._changing(name, True):
             if "requires" in document.description:
                 self._raise_version()
             with self._explained(lambda: self._rescue(name, content) if paid else ""):
@@ -262,7 +282,8 @@ class FolderStore(Store):
         )
 
     def finish(self, name: str) -> None:
-        (self.path / name).unlink(missing_ok=True)
+        with self._changing(name, False):
+            (self.path / name).unlink(missing_ok=True)
 
     def faults(self) -> dict[str, str]:
         """Every damaged or lost file. This reads every checksum."""
@@ -274,7 +295,7 @@ class FolderStore(Store):
 
     def set_aside(self, name: str) -> None:
         """Move a damaged file to damaged/, so that what it held can be measured again."""
-        with self.writing(), self._explained():
+        with self._changing(name, False), self._explained():
             if (self.path / name).exists():
                 folder = self.path / "damaged"
                 folder.mkdir(exist_ok=True)

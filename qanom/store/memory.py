@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from typing import Any
 
-from qanom.store.base import Store
+from qanom.store.base import Listing, Store
 from qanom.store.documents import Document
 
 
@@ -21,27 +21,28 @@ class MemoryStore(Store):
         self.parent = parent
         self.nbytes = 0
         self._documents: dict[str, Document] = {}
+        self._listing = Listing()
         self._lock = threading.RLock()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_lock": None}
+        return vars(self) | {"_listing": None, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.RLock())
+        vars(self).update(state, _listing=Listing(state["_documents"]), _lock=threading.RLock())
 
     def copy(self) -> MemoryStore:
         other = MemoryStore(self.parent)
         other._documents = dict(self._documents)
+        other._listing = Listing(other._documents)
         return other
 
     def names(self, shelf: str, prefix: str = "") -> list[str]:
-        return sorted(
-            name for name in list(self._documents) if name.startswith(f"{shelf}/{prefix}")
-        )
+        return self._listing.starting(f"{shelf}/{prefix}")
 
     def put(self, shelf: str, stem: str, document: Document) -> str:
         name = f"{shelf}/{stem}-{0:016}.h5"
         self._documents[name] = document
+        self._listing.note(name, True)
         self.nbytes += sum(array.nbytes for _, array in document.variables.values())
         return name
 
@@ -49,6 +50,7 @@ class MemoryStore(Store):
         return self._documents[name]
 
     def finish(self, name: str) -> None:
+        self._listing.note(name, False)
         del self._documents[name]
 
     def writing(self) -> AbstractContextManager[object]:

@@ -1,7 +1,9 @@
 """`max_shots` is never exceeded."""
 
+import gc
 import pickle
 import warnings
+from collections import Counter
 
 import cirq
 import numpy as np
@@ -12,6 +14,8 @@ from sklearn.model_selection import GridSearchCV
 from qanom import QuantumKernel, QuantumOneClassSVM
 from qanom.backends.sampler import SamplerBackend
 from qanom.errors import BudgetError
+from qanom.lab import ledger
+from qanom.lab.experiment import Experiment
 from qanom.lab.ledger import StoredLedger
 from qanom.store import FolderStore
 from tests.acquisition.lab import Service, files, kernel, rows
@@ -91,3 +95,30 @@ def test_a_clone_on_another_backend_shares_the_budget():
     kernel(rows)
     with pytest.raises(BudgetError, match="3,000 of the 3,000"):
         clone(kernel).set_params(backend=cirq.Simulator())(rows)
+
+
+def test_copies_that_outlive_the_kernel_still_share_its_limit():
+    original = kernel(None, Service(), max_shots=2500, batch_size=1)
+    original(X)
+    one, other = (pickle.loads(pickle.dumps(original)) for _ in range(2))
+    del original
+    gc.collect()
+    one(rows(3, seed=1))
+    with pytest.raises(BudgetError, match="2,100 of the 2,500"):
+        other(rows(3, seed=2))
+
+
+def test_the_work_for_one_job_does_not_grow_with_the_jobs_before_it(store, monkeypatch):
+    calls = Counter()
+
+    def counted(owner, name):
+        function = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args: calls.update([name]) or function(*args))
+
+    counted(ledger, "charge_of")
+    counted(FolderStore, "_manifest")
+    counted(Experiment, "setting_values")
+    kernel(store, service := Service(), batch_size=1)(rows(10))
+    assert service.calls == 55
+    assert calls["charge_of"] <= 2 * 55
+    assert calls["_manifest"] < 55 and calls["setting_values"] < 10

@@ -54,15 +54,19 @@ class StoredExperiment(Experiment):
 
     @cached_property
     def template(self) -> Template:
-        facts = self._facts
-        return Template(
-            facts["template"],
-            partial(_circuit_of, facts["circuit_json"]),
-            facts["n_qubits"],
-            facts["n_measured"],
-            {slot: sum(name[0] == slot for name in facts["symbols"]) for slot in "xyu"},
-            variants=tuple(map(Variant, facts.get("variants", ()))),
-        )
+        return stored_template(self._facts)
+
+
+def stored_template(facts: dict[str, Any]) -> Template:
+    """That of an experiment's record."""
+    return Template(
+        facts["template"],
+        partial(_circuit_of, facts["circuit_json"]),
+        facts["n_qubits"],
+        facts["n_measured"],
+        {slot: sum(name[0] == slot for name in facts["symbols"]) for slot in "xyu"},
+        variants=tuple(map(Variant, facts.get("variants", ()))),
+    )
 
 
 def _circuit_of(text: str | None) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -13,7 +14,7 @@ import cirq
 import numpy as np
 import pandas as pd
 
-from qanom.app.runs.experiments import built_in_map
+from qanom.app.runs.experiments import built_in_map, stored_template
 from qanom.app.runs.opening import Run, open_run
 from qanom.app.settings.combining import combined
 from qanom.app.workflows.compiled import export_compiled
@@ -22,16 +23,16 @@ from qanom.app.workflows.subjects import TableSubject
 from qanom.devices.compilation.qasm import as_qasm
 from qanom.errors import QanomError
 from qanom.lab.reader import look_up
-from qanom.records import Cost
+from qanom.records import Cost, Job, Template
 from qanom.store.formats import upgraded_intent
 from qanom.store.segments import Batch, read_batch
 from qanom.tables import write_csv
 
 log = logging.getLogger("qanom")
 
-# Some circuits of one template, with its symbols' names and what the index says of them.
+# Some circuits of one template, the values of its symbols, and what the index says of them.
 _Values = Callable[[np.ndarray], np.ndarray]
-_Part = tuple[cirq.Circuit, list[str], _Values, Batch, dict[str, Any]]
+_Part = tuple[Template, _Values, Batch, dict[str, Any]]
 
 
 def export_circuits(path: Path, folder: Path, limit: int) -> dict[str, Any]:
@@ -70,14 +71,14 @@ def _unmeasured(run: Run) -> Iterator[_Part]:
     ):
         return
     for need in TableSubject(combined(spec, {}), split).rounds(None, run.store).first:
-        experiment, plan = need.experiment, need.plan()
-        template = experiment.template
-        values = experiment.setting_values(int(plan.settings.max()) + 1)
+        experiment, (plan, values) = need.experiment, need.listed()
         for piece in look_up(experiment, plan).lacking:
-            settings = plan.settings[piece.settings]
-            batch = Batch(plan.subset(piece.positions, settings, piece.shots), values[settings], 0)
-            values_of = experiment.feature_map.parameters
-            yield template.circuit, list(template.symbols), values_of, batch, {}
+            yield (
+                experiment.template,
+                experiment.feature_map.parameters,
+                piece.batch(plan, values),
+                {},
+            )
 
 
 def _measured(run: Run, experiments: list[dict[str, Any]]) -> Iterator[_Part]:
@@ -88,29 +89,22 @@ def _measured(run: Run, experiments: list[dict[str, Any]]) -> Iterator[_Part]:
         elif facts["feature_map"]["name"] != "states":
             log.info("Only your own map's code can fill in its template, so no circuit is written.")
             continue
-        template = cirq.read_json(json_text=facts["circuit_json"])
+        template = stored_template(facts)
         for name in run.store.names("segments", f"{facts['key']}-"):
             if not (batch := read_batch(upgraded_intent(run.store.get(name), facts))).first_shot:
-                yield template, facts["symbols"], values_of, batch, {"segment": name}
+                yield template, values_of, batch, {"segment": name}
 
 
 def _circuits(
-    template: cirq.Circuit,
-    symbols: list[str],
-    values_of: _Values,
-    batch: Batch,
-    origin: dict[str, Any],
-    limit: int,
+    template: Template, values_of: _Values, batch: Batch, origin: dict[str, Any], limit: int
 ) -> Iterator[tuple[cirq.Circuit, str, dict[str, Any]]]:
-    plan = batch.plan.subset(slice(limit), batch.plan.settings, batch.shots)
-    points = values_of(plan.points.angles)
-    sides = [points[side] for side in (plan.left, plan.right) if side is not None]
-    items, settings = np.divmod(np.arange(min(limit, plan.n_circuits)), len(plan.settings))
-    table = np.hstack([*(side[items] for side in sides), batch.setting_values[settings]])
-    texts = as_qasm(template, symbols, table)
-    for item, setting, values, text in zip(items, settings, table, texts, strict=True):
-        circuit = cirq.resolve_parameters(
-            template, dict(zip(symbols, values.tolist(), strict=True))
-        )
-        place = {"item": item, "setting": plan.settings[setting], "shots": batch.shots}
-        yield circuit, text, origin | place
+    settings = batch.plan.settings
+    plan = batch.plan.subset(slice(math.ceil(limit / len(settings))), settings, batch.shots)
+    items = values_of(plan.points.angles), plan.left, plan.right
+    job = Job(template, *items, batch.setting_values, np.empty(0), batch.shots)
+    table, symbols = job.parameter_table()[:limit], template.symbols
+    texts = as_qasm(template.circuit, symbols, table)
+    for (item, setting), values, text in zip(np.ndindex(job.shape), table, texts, strict=False):
+        resolver = dict(zip(symbols, values.tolist(), strict=True))
+        place = {"item": item, "setting": settings[setting], "shots": batch.shots}
+        yield cirq.resolve_parameters(template.circuit, resolver), text, origin | place
