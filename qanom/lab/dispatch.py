@@ -6,7 +6,6 @@ import logging
 import shlex
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import lru_cache
 
 from qanom.backends import Backend
@@ -21,16 +20,16 @@ from qanom.errors import (
     QanomError,
 )
 from qanom.lab.experiment import Experiment
-from qanom.lab.extras import BitOrderCheck, Calibration
+from qanom.lab.extras import BitOrderCheck
 from qanom.lab.journal import Flight, settle
 from qanom.lab.needs import Need, Needs
+from qanom.lab.pending import has_same_qubits
 from qanom.lab.prices import Bill
 from qanom.lab.schedule import Order, Schedule, forecast_bill
 from qanom.lab.session import Calibrated, Session
 from qanom.lab.shortfall import Rectangle
 from qanom.records import Cost
 from qanom.store import FolderStore
-from qanom.store.formats import sent_at
 from qanom.store.segments import Batch, SegmentHeader
 
 log = logging.getLogger("qanom")
@@ -83,13 +82,12 @@ class Dispatcher:
             arrived = flight.handle is not None or flight.recover(self.backend.retry_seconds)
             if arrived and self._can_go_on(flight):
                 self.flights[flight.id] = flight
-                _adopt_calibration(flight)
             else:
                 log.warning("An earlier job gave no result. Its circuits are planned anew.")
 
     def _can_go_on(self, flight: Flight) -> bool:
         """The rest of a job must run on the qubits that its accepted part got."""
-        if flight.partial and not _has_same_qubits(flight):
+        if flight.partial and not has_same_qubits(flight.experiment, flight.facts):
             with suppress(QanomError):
                 self.backend.cancel(flight.handle)
             flight.give_up("given up")
@@ -246,22 +244,6 @@ def _how_to_give_up(flight: Flight) -> str:
     if not isinstance(store, FolderStore):
         return "A kernel without these jobs measures their circuits anew."
     return f"To give the job up and go on, run: qanom cancel {shlex.quote(str(store.path))}"
-
-
-def _adopt_calibration(flight: Flight) -> None:
-    """A calibration that an interrupted command sent also serves the rows that are still to go."""
-    experiment, extra = flight.experiment, flight.extra
-    if flight.batch is not None or not isinstance(extra, Calibration):
-        return
-    if (sent := sent_at(flight.facts)) and _has_same_qubits(flight):
-        age = datetime.now(UTC) - datetime.fromisoformat(sent)
-        begun = time.monotonic() - (0 if flight.partial else age.total_seconds())
-        experiment.session.calibrations[experiment.key] = Calibrated(extra.key, begun)
-
-
-def _has_same_qubits(flight: Flight) -> bool:
-    """Whether the backend would still place the job where it was placed."""
-    return flight.facts.get("details") == flight.backend.placement(flight.experiment.template)
 
 
 class _TimeIsUp(Exception):

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import time
+from datetime import UTC, datetime
+from typing import Any
+
 from qanom.lab.experiment import Experiment
 from qanom.lab.extras import Calibration, extra_of
+from qanom.lab.session import Calibrated
 from qanom.store import Document
 from qanom.store.catalog import Catalog
+from qanom.store.formats import sent_at
 from qanom.store.segments import header_of
 
 
@@ -15,6 +21,11 @@ def has_returned(experiment: Experiment, intent: Document) -> bool:
     if "key" in intent or (extra := extra_of(facts)) is None:
         return facts["job_id"] in experiment.catalog.job_ids
     return experiment.store.has_record(extra.kind, extra.key)
+
+
+def has_same_qubits(experiment: Experiment, job: dict[str, Any]) -> bool:
+    """Whether the backend would still place the job where it was placed."""
+    return job.get("details") == experiment.backend.placement(experiment.template)
 
 
 class Pending:
@@ -37,3 +48,19 @@ class Pending:
             if extra := extra_of(intent.description):
                 jobs = self.calibrations if isinstance(extra, Calibration) else self.checks
                 jobs[extra.key] = intent.description["job_id"]
+                if isinstance(extra, Calibration) and "key" not in intent:
+                    _adopt(experiment, extra.key, intent.description)
+
+
+def _adopt(experiment: Experiment, key: str, job: dict[str, Any]) -> None:
+    """A calibration that an interrupted command sent also serves the rows that are still to go."""
+    store, latest = experiment.store, experiment.session.calibrations
+    if not ((sent := sent_at(job)) and has_same_qubits(experiment, job)):
+        return
+    handles = map(store.get, store.names("pending", f"handle-{job['job_id']}-"))
+    in_part = any(handle.description.get("partial") for handle in handles)
+    age = datetime.now(UTC) - datetime.fromisoformat(sent)
+    begun = time.monotonic() - (0 if in_part else age.total_seconds())
+    known = latest.get(experiment.key)
+    if known is None or (known.key != key and known.begun < begun):
+        latest[experiment.key] = Calibrated(key, begun)

@@ -160,6 +160,21 @@ def test_a_failed_calibration_is_taken_again_and_its_rows_are_not(cloud, tmp_pat
     assert cloud.charged == charged + 20_000
 
 
+def test_a_plan_counts_on_the_calibration_that_is_under_way(cloud, tmp_path):
+    backend, rest = Queued(cloud), NEEDED // 4
+    backend.calibrates = True
+    faults = iter([None] * 5 + ["refused"])  # the check, the calibration, and three of four jobs
+    backend.fault = lambda step: next(faults, None) if step == "submit" else None
+    with pytest.raises(JobRefusedError):
+        scores(backend, tmp_path, max_shots=10**6)
+    limit = cloud.charged + rest
+    detector = make_detector(backend=backend, store=tmp_path, max_shots=limit, **SMALL)
+    (rounds := detector.plan(TRAIN, NEW)).check()
+    assert rounds.schedule.bill.shots == rest
+    scores(backend, tmp_path, max_shots=limit)
+    assert cloud.charged == limit
+
+
 def test_a_refused_job_costs_nothing(cloud, tmp_path):
     for store in (tmp_path, None):
         faults = iter(["refused"])
