@@ -127,6 +127,8 @@ class IQMMock(Loopback):
                     circuit.r(args["angle"], args["phase"], *on)
                 elif step["name"] == "cz":
                     circuit.cz(*on)
+                elif step["name"] == "barrier":
+                    circuit.barrier(*on)
                 else:
                     circuit.measure(*on, keys.index(args["key"]))
         result, batch = self.fake.run(circuits, shots=body["shots"]).result(), []

@@ -195,3 +195,12 @@ def test_a_circuit_without_symbols_runs_once_for_each_item(name, mock_of):
     assert backend.max_circuits(template, job.shots, job.form) >= 1
     shots = backend.run(job).shots
     assert (shots.counts == 100).all() and (shots.histogram()[:, 0, 0b10] > 70).all()
+
+
+@pytest.mark.parametrize("name", SHARE_A_CHIP)
+def test_twirled_folded_and_decoupled_circuits_keep_their_values(name, mock_of):
+    options = {"twirls": 2, "noise_factors": (1, 3), "decoupling": True}
+    kernel = kernel_on(mock_of(name).name, ProjectedKernel(2000, bases="X"), **options)
+    exact = QuantumKernel(ONE_LAYER, ProjectedKernel(None, bases="X")).coordinates(ROWS[:1])[0]
+    measured, variance = kernel.coordinates(ROWS[:1])
+    assert (abs(measured - exact) < 0.05 + 4 * np.sqrt(variance)).all()
