@@ -106,7 +106,9 @@ class Reader:
         """Take note of new segments. If they are just what was lacking, it saves a look-up."""
         assert self._latest is not None
         (plan, found), shares = self._latest, []
-        if _cost(found.lacking) == _cost([piece for piece, _ in measured]):
+        is_all = _cost(found.lacking) == _cost([piece for piece, _ in measured])
+        # After older shots, a piece's numbers do not tell whether it has a circuit's first.
+        if is_all and not self.experiment.terms.since:
             for piece, header in measured:
                 whole = np.arange(len(header.keys)), np.arange(len(header.settings))
                 match = Match(header, piece.positions, piece.settings, *whole)

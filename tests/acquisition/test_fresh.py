@@ -19,6 +19,7 @@ def test_fresh_shots_are_new_ones_and_the_same_in_every_rerun(backend, keep, tmp
         for since in (lambda: None, now, now):
             taker = kernel(store, backend, ProjectedKernel(4000), keep=keep, since=since())
             found.append(taker.coordinates(X))
+            assert taker.usage.circuits == 18 + 2 * (backend == "noisy")
             assert taker.usage.new.circuits >= 18
             stored = kernel(store, None, ProjectedKernel(4000), since=taker.since)
             np.testing.assert_array_equal(stored.coordinates(X), found[-1])
