@@ -35,7 +35,7 @@ def blocks_of(
     if facts["readout"] is None:
         yield Block(match.items, match.settings, shots)
         return
-    if (record := experiment.store.record("readout", facts["readout"])) is None:
+    if (record := experiment.readout(facts["readout"])) is None:
         raise lost_calibration(facts["readout"])
     _count(experiment, facts["readout"], record)
     if (check := experiment.order_key) not in experiment.usage:

@@ -72,6 +72,7 @@ class Experiment:
     usage: Usage
     terms: Terms = field(default_factory=Terms)
     variants: tuple[Variant, ...] = ()
+    _readouts: dict[str, str] = field(default_factory=dict, init=False)
 
     @property
     def store(self) -> Store:
@@ -175,6 +176,13 @@ class Experiment:
     @property
     def catalog(self) -> Catalog:
         return self.session.catalog(self.key)
+
+    def readout(self, key: str) -> Document | None:
+        """A stored calibration. Every segment asks for one, so the run is not listed for each."""
+        if key not in self._readouts:
+            names = self.store.names("records", "readout-")
+            self._readouts = {name.split("-")[1]: name for name in reversed(names)}
+        return self.store.get(self._readouts[key]) if key in self._readouts else None
 
     def register(self) -> None:
         """Store the experiment's description, with its circuit, before its first shots."""

@@ -144,3 +144,11 @@ def test_a_writer_killed_at_random_moments_loses_nothing():
     report = json.loads(subprocess.check_output(command))
     assert report["kills"] == 10 and report["failures"] == []
     assert report["during_acquisition"] > 0
+
+
+def test_reading_calibrated_shots_does_not_list_the_run_for_each_job(tmp_path, monkeypatch):
+    whole = kernel(tmp_path, "noisy", batch_size=1)(X := rows(8))
+    names, asked = FolderStore.names, []
+    monkeypatch.setattr(FolderStore, "names", lambda *args: asked.append(args) or names(*args))
+    np.testing.assert_array_equal(kernel(tmp_path, None)(X), whole)
+    assert sum("readout-" in str(args) for args in asked) < 5  # there are 36 jobs
