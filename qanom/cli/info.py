@@ -21,7 +21,7 @@ def command(run: Path, verify: bool, as_json: bool) -> None:
     if not as_json and (earlier := len(result["ended"]) - _LATEST_JOBS) > 0:
         result["ended"] = result["ended"][earlier:]
         click.echo(f"{earlier:,} earlier job(s) are left out. --json lists them.", err=True)
-    hidden = ("options", "metadata", "new_circuits", "seconds", "bytes", "jobs_under_way")
+    hidden = ("options", "metadata", "new_circuits", "seconds", "bytes")
     show(result, as_json, (*hidden, "device_shots"))
     if result["damaged"]:
         raise click.ClickException(damage_message(run, result["damaged"]))

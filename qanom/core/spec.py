@@ -246,9 +246,7 @@ class Spec(Section):
     def of_run(cls, facts: Mapping[str, Any]) -> Spec:
         """From a run's record. Nothing that it names is imported until the user names it too."""
         options, stored_map = facts["options"], facts.get("feature_map")
-        # A run from before the tolerance counted only all-zero outcomes.
-        options = ({"tolerance": 0} if options.get("protocol") == "inversion" else {}) | options
-        options.pop("baseline", None)
+        options = {name: value for name, value in options.items() if name != "baseline"}
         barred = [name for name in PLUGINS if ":" in (options.get(name) or "")]
         objects = dict.fromkeys(barred + ["feature_map"] * bool(stored_map))
         return (
@@ -298,7 +296,9 @@ def _explain(error: ValidationError) -> str:
     faults = error.errors()
     name = faults[0]["loc"][:2][-1]
     wishes = [
-        fault["msg"]
+        "be a pair"
+        if fault["type"] in ("too_long", "missing")
+        else fault["msg"]
         .removeprefix("Input should ")
         .removeprefix("Value error, must ")
         .split(", unable")[0]

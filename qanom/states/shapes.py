@@ -112,7 +112,13 @@ class JoinedShape(Shape):
         return np.hstack([first, second if self.protocol == "swap" else -second[:, ::-1]])
 
     def chain(self) -> Shape:
-        return JoinedShape(self.protocol, self.first.chain(), self.second.chain())
+        # Two chains would cancel in the inversion test, and so ask for no coupled qubits.
+        second = self.second.chain() if self.protocol != "inversion" else Shape(self.width, ())
+        return JoinedShape(self.protocol, self.first.chain(), second)
+
+    @property
+    def is_connected(self) -> bool:
+        return self.protocol != "inversion" and super().is_connected
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:  # type: ignore[override]

@@ -70,6 +70,13 @@ def upgraded_intent(intent: Document, experiment: dict[str, Any]) -> Document:
     return Document(intent.description, intent.variables | split)
 
 
+def upgraded_spec(facts: dict[str, Any]) -> dict[str, Any]:
+    """The inversion test of version 1 had no tolerance: it counted only all-zero outcomes."""
+    options = facts["options"]
+    lacking = {"tolerance": 0} if options.get("protocol") == "inversion" else {}
+    return facts | {"options": lacking | options}
+
+
 def packed_bits(document: Document, n_bits: int, prefix: str = "") -> np.ndarray:
     """Version 1 kept one integer a shot, under the name `outcomes`."""
     if f"{prefix}packed" in document:

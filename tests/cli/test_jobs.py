@@ -79,6 +79,21 @@ def test_a_request_for_fresh_shots_that_is_refused_costs_the_next_score_nothing(
         assert qanom(line)["new_circuits"] == 0 and Path("new.csv").read_text() == scores
 
 
+def test_fresh_shots_that_were_cancelled_are_not_paid_for_unasked(qanom):
+    Path("cloud").mkdir()
+    Path("cloud/open").touch()
+    qanom(f"{RUN} {QUEUE}")
+    plant_table()[:3].assign(flow=0.1).to_csv("later.csv", index=False)
+    line = f"score run later.csv -o new.csv {QUEUE}"
+    qanom(line)
+    Path("cloud/open").unlink()
+    assert qanom(f"{line} --fresh --no-wait")["pending_jobs"] == 1
+    qanom("cancel run --force --backend tests.acquisition.queue:OnDisk")
+    Path("cloud/open").touch()
+    assert qanom(line)["new_circuits"] == 0
+    assert qanom(f"{line} --fresh")["new_circuits"] == 36
+
+
 def test_a_loaded_detector_takes_later_shots_since_a_time_and_keeps_its_own(qanom):
     qanom(RUN)
     rows = plant_table()[:3].assign(flow=0.1)

@@ -146,6 +146,22 @@ def test_an_exported_run_of_circuits_scores_further_ones_from_python(lab):
     assert np.allclose(pd.read_csv("new.csv")["score"], -load("whole.h5").score_samples([later]))
 
 
+def exported_circuits(folder):
+    return list(map(cirq.read_json, sorted(Path(folder).glob("circuit-*.json"))))
+
+
+def test_exported_circuits_prepare_their_states_before_and_after_they_are_measured(lab):
+    line = "run states --train-rows 0:20 --no-report"
+    lab(f"{line} --backend manual --max-shots 99999 --no-wait -o waiting")
+    cirq.to_json(ghz() + cirq.amplitude_damp(0.5)(QUBITS[1]), "states/s22.json")
+    lab(f"{line} -o done")
+    for run in ("waiting", "done"):
+        lab(f"export {run} --what circuits --limit 1000 -o {run}-out")
+        circuits = exported_circuits(f"{run}-out")
+        assert len(circuits) == 22 * 27
+        assert all(any(len(op.qubits) == 2 for op in each.all_operations()) for each in circuits)
+
+
 def test_lanes_and_pins_and_a_parameter_in_the_names(qanom):
     Path("sweep").mkdir()
     for angle in np.linspace(-1, 1, 11):

@@ -51,3 +51,10 @@ def test_lanes_and_pins(tmp_path):
     assert sorted(first + second) == pins and detector.plan(pair).shots == 0
     with pytest.raises(QanomError, match="does not take lanes"):
         StateDetector(lanes=2).fit(pair)
+
+
+def test_the_inversion_test_trains_on_coupled_qubits_though_its_cnots_cancel():
+    chain = [cirq.CNOT(A, B), cirq.CNOT(B, C)]
+    normal = [cirq.Circuit(cirq.ry(angle)(A), chain) for angle in np.linspace(1, 1.2, 5)]
+    detector = StateDetector(protocol="inversion", backend="rainbow", false_alarm_rate=0.2)
+    assert detector.fit(normal).predict([normal[2] + cirq.rx(2.5)(B)]) == [-1]

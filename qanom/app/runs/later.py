@@ -70,20 +70,19 @@ class FreshShots:
     store: Store
     key: str
 
-    @property
-    def since(self) -> str | None:
-        """When fresh shots were last asked for, by a request that was not withdrawn."""
-        served = self._records("served")
-        for number, name in reversed(list(enumerate(self._records("asked")))):
-            if number >= len(served) or not self.store.get(served[number]).description:
-                return self.store.get(name).description["since"]
-        return None
+    def since(self, with_open: bool) -> str | None:
+        """When the latest request that was served was made, or `with_open` one that is not yet."""
+        asked, served = self._records("asked"), self._records("served")
+        withdrawn = (self.store.get(name).description.get("withdrawn") for name in served)
+        standing = [name for name, gone in zip(asked, withdrawn, strict=False) if not gone]
+        standing += asked[len(served) :] * with_open
+        return self.store.get(standing[-1]).description["since"] if standing else None
 
     @contextmanager
     def asking(self) -> Iterator[None]:
         """A request stands until it is served, so that its shots are not paid for twice.
 
-        One that is refused before any job is sent is withdrawn, or the next score would pay for it.
+        One that is refused before any job is sent is withdrawn.
         """
         count, jobs = len(self._records("asked")), self._jobs()
         if is_new := count == len(self._records("served")):

@@ -11,6 +11,7 @@ from qanom.core.spec import Spec
 from qanom.errors import QanomError
 from qanom.store import Document, FolderStore, Store
 from qanom.store.archive import ArchiveStore
+from qanom.store.formats import upgraded_spec
 
 if TYPE_CHECKING:
     import xarray
@@ -56,13 +57,13 @@ class Run:
     def spec(self) -> Spec | None:
         """The settings of the latest `qanom run`. A store that Python filled has none."""
         record = self.latest("spec")
-        return Spec.of_run(record.description) if record else None
+        return spec_of(record.description) if record else None
 
     @property
     def finished_spec(self) -> Spec | None:
         """Those of the latest `qanom run` that measured all that it needed."""
         name = self.finished_record
-        return None if name is None else Spec.of_run(self.store.get(name).description)
+        return None if name is None else spec_of(self.store.get(name).description)
 
     @property
     def finished_record(self) -> str | None:
@@ -164,6 +165,11 @@ class Run:
             f"{self.path} holds no table: `qanom run` did not make it, or was stopped at its "
             "start. Run that again, or read its shots with QuantumKernel(store=...)."
         )
+
+
+def spec_of(facts: dict[str, Any]) -> Spec:
+    """From the description of a `spec` record of any version."""
+    return Spec.of_run(upgraded_spec(facts))
 
 
 def without_checksum(name: str) -> str:

@@ -77,7 +77,6 @@ def status(path: Path, verify: bool) -> dict[str, Any]:
         "segments": len(store.names("segments")),
         "bytes": size,
         "size": format_bytes(size),
-        "jobs_under_way": len(pending),
         "pending_jobs": len(pending),
         "pending": pending,
         "ended": _ended(entries, holdings, tariff, {job["job"] for job in pending}),

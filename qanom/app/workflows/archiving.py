@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from qanom.app.runs.opening import Run, append_record, open_run
+from qanom.app.runs.opening import Run, append_record, open_run, spec_of
 from qanom.app.runs.own_part import leave_out_later_rows
 from qanom.app.runs.rows import without_carried
 from qanom.app.runs.status import Holdings
 from qanom.app.workflows.destination import ANALYSES, latest_options, summary_in
 from qanom.app.workflows.exporting import HDF5, check_output, exported
 from qanom.app.workflows.subjects import kind_of
-from qanom.core.spec import LIMITS, Data, Spec
+from qanom.core.spec import LIMITS, Data
 from qanom.errors import QanomError
 from qanom.store import Document
 from qanom.store.archive import ArchiveDraft, ArchiveStore, write_archive
@@ -69,7 +69,7 @@ def _keep_own_rows(draft: ArchiveDraft, run: Run) -> None:
     summaries = filter(None, map(summary_in, run.path.glob(f"{ANALYSES}/*")))
     records += [_as_analysed(records[-1], s["options"]) for s in summaries] if records else []
     whole = Holdings.of(run.store).cost
-    leave_out_later_rows(draft, list(map(Spec.of_run, records)), _points_of_circuits(run))
+    leave_out_later_rows(draft, list(map(spec_of, records)), _points_of_circuits(run))
     if (held := Holdings.of(draft).cost) == whole:
         return
     log.info(
@@ -103,7 +103,7 @@ def _adopt_latest_analysis(draft: ArchiveDraft, run: Run) -> None:
         return
     made, specs = draft.get(finished).description, draft.names("records", "spec-")
     analysed = _as_analysed(made, options)
-    if Spec.of_run(analysed) == Spec.of_run(made):
+    if spec_of(analysed) == spec_of(made):
         return
     append_record(draft, "spec", Document(analysed))
     newest = {"spec": draft.names("records", "spec-")[-1]}

@@ -6,6 +6,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,14 @@ import cirq
 import numpy as np
 import pandas as pd
 
+from qanom.app.runs.circuits import CircuitFiles
 from qanom.app.runs.experiments import built_in_map, stored_template
 from qanom.app.runs.opening import Run, open_run
 from qanom.app.settings.combining import combined
 from qanom.app.workflows.compiled import export_compiled
 from qanom.app.workflows.exporting import exported
-from qanom.app.workflows.subjects import TableSubject
+from qanom.app.workflows.subjects import Subject, TableSubject
+from qanom.app.workflows.subjects.states import StateSubject
 from qanom.devices.compilation.qasm import as_qasm
 from qanom.errors import QanomError
 from qanom.lab.reader import look_up
@@ -62,23 +65,22 @@ def export_circuits(path: Path, folder: Path, limit: int) -> dict[str, Any]:
 
 def _unmeasured(run: Run) -> Iterator[_Part]:
     """Of the first round, which is all that is known before any result."""
-    spec, split = run.spec, run.split
-    if (
-        spec is None
-        or split is None
-        or run.finished_spec == spec
-        or spec.objects.keys() - {"backend"}
-    ):
+    spec = run.spec
+    if spec is None or run.finished_spec == spec or spec.objects.keys() - {"backend"}:
         return
-    for need in TableSubject(combined(spec, {}), split).rounds(None, run.store).first:
+    subject: Subject
+    if isinstance(files := run.has_circuits and run.states, CircuitFiles):
+        # They are read from their texts, since the record's shapes have no gates.
+        subject = StateSubject(spec, replace(files, described=None))
+    elif run.split is not None:
+        subject = TableSubject(combined(spec, {}), run.split)
+    else:
+        return
+    for need in subject.rounds(None, run.store).first:
         experiment, (plan, values) = need.experiment, need.listed()
+        values_of = experiment.feature_map.parameters
         for piece in look_up(experiment, plan).lacking:
-            yield (
-                experiment.template,
-                experiment.feature_map.parameters,
-                piece.batch(plan, values),
-                {},
-            )
+            yield experiment.template, values_of, piece.batch(plan, values), {}
 
 
 def _measured(run: Run, experiments: list[dict[str, Any]]) -> Iterator[_Part]:
@@ -98,6 +100,9 @@ def _measured(run: Run, experiments: list[dict[str, Any]]) -> Iterator[_Part]:
 def _circuits(
     template: Template, values_of: _Values, batch: Batch, origin: dict[str, Any], limit: int
 ) -> Iterator[tuple[cirq.Circuit, str, dict[str, Any]]]:
+    used = cirq.parameter_names(template.circuit)
+    if "x0" in template.symbols and not any(name.startswith("x") for name in used):
+        return  # a state that goes by its amplitudes has no circuit to prepare it
     settings = batch.plan.settings
     plan = batch.plan.subset(slice(math.ceil(limit / len(settings))), settings, batch.shots)
     items = values_of(plan.points.angles), plan.left, plan.right

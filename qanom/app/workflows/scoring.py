@@ -35,11 +35,13 @@ def score(path: Path, file: Path, output: Path, given: Mapping[str, Any]) -> dic
     began, resumes = now(), bool(lab.store.names("pending"))
     if (is_fresh := given.get("fresh")) and lab.backend is None:
         since = now()  # the error then counts the shots, and names the remedy
+    # A request whose jobs were cancelled goes on only if it is made again.
+    goes_on = bool(is_fresh or resumes)
     try:
         with subject.measuring():
             subject.fit(detector)
             with fresh.asking() if is_fresh and not since else nullcontext():
-                subject.measurer(detector).since = since or fresh.since
+                subject.measurer(detector).since = since or fresh.since(goes_on)
                 outputs = subject.score(detector, later)
     except PendingJobsError as error:
         for stale in (output, events_beside(output)):
@@ -53,10 +55,10 @@ def score(path: Path, file: Path, output: Path, given: Mapping[str, Any]) -> dic
     if later.ending:
         evidence = outputs.events.evidence if outputs.events else None
         keep_ending(path, replace(later.ending, evidence=evidence))
-    if lab.backend is not None:
+    if goes_on and lab.backend is not None:
         fresh.note_served()
     oldest = summary["oldest_shots"]
-    if oldest and oldest < began and not (is_fresh or since or resumes):
+    if oldest and oldest < began and not (goes_on or since):
         age = datetime.fromisoformat(began) - datetime.fromisoformat(oldest)
         log.info(
             "Some rows are scored from stored shots that are %s old. To measure them anew, "
