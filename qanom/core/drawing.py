@@ -5,7 +5,9 @@ import warnings
 from typing import Any
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter, NullLocator
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
@@ -40,6 +42,18 @@ def literal(text: str, longest: int = 40) -> str:
 def legend_label(name: str) -> str:
     # A leading space keeps Matplotlib from hiding a name that starts with an underscore.
     return " " + literal(name, 44)
+
+
+def plain_decades(axes: Axes) -> None:
+    """Label a logarithmic y axis without formulas, whose parser is slow to start.
+
+    Over more than two decades it also has no minor ticks, each of which is slow to draw.
+    """
+    low, high = axes.get_ylim()
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(LogFormatter())
+    if high > 100 * low:
+        axes.yaxis.set_minor_locator(NullLocator())
 
 
 def saved(figure: Figure, kind: str) -> bytes:

@@ -16,7 +16,7 @@ from qanom.app.report.comparisons import EFFICIENCIES
 from qanom.app.report.diagnostics import Convergence, KernelSample, rms_off_diagonal
 from qanom.app.report.metrics import background_rejection
 from qanom.app.report.paper import draw_rejection, frame_rejection
-from qanom.core.drawing import PALETTE, literal
+from qanom.core.drawing import PALETTE, literal, plain_decades
 
 _NORMAL, _ANOMALY = PALETTE[:2]
 _MOST_POINTS = 2000
@@ -95,6 +95,7 @@ def spectrum(sample: KernelSample) -> Figure:
     if 0 < (noise := rms_off_diagonal(sample.stderr)) < np.inf:
         floor = 2 * noise * np.sqrt(len(values))
         axes.axhline(floor, color="grey", linestyle=":", label="what independent errors would give")
+    plain_decades(axes)
     axes.legend(loc="upper right")
     return figure
 

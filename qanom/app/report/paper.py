@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from qanom.app.report.bootstrap import RANKING_METRICS, Interval
 from qanom.app.report.comparisons import EFFICIENCIES, Contender, Panel
-from qanom.core.drawing import PALETTE, legend_label, literal
+from qanom.core.drawing import PALETTE, legend_label, literal, plain_decades
 
 BASELINE_DASHES = (":", "--", "-.", (0, (8, 2)), (0, (5, 1, 1, 1, 1, 1)))
 
@@ -124,5 +124,6 @@ def frame_rejection(axes: Axes) -> None:
     )
     axes.set_ylabel("background rejection")
     axes.set_ylim(1, 2 * y.max(initial=5))
+    plain_decades(axes)
     axes.grid(color="0.92", linewidth=0.6)
     axes.set_axisbelow(True)
