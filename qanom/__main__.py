@@ -19,7 +19,17 @@ def start() -> None:
     later.daemon = True
     later.start()
     atexit.register(gc.freeze)
+    _in_one_chunk()
+
+
+def _in_one_chunk() -> None:
     main(prog_name="qanom")
+
+
+# CPython keeps frames in small chunks, and maps and unmaps one on each call across a chunk's end.
+# SciPy's import can sit there, and then takes 0.3 s longer. One large frame gets a chunk with as
+# much room again, which holds all the frames above it.
+_in_one_chunk.__code__ = _in_one_chunk.__code__.replace(co_stacksize=2**16)
 
 
 if __name__ == "__main__":

@@ -9,17 +9,19 @@ import time
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from pydantic_core import to_json
 
 from qanom.app.runs.opening import Run
-from qanom.detectors.events import Events
 from qanom.errors import QanomError
 from qanom.store.atomic import PARTIAL
 from qanom.store.overwriting import ANALYSIS, RECORD, OutputKind, has_record
 from qanom.tables import write_csv
+
+if TYPE_CHECKING:
+    from qanom.detectors.events import Events
 
 SCORES, EVENTS, SUMMARY, REPORT = _FILES = "scores.csv", "events.csv", "summary.json", "report.html"
 ANALYSES = "analyses"
