@@ -182,6 +182,11 @@ class Backend(ABC):
         return {}
 
     @property
+    def can_draw_again(self) -> bool:
+        """Whether it gives the same shots again, for nothing, so that they need not be kept."""
+        return self.reproducible and not self.scarce
+
+    @property
     def scarce(self) -> bool:
         """Whether its shots cost money or waiting. Then none is measured again unless asked."""
         return self.paid or self.queues

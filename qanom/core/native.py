@@ -141,3 +141,9 @@ def in_parallel(function: Callable[[slice], Any], count: int, work_each: float) 
         done = pool.map(function, others)
         function(first)
         list(done)
+
+
+def slices(length: int, step: int) -> list[slice]:
+    """Consecutive parts of `range(length)`, each of `step` items, or of one at least."""
+    step = max(step, 1)
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]

@@ -190,7 +190,7 @@ class Detector(TransformerMixin, KernelModel):
             return self._watch.checked(self, rows)
         lab = self.kernel_.lab
         # One round of a million rows lists a gigabyte of angles, and a simulator needs no round.
-        free = lab.backend is not None and lab.backend.reproducible and not lab.backend.scarce
+        free = lab.backend is not None and lab.backend.can_draw_again
         n_parts = 1 + len(rows) // _SIMULATED_AT_ONCE if free and not lab.budget.is_set else 1
         for part in np.array_split(rows, n_parts):
             lab.measure(self.kernel_.needs(self._blocks_to_score(part)))

@@ -14,7 +14,7 @@ from qanom.core.identity import digest, row_keys
 from qanom.detectors.comparison import Comparison, MappedScorer, Scorer
 from qanom.detectors.preprocessing.encoding import array
 from qanom.detectors.reference import ReferenceRows
-from qanom.store import MemoryStore, Store
+from qanom.store import Store
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class EarlierRows(ReferenceRows):
 
 def _keeping(store: Store) -> Store:
     """The store that has the fits. A plan, or a report's control, only takes them from its run."""
-    while isinstance(store, MemoryStore) and store.parent is not None:
+    while store.parent is not None:
         store = store.parent
     return store
 
@@ -36,14 +36,14 @@ def encoding_key(store: Store, settings: dict[str, Any], rows: np.ndarray) -> st
     if not store.names("records", "encoding-"):
         return None
     key = digest(settings, rows)
-    return key if store.names("records", f"encoding-{key}-") else None
+    return key if store.has_record("encoding", key) else None
 
 
 def trained_on(store: Store, rows: np.ndarray) -> bool:
     """Whether a stored fit, of any settings, trained on them: copies were once held out singly."""
     store = _keeping(store)
     keys = (digest([one.description], row_keys(rows)) for one in store.records("encoding"))
-    return any(store.names("records", f"encoding-{key}-") for key in keys)
+    return any(store.has_record("encoding", key) for key in keys)
 
 
 def references(

@@ -224,7 +224,7 @@ class Lab(LabSettings):
         Nothing is sent unless the budget also covers `later`, the forecast of the next round.
         """
         session, backend = self.session, self.backend
-        if backend is not None and backend.reproducible and not backend.scarce:
+        if backend is not None and backend.can_draw_again:
             room = CACHE_BYTES // 2 if session.with_room() is session else 0
             if sum(compact_bytes(need.experiment, need.cost) for need in needs) > room:
                 # It would be read back from the disk, so each block is drawn as it is used.

@@ -114,7 +114,7 @@ class Session:
         That is done only for a simulator, which can draw the same shots again.
         """
         store, backend = self.store, self.backend
-        redraws = backend is not None and backend.reproducible and not backend.scarce
+        redraws = backend is not None and backend.can_draw_again
         if not (redraws and isinstance(store, MemoryStore) and store.nbytes > CACHE_BYTES):
             return self
         other = object.__new__(Session)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qanom.core.native import compiled, in_parallel
+from qanom.core.native import compiled, in_parallel, slices
 from qanom.errors import QanomError
 
 # Single precision, after a deep circuit.
@@ -49,9 +49,8 @@ def probabilities(mixture: np.ndarray, turns: np.ndarray) -> Iterator[tuple[slic
 
     The state is the sum of the projectors of the vectors in `mixture`.
     """
-    step = max(1, _PROBABILITIES_AT_ONCE // mixture.shape[1])
-    for start in range(0, len(turns), step):
-        yield slice(start, start + step), _probabilities(mixture, turns[start : start + step])
+    for part in slices(len(turns), _PROBABILITIES_AT_ONCE // mixture.shape[1]):
+        yield part, _probabilities(mixture, turns[part])
 
 
 def _probabilities(mixture: np.ndarray, turns: np.ndarray) -> np.ndarray:

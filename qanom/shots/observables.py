@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qanom.core.estimates import Estimate
+from qanom.core.native import slices
 from qanom.measurements import Measurements
 
 _VALUES_AT_ONCE = 1 << 21
@@ -120,7 +121,6 @@ def with_mitigation(
     return Expectations(mean.astype(dtype), variance.astype(dtype), seen.shots)
 
 
-def batches(count: int, values_each: int) -> Iterator[slice]:
+def batches(count: int, values_each: int) -> list[slice]:
     """Slices of `range(count)` that keep the working arrays small."""
-    step = max(_VALUES_AT_ONCE // values_each, 1)
-    return (slice(start, start + step) for start in range(0, count, step))
+    return slices(count, _VALUES_AT_ONCE // values_each)

@@ -301,10 +301,8 @@ class StateDetector(Thresholded, UsesLab):
 
     def _bases(self, states: Measurements | Preparations) -> PauliBases | None:
         """Other bases than the kernel's own, if the store's shots in them leave less to measure."""
-        if isinstance(states, Measurements) or (self.protocol, self.kernel) != (
-            "pauli",
-            "marginals",
-        ):
+        by_marginals = self.protocol == "pauli" and self.kernel == "marginals"
+        if isinstance(states, Measurements) or not by_marginals:
             return None
         regions = self._regions(states)
         own = PauliBases.for_kernel(self.kernel, regions, int(self.shots))

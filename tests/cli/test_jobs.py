@@ -45,18 +45,15 @@ def test_no_wait_submits_and_the_same_command_collects(qanom):
     assert sent() == 4 and qanom("info run")["complete"]
 
 
-def test_stored_shots_show_their_age_and_fresh_ones_can_be_asked_for(qanom):
+def scoring_through_a_queue(qanom):
     Path("cloud").mkdir()
     Path("cloud/open").touch()
     qanom(f"{RUN} {QUEUE}")
     plant_table()[:3].assign(flow=0.1).to_csv("later.csv", index=False)
-    line = f"score run later.csv -o new.csv {QUEUE}"
-    first = qanom(line)
-    assert first["new_circuits"] == 36 and "--fresh" not in qanom.stderr
-    again = qanom(line)
-    assert again["new_circuits"] == 0 and "--fresh" in qanom.stderr
-    assert again["oldest_shots"] == first["oldest_shots"]
+    return f"score run later.csv -o new.csv {QUEUE}"
 
+
+def check_fresh_shots_are_sent_once_and_then_used(qanom, line, first):
     Path("cloud/open").unlink()
     before = sent()
     for _ in range(2):
@@ -65,6 +62,17 @@ def test_stored_shots_show_their_age_and_fresh_ones_can_be_asked_for(qanom):
     fresh = qanom(f"{line} --fresh --no-wait")
     assert sent() == before + 1 and fresh["oldest_shots"] > first["oldest_shots"]
     assert qanom(line)["oldest_shots"] == fresh["oldest_shots"]
+
+
+def test_stored_shots_show_their_age_and_fresh_ones_can_be_asked_for(qanom):
+    line = scoring_through_a_queue(qanom)
+    first = qanom(line)
+    assert first["new_circuits"] == 36 and "--fresh" not in qanom.stderr
+    again = qanom(line)
+    assert again["new_circuits"] == 0 and "--fresh" in qanom.stderr
+    assert again["oldest_shots"] == first["oldest_shots"]
+
+    check_fresh_shots_are_sent_once_and_then_used(qanom, line, first)
     assert qanom(f"{line} --fresh")["new_circuits"] == 36
 
 
@@ -80,11 +88,7 @@ def test_a_request_for_fresh_shots_that_is_refused_costs_the_next_score_nothing(
 
 
 def test_fresh_shots_that_were_cancelled_are_not_paid_for_unasked(qanom):
-    Path("cloud").mkdir()
-    Path("cloud/open").touch()
-    qanom(f"{RUN} {QUEUE}")
-    plant_table()[:3].assign(flow=0.1).to_csv("later.csv", index=False)
-    line = f"score run later.csv -o new.csv {QUEUE}"
+    line = scoring_through_a_queue(qanom)
     qanom(line)
     Path("cloud/open").unlink()
     assert qanom(f"{line} --fresh --no-wait")["pending_jobs"] == 1

@@ -12,7 +12,7 @@ import pytest
 import xarray
 
 from qanom import QanomError, StateDetector, load, open_run
-from tests.cli.test_jobs import QUEUE, sent
+from tests.cli.test_jobs import QUEUE, check_fresh_shots_are_sent_once_and_then_used
 from tests.states.test_measuring import QUBITS, ghz
 
 HEADER = 'OPENQASM 2.0; include "qelib1.inc"; qreg q[3]; creg c[3];'
@@ -127,14 +127,7 @@ def test_fresh_shots_of_later_circuits_are_asked_for_once_and_then_used(lab):
     assert first["new_shots"] >= 270 and "--fresh" not in lab.stderr
     assert lab(line)["oldest_shots"] == first["oldest_shots"] and "--fresh" in lab.stderr
 
-    Path("cloud/open").unlink()
-    before = sent()
-    for _ in range(2):
-        assert lab(f"{line} --fresh --no-wait")["pending_jobs"] == 1
-    Path("cloud/open").touch()
-    fresh = lab(f"{line} --fresh --no-wait")
-    assert sent() == before + 1 and fresh["oldest_shots"] > first["oldest_shots"]
-    assert lab(line)["oldest_shots"] == fresh["oldest_shots"]
+    check_fresh_shots_are_sent_once_and_then_used(lab, line, first)
 
 
 def test_an_exported_run_of_circuits_scores_further_ones_from_python(lab):

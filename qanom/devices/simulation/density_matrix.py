@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qanom.devices.simulation.simulator import slices
+from qanom.core.native import slices
 
 if TYPE_CHECKING:
     import cirq

@@ -7,8 +7,7 @@ from operator import iadd
 import numpy as np
 
 from qanom.core.limits import memory_bytes
-from qanom.core.native import compiled, thread_count
-from qanom.devices.simulation.simulator import slices
+from qanom.core.native import compiled, slices, thread_count
 from qanom.records import Template
 
 # Enough to hold 500 states of 20 qubits, so that none is prepared twice.

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from qanom.core.limits import MAX_SIMULATED_QUBITS, check_memory, check_simulable
-from qanom.core.native import fewer_blas_threads, in_parallel, thread_count
+from qanom.core.native import fewer_blas_threads, in_parallel, slices, thread_count
 from qanom.devices.simulation import fidelity, simulator
 from qanom.devices.simulation.chains import Values, chain_of
 from qanom.devices.simulation.counters import counters_of
 from qanom.devices.simulation.lowering import lower
 from qanom.devices.simulation.mps import BondLimit, MatrixProductStates, tail_matrices
 from qanom.devices.simulation.mps_loops import draw_bits, fill_fidelities
-from qanom.devices.simulation.simulator import as_complex, slices
+from qanom.devices.simulation.simulator import as_complex
 from qanom.errors import QanomError
 from qanom.measurements import Measurements
 from qanom.measurements.packed import packed_size

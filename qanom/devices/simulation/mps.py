@@ -9,8 +9,8 @@ from functools import reduce
 import numpy as np
 
 from qanom.core.limits import MAX_SIMULATED_QUBITS, check_count, check_memory
+from qanom.core.native import slices
 from qanom.devices.simulation.chains import Chain, GateGroup, Values, chain_of, matrices
-from qanom.devices.simulation.simulator import slices
 from qanom.errors import QanomError
 from qanom.records import GateList
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from qanom.core.limits import check_simulable
-from qanom.core.native import in_parallel, thread_count
+from qanom.core.native import in_parallel, slices, thread_count
 from qanom.devices.simulation.fusion import SLOTS, StepTable
 from qanom.devices.simulation.interpreter import fill_probabilities
 from qanom.devices.simulation.lowering import lower
@@ -28,11 +28,6 @@ def _programs(lowered: GateList) -> tuple[StepTable, StepTable]:
             suffix.append(gate)
             touched.update(gate.qubits)
     return StepTable(prefix, lowered.n_qubits), StepTable(suffix, lowered.n_qubits)
-
-
-def slices(length: int, step: int) -> list[slice]:
-    step = max(step, 1)
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def states(preparation: Template, parameters: np.ndarray) -> np.ndarray:

@@ -15,9 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qanom.core.native import in_parallel
+from qanom.core.native import in_parallel, slices
 from qanom.devices.simulation.counters import counters_of
-from qanom.devices.simulation.simulator import slices
 from qanom.devices.simulation.trajectory_loops import (
     CHANNEL,
     GROW,

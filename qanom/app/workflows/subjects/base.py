@@ -43,7 +43,7 @@ class Later(NamedTuple):
     # As the detector takes them, and what the file says of each.
     samples: Any
     table: Any
-    # A digest of the samples.
+    # A digest of the samples, if they can be measured anew.
     key: str
     # In a log: where the file before it ended, and where it ends itself.
     before: Ending | None

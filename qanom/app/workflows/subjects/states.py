@@ -278,12 +278,13 @@ class StateSubject(Subject):
         """The states are not added to the run, though the shots of circuits are kept."""
         states: States
         if isinstance(self.source, ImportedShots):
-            table, states = self.source.later(path, self.given.get("bit_order"))
+            (table, states), key = self.source.later(path, self.given.get("bit_order")), ""
         else:
             table, states = (files := CircuitFiles.read(path)).table(), files.circuits
+            key = digest([], states.keys())
         ending = _ending_of(table)
         before = self.endings.before_time(ending.start) if ending else None
-        return Later(states, table, digest([], states.keys()), before, ending)
+        return Later(states, table, key, before, ending)
 
     def score(self, detector: StateDetector, later: Later) -> Outputs:
         self.announce()
